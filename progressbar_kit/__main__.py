@@ -1,0 +1,99 @@
+"""Train a small neural network in plain Python, with a progress bar."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import random
+from collections.abc import Iterator
+
+from progressbar_kit import ProgressBar, Renderer, track
+
+Example = tuple[list[float], int]
+
+
+def spirals(size: int) -> list[Example]:
+    """Points on two intertwined arms, labelled by their arm."""
+    examples = []
+    for index in range(size):
+        arm, radius = index % 2, random.uniform(0.2, 2)
+        angle = 2.5 * radius + math.pi * arm + random.gauss(0, 0.55)
+        examples.append(([radius * math.cos(angle), radius * math.sin(angle), 1.0], arm))
+    return examples
+
+
+class Loader:
+    """Shuffled batches, with a little noise on each point."""
+
+    def __init__(self, examples: list[Example], batch_size: int) -> None:
+        self.examples, self.batch_size = examples, batch_size
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.examples) / self.batch_size)
+
+    def __iter__(self) -> Iterator[list[Example]]:
+        random.shuffle(self.examples)
+        for start in range(0, len(self.examples), self.batch_size):
+            batch = self.examples[start : start + self.batch_size]
+            yield [([x + random.gauss(0, 0.02) for x in point], arm) for point, arm in batch]
+
+
+class Network:
+    """One hidden layer, and the probability of arm 1."""
+
+    def __init__(self, width: int = 32) -> None:
+        self.hidden = [[random.gauss(0, 1) for _ in range(3)] for _ in range(width)]
+        self.output = [random.gauss(0, 0.1) for _ in range(width)]
+
+    def forward(self, point: list[float]) -> tuple[list[float], float]:
+        units = [math.tanh(dot(weights, point)) for weights in self.hidden]
+        return units, 1 / (1 + math.exp(-dot(self.output, units)))
+
+    def backward(self, point: list[float], units: list[float], step: float) -> None:
+        for index, unit in enumerate(units):
+            inner_step = step * self.output[index] * (1 - unit * unit)
+            self.output[index] -= step * unit
+            for axis, x in enumerate(point):
+                self.hidden[index][axis] -= inner_step * x
+
+
+def dot(left: list[float], right: list[float]) -> float:
+    return sum(a * b for a, b in zip(left, right, strict=True))
+
+
+def train(bar: ProgressBar) -> None:
+    random.seed(0)
+    loader, validation, network = Loader(spirals(6400), 32), spirals(4000), Network()
+    with bar:
+        for epoch in bar.epochs():
+            learning_rate, losses = 0.008 / (1 + epoch / 4), []
+            for batch in bar.track(loader):
+                with bar.stage("forward"):
+                    results = [network.forward(point) for point, _ in batch]
+                with bar.stage("backward"):
+                    for (point, arm), (units, guess) in zip(batch, results, strict=True):
+                        network.backward(point, units, learning_rate * (guess - arm))
+                        losses.append(-math.log(guess if arm else 1 - guess))
+                bar.report(loss=sum(losses) / len(losses))
+
+            with bar.stage("validate"):
+                right = 0
+                for point, arm in track(validation, "validate"):
+                    right += round(network.forward(point)[1]) == arm
+            bar.report(accuracy=right / len(validation))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m progressbar_kit", description=__doc__)
+    parser.add_argument("--epochs", type=float, default=8, help="how long to train (default: 8)")
+    parser.add_argument("--style", choices=["classic", "blocks"], default="classic")
+    options = parser.parse_args()
+    try:
+        bar = ProgressBar((options.epochs, "epoch"), renderer=Renderer(style=options.style))
+    except ValueError as error:
+        parser.error(str(error))
+    train(bar)
+
+
+if __name__ == "__main__":
+    main()

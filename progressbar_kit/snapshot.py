@@ -1,0 +1,29 @@
+"""What is known about a run at one moment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from .triggers import Length
+
+
+# Not a dataclass: importing that module would nearly double our import time.
+class Snapshot(NamedTuple):
+    """The state of a bar, to be read by name. What is not known is None; times are in seconds."""
+
+    iteration: float = 0
+    epoch: int | None = None  # completed
+    epoch_detail: float | None = None
+    fraction: float | None = None
+    epoch_fraction: float | None = None
+    elapsed: float = 0.0
+    speed: float | None = None  # iterations a second, over the rolling window
+    eta: float | None = None
+    metrics: Mapping[str, object] = MappingProxyType({})
+    stages: Mapping[str, float] = MappingProxyType({})
+    show_stages: bool = False
+    training_length: Length | None = None
+    label: str | None = None
+    unit: str = "iter"

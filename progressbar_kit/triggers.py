@@ -1,0 +1,45 @@
+"""Lengths and intervals: an amount, and the unit that it is in."""
+
+from __future__ import annotations
+
+from . import checks
+
+Length = tuple[float, str]
+
+_UNITS = {"iteration": "iteration", "step": "iteration", "epoch": "epoch", "second": "second"}
+
+
+class IntervalTrigger:
+    """A length or an interval in ``"iteration"``, ``"epoch"`` or ``"second"``."""
+
+    def __init__(self, period: float, unit: str) -> None:
+        self.period = checks.number("period", period)
+        self.unit = _unit("unit", unit)
+
+    def get_training_length(self) -> Length:
+        return self.period, self.unit
+
+    def __repr__(self) -> str:
+        return f"IntervalTrigger({self.period!r}, {self.unit!r})"
+
+
+def parse_length(name: str, value: object, *, positive: bool = False) -> Length | None:
+    """Read any of the ways to give a length, as the argument called `name`."""
+    if hasattr(value, "get_training_length"):
+        value = value.get_training_length()
+    if value is None:
+        return None
+    if isinstance(value, (tuple, list)) and len(value) == 2:
+        amount, unit = value
+        return checks.number(name, amount, positive=positive), _unit(f"the unit of {name}", unit)
+    try:
+        return checks.number(name, value, positive=positive), "iteration"
+    except TypeError:
+        takes = "a number of iterations, (n, unit), an object with get_training_length(), or None"
+        raise TypeError(checks.wrong(name, takes, value)) from None
+
+
+def _unit(name: str, unit: object) -> str:
+    if isinstance(unit, str) and (known := _UNITS.get(unit.lower().removesuffix("s"))):
+        return known
+    raise ValueError(checks.wrong(name, "'iteration', 'epoch' or 'second'", unit))
