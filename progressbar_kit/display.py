@@ -9,9 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from . import phrases
-from .formatting import clean
 from .panel import Panel, compose
-from .streams import channel, files
+from .streams import channel
 from .streams.base import Stream
 from .worker import Worker
 
@@ -133,12 +132,12 @@ class Display:
         for kind, message in panel.meter.notices.copy().items():
             if kind not in panel.said:
                 panel.said.add(kind)
-                files.warn(clean(message))
+                channel.warn(message)
 
     def say_once(self, kind: str, message: str) -> None:
         if kind not in self._said:
             self._said.add(kind)
-            files.warn(clean(message))
+            channel.warn(message)
 
     def shut_down(self) -> None:
         """At exit, after the bars are closed: a thread that writes any later can crash Python."""

@@ -14,6 +14,8 @@ _SHORTEST_SAMPLE = 0.001
 _PAUSE_FACTOR = 5  # a step that takes this many times the usual holds a pause...
 _SHORTEST_PAUSE = 0.1  # ...unless the scheduler could have caused it
 _SKIP_FACTOR = 30  # steps this many times too fast were skipped, not done
+_WARM_UP_FACTOR = 3  # the first few steps were warm-up if the next is this many times faster
+_RECENT_SAMPLES = 5
 _SLOW_RUN = 3  # this many pauses in a row are a new speed
 
 # Iterations in an epoch, and epochs done with their fraction.
@@ -27,7 +29,7 @@ class Estimator:
         self._time, self._count = now, count
         self._first_pace: float | None = None
         self._pace = Pace()
-        self._recent: deque[tuple[float, float]] = deque(maxlen=5)  # steps, seconds
+        self._recent: deque[tuple[float, float]] = deque(maxlen=_RECENT_SAMPLES)  # steps, seconds
         self._slow_run: list[tuple[float, float]] = []
         self._step_pauses = Pauses(count)
         self._epoch_pauses = Pauses(0)
@@ -50,6 +52,9 @@ class Estimator:
                 return
             if seconds * _SKIP_FACTOR < usual and steps > self._recent[-1][0] * _SKIP_FACTOR:
                 seconds = usual
+            elif self._was_warming_up(seconds / steps):
+                self._pace = Pace()
+                self._recent.clear()
         self._slow_run.clear()
         self._recent.append((steps, seconds))
         self._pace.add(steps, seconds)
@@ -79,6 +84,10 @@ class Estimator:
                 pauses += due * math.ceil(end - 1)
         stall = max(0.0, waited - due - usual_wait)  # likely to last as long again
         return left + pauses - min(waited, min(step, left / 2) + due) + stall
+
+    def _was_warming_up(self, pace: float) -> bool:
+        early = len(self._recent) < _RECENT_SAMPLES
+        return early and all(pace * _WARM_UP_FACTOR < took / done for done, took in self._recent)
 
     def _usual_pace(self) -> float:
         paces = sorted([seconds / steps for steps, seconds in self._recent])

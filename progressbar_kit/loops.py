@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import nullcontext
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 from . import checks
@@ -69,7 +69,8 @@ class Pass:
             return self._end(exhausted=False)
         with waiting:
             iterator = iter(self._iterable)
-            next(islice(iterator, skip, skip), None)
+            # Through map, since islice would call the iterator's __iter__, which may restart it.
+            next(islice(map(next, repeat(iterator)), skip, skip), None)
         hand: list[Any] = []  # not a variable, which would keep the item alive
         try:
             while not (run.stopped or run.out_of_length):

@@ -22,7 +22,7 @@ class SpeedWindow:
         elif len(points) > 1 and points[-1][0] - points[-2][0] < _SPACING_SECONDS:
             points.pop()
         points.append((now, count))
-        while len(points) > _FEWEST_POINTS and now - points[1][0] >= WINDOW_SECONDS:
+        while len(points) > _FEWEST_POINTS and now - points[0][0] > WINDOW_SECONDS:
             points.popleft()
 
     def speed(self, now: float) -> float | None:

@@ -155,6 +155,19 @@ class Channel:
                 tap.stream.flush()
 
 
+def warn(message: str) -> None:
+    """Not `warnings.warn`, which a filter can turn into an exception."""
+    line = f"progressbar_kit: warning: {clean(message)}"
+    with suppress(Exception):
+        channel = _channels.get(files.destination(sys.stderr))
+        if channel and (tap := channel._taps.get(id(sys.stderr))):
+            channel.send(tap, [line], closing=False)
+        elif files.is_bare_file(sys.stderr):
+            files.write_beside(sys.stderr, line + "\n")
+        else:
+            sys.stderr.write(line + "\n")
+
+
 def disown_after_fork() -> None:
     """In a child, the parent's block is only something to erase before writing."""
     for channel in _channels.values():

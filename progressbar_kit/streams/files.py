@@ -5,9 +5,7 @@ from __future__ import annotations
 import io
 import os
 import select
-import sys
 from collections.abc import Hashable
-from contextlib import suppress
 from typing import Any
 
 
@@ -61,13 +59,3 @@ def wait_until_writable(stream: Any) -> None:
         poll = select.poll()
         poll.register(number, select.POLLOUT)
         poll.poll()
-
-
-def warn(message: str) -> None:
-    """Not `warnings.warn`, which a filter can turn into an exception."""
-    text = f"progressbar_kit: warning: {message}\n"
-    with suppress(Exception):
-        if is_bare_file(sys.stderr):
-            write_beside(sys.stderr, text)
-        else:
-            sys.stderr.write(text)

@@ -1,0 +1,78 @@
+import io
+import os
+
+import pytest
+from harness import Pty
+from hypothesis import settings
+from replay import Clock
+
+from progressbar_kit import ProgressBar
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+for name in (
+    *("CI", "NO_COLOR", "FORCE_COLOR", "CLICOLOR_FORCE", "PROGRESSBAR_KIT_MODE"),
+    *("RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"),
+    *("PYTHONUNBUFFERED", "PYTHONIOENCODING", "COLUMNS", "LINES"),
+):
+    os.environ.pop(name, None)
+os.environ.update(TERM="xterm-256color", PYTHONUTF8="1", KERAS_BACKEND="torch")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def out():
+    return io.StringIO()
+
+
+@pytest.fixture
+def make_bar(clock, out):
+    """Started bars on the injected clock, which log to `out`."""
+    bars = []
+
+    def make(*length, **options):
+        bars.append(ProgressBar(*length, **{"clock": clock, "out": out, **options}))
+        return bars[-1].__enter__()
+
+    yield make
+    for bar in reversed(bars):
+        bar.close()
+
+
+@pytest.fixture
+def steps(clock):
+    def take(bar, how_many, seconds=1):
+        for _ in range(how_many):
+            clock.now += seconds
+            bar.update()
+
+    return take
+
+
+@pytest.fixture
+def pty(tmp_path):
+    """Runs a script on a real pty with an emulated screen."""
+    terminals = []
+
+    def start(source, **options):
+        terminals.append(Pty(tmp_path, source, **options))
+        return terminals[-1]
+
+    yield start
+    for terminal in terminals:
+        terminal.dispose()

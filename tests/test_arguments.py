@@ -1,0 +1,95 @@
+import io
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import progressbar_kit
+from progressbar_kit import IntervalTrigger, ProgressBar, Renderer, track
+
+NAN, INF = float("nan"), float("inf")
+WRONG = {
+    "training_length": [
+        -1,
+        NAN,
+        INF,
+        True,
+        np.True_,
+        "10",
+        (1, "day"),
+        (1,),
+        (NAN, "epoch"),
+        10**5000,
+    ],
+    "epoch_length": [0, -1, NAN, True, "3"],
+    "update_interval": [0, (0, "epoch"), -2, (1, 2), False],
+    "bar_length": [0, 2.5, None],
+    "out": ["log.txt", io.BytesIO(), 1],
+    "mode": ["quiet", None, ["off"]],
+    "label": [3],
+    "unit": [None],
+    "initial": [-1, NAN, None],
+    "callbacks": [[print], print, None],
+    "renderer": [print, Renderer],
+    "clock": [0.0],
+}
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_wrong_arguments_are_named(name):
+    for value in WRONG[name]:
+        with pytest.raises((TypeError, ValueError), match=f"{name} must be"):
+            ProgressBar(**{name: value})
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        *(("n", lambda bar, n=n: bar.update(n)) for n in (-1, -0.5, NAN, INF, True, "1", None)),
+        ("iterable", lambda bar: bar.track(5)),
+        ("iterable", lambda bar: track(None)),
+        ("total", lambda bar: track([], total=-1)),
+        ("mode", lambda bar: track([], mode="loud")),
+        ("name", lambda bar: bar.stage(1)),
+        ("reason", lambda bar: bar.stop(1)),
+        ("style", lambda bar: Renderer(style="round")),
+        ("period", lambda bar: IntervalTrigger(-1, "epoch")),
+        ("unit", lambda bar: IntervalTrigger(1, "week")),
+    ],
+)
+def test_a_wrong_call_leaves_the_bar_as_it_was(make_bar, steps, name, call):
+    bar = make_bar(10)
+    steps(bar, 3)
+    before = bar.snapshot()
+    with pytest.raises((TypeError, ValueError), match=f"{name} must be"):
+        call(bar)
+    assert bar.snapshot() == before and not bar.stopped
+
+
+def test_a_wrong_mode_in_the_environment(monkeypatch):
+    monkeypatch.setenv("PROGRESSBAR_KIT_MODE", "loud")
+    with pytest.raises(ValueError, match="PROGRESSBAR_KIT_MODE must be one of"):
+        ProgressBar()
+
+
+@pytest.mark.parametrize(
+    ("given", "length"),
+    [
+        ((np.int64(5), "Steps"), (5, "iteration")),
+        ((np.float32(2.5), "EPOCHS"), (2.5, "epoch")),
+        ((Fraction(1, 2), "seconds"), (0.5, "second")),
+    ],
+)
+def test_spellings_of_a_length(make_bar, given, length):
+    class Outsider:
+        def get_training_length(self):
+            return given
+
+    assert IntervalTrigger(*given).get_training_length() == length
+    for form in (given, IntervalTrigger(*given), Outsider()):
+        assert make_bar(form).snapshot().training_length == length
+
+
+def test_the_public_names():
+    names = ["IntervalTrigger", "ProgressBar", "Renderer", "Snapshot", "track"]
+    assert progressbar_kit.__all__ == names
