@@ -76,3 +76,26 @@ def pty(tmp_path):
     yield start
     for terminal in terminals:
         terminal.dispose()
+
+
+class Recorder:
+    """A renderer that keeps each snapshot. With `options`, there is one for every step."""
+
+    def __init__(self):
+        self.snapshots = []
+
+    def render(self, snapshot, width):
+        self.snapshots.append(snapshot)
+        return []
+
+    def options(self, out):
+        return {"renderer": self, "out": out, "update_interval": 1}
+
+    @property
+    def positions(self):
+        return [(s.iteration, s.epoch_detail) for s in self.snapshots if not s.label]
+
+
+@pytest.fixture
+def recorder():
+    return Recorder()

@@ -1,0 +1,1 @@
+"""One module for each framework. Importing one imports its framework."""

@@ -1,0 +1,96 @@
+"""What Chainer and its successor share: a bar as a trainer's extension."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ..counter import snap
+from ..triggers import Length, parse_length
+from ._common import Follower
+
+
+class BarExtension:
+    def __init__(
+        self,
+        training_length: Any = None,
+        update_interval: Any = 100,
+        bar_length: int = 50,
+        out: Any = None,
+        **options: Any,
+    ) -> None:
+        self._length = parse_length("training_length", training_length)
+        self._follower = Follower(
+            {"update_interval": update_interval, "bar_length": bar_length, "out": out, **options}
+        )
+        self._knows_epochs = False
+        self._undo: list[Callable[[], None]] = []
+
+    def on_error(self, trainer: Any, error: BaseException, traceback: Any) -> None:
+        self._end(error)
+
+    def finalize(self, manager: Any = None) -> None:
+        self._end(sys.exc_info()[1] if manager is None else None)
+
+    def _begin(self, stop_trigger: Any, progress: Any) -> None:
+        """`progress` has `iteration` and `epoch_detail`."""
+        self._end(None)
+        self._follower.begin(self._length or _length_of(stop_trigger), progress.iteration)
+        self._knows_epochs = False
+        self._learn_epochs(progress)
+
+    def _follow(self, evaluator: Any, batches: int | None) -> None:
+        """An evaluator has no hooks, so count its calls of the model."""
+        function = evaluator.eval_func or evaluator.get_target("main")
+        self._replace(evaluator, "eval_func", partial(self._evaluate_batch, batches, function))
+        self._replace(evaluator, "_progress_bar", False)
+
+    def _replace(self, owner: Any, name: str, value: object) -> None:
+        """Set an attribute until training ends."""
+        if name in vars(owner):
+            self._undo.append(partial(setattr, owner, name, getattr(owner, name)))
+        else:
+            self._undo.append(partial(delattr, owner, name))
+        setattr(owner, name, value)
+
+    def _step(self, progress: Any, observation: dict[str, Any]) -> None:
+        self._follower.end_side()
+        self._learn_epochs(progress)
+        values = {name: getattr(value, "array", value) for name, value in observation.items()}
+        self._follower.report({k: v for k, v in values.items() if _is_scalar(v)})
+        self._follower.reach(progress.iteration)
+
+    def _end(self, error: BaseException | None) -> None:
+        while self._undo:
+            self._undo.pop()()
+        self._follower.end(None, error)
+
+    def _learn_epochs(self, progress: Any) -> None:
+        if not self._knows_epochs and getattr(progress, "epoch_detail", None):
+            self._knows_epochs = True
+            self._follower.set_epoch_length(snap(progress.iteration / progress.epoch_detail))
+
+    def _evaluate_batch(
+        self, batches: int | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
+        side = self._follower.side
+        if side is None or (
+            batches and side._meter.snapshot().fraction == 1
+        ):  # or the next evaluator
+            self._follower.begin_side("validate", batches)
+        result = function(*args, **kwargs)
+        self._follower.step_side()
+        return result
+
+
+def _length_of(stop_trigger: Any) -> Length | None:
+    length = getattr(stop_trigger, "get_training_length", lambda: None)()
+    return length if length and 0 <= length[0] < math.inf else None
+
+
+def _is_scalar(value: Any) -> bool:
+    """Observations also hold whole arrays."""
+    return all(size == 1 for size in getattr(value, "shape", ()))

@@ -1,0 +1,34 @@
+"""For Chainer: ``trainer.extend(ProgressBar())``."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ..loops import size_of
+from ._common import needs_extra
+from ._extension import BarExtension
+
+with needs_extra("chainer"):
+    from chainer.training import Extension
+    from chainer.training.extensions import Evaluator
+
+__all__ = ["ProgressBar"]
+
+
+class ProgressBar(BarExtension, Extension):  # type: ignore[misc]
+    """A drop-in for Chainer's own. Also takes the options of `progressbar_kit.ProgressBar`."""
+
+    def initialize(self, trainer: Any) -> None:
+        self._begin(trainer.stop_trigger, trainer.updater)
+        for entry in trainer._extensions.values():
+            if isinstance(entry.extension, Evaluator):
+                self._follow(entry.extension, _batches_in(entry.extension.get_iterator("main")))
+
+    def __call__(self, trainer: Any) -> None:
+        self._step(trainer.updater, trainer.observation)
+
+
+def _batches_in(iterator: Any) -> int | None:
+    examples = size_of(getattr(iterator, "dataset", None))
+    return examples and math.ceil(examples / getattr(iterator, "batch_size", 1))

@@ -1,0 +1,112 @@
+"""For Keras: ``model.fit(..., callbacks=[ProgressBar()])``."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from ..bar import ProgressBar as Bar
+from ._common import Follower, needs_extra
+
+with needs_extra("keras"):
+    from keras.callbacks import ProgbarLogger
+
+__all__ = ["ProgressBar"]
+
+Logs = Mapping[str, object] | None
+
+
+# Keras adds its own bar only when no ProgbarLogger is among the callbacks.
+class ProgressBar(ProgbarLogger):  # type: ignore[misc]
+    """Replaces Keras's bar. Takes the options of `progressbar_kit.ProgressBar`."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self._follower = Follower(options)
+        # Else Keras waits for the device at each step, to call us in the training thread.
+        self.async_safe = not options.get("callbacks")
+        self._steps: int | None = None
+        self._epochs = self._first_step = self._done = self._side_done = 0
+        self._side_steps: int | None = None
+
+    def set_params(self, params: dict[str, Any]) -> None:
+        self.params = params
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        self._follower.end("Failed")  # if the last fit raised
+        self._steps, self._epochs = self.params["steps"], self.params["epochs"]
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        follower = self._follower
+        if follower.bar is None:  # only now is `initial_epoch` known
+            self._done = epoch * (self._steps or 0)
+            follower.begin((self._epochs, "epoch"), self._done)
+            self._fail_with_caller(follower.bar)
+        self._first_step = self._done
+        follower.begin_epoch(epoch, self._steps)
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        self._done = max(self._done, self._first_step + _batches_done(batch, self._steps))
+        self._follower.report(logs)
+        self._follower.reach(self._done)
+        self._pass_on_stop()
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        self._follower.report(logs)
+        validated = any(name.startswith("val_") for name in logs or ())
+        cut_short = self.model.stop_training and (self._steps or not validated)
+        self._follower.end_epoch(complete=not cut_short)
+        self._pass_on_stop()
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        self._follower.end(None if self.model.stop_training else "Finished")
+
+    def on_test_begin(self, logs: Logs = None) -> None:
+        if self._follower.bar:
+            validation = getattr(self.model, "_eval_epoch_iterator", None)
+            self._begin_side("validate", getattr(validation, "num_batches", None))
+        else:
+            self._begin_side("evaluate", self.params["steps"])
+            self._fail_with_caller(self._follower.side)
+
+    def on_predict_begin(self, logs: Logs = None) -> None:
+        self._begin_side("predict", self.params["steps"])
+        self._fail_with_caller(self._follower.side)
+
+    def on_predict_batch_end(self, batch: int, logs: Logs = None) -> None:
+        before = self._side_done
+        self._side_done = max(before, _batches_done(batch, self._side_steps))
+        self._follower.step_side(self._side_done - before)
+
+    def on_test_end(self, logs: Logs = None) -> None:
+        if self._follower.bar is None:
+            self._follower.report(logs)
+        self._follower.end_side()
+
+    on_test_batch_end = on_predict_batch_end
+    on_predict_end = on_test_end
+
+    def _begin_side(self, label: str, steps: int | None) -> None:
+        self._side_done, self._side_steps = 0, steps
+        self._follower.begin_side(label, steps)
+
+    def _pass_on_stop(self) -> None:
+        if self._follower.stopped:
+            self.model.stop_training = True
+
+    def _fail_with_caller(self, bar: Bar | None) -> None:
+        """No hook tells of an exception. But the list that calls us dies with its `fit`."""
+        callback_list = sys._getframe(2).f_locals.get("self", self)
+        weakref.finalize(callback_list, _fail, self._follower, bar).atexit = False
+
+
+def _fail(follower: Follower, bar: Bar | None) -> None:
+    if bar is follower.bar or bar is follower.side:  # still open
+        follower.end("Failed", sys.exc_info()[1])
+
+
+def _batches_done(batch: int, steps: int | None) -> int:
+    """With `steps_per_execution`, the index jumps, also past the end."""
+    return min(batch + 1, steps or batch + 1)

@@ -1,0 +1,179 @@
+"""`ModuleProfiler`: which layer of a PyTorch model takes the time."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import is_dataclass
+from typing import Any
+
+from .. import checks
+from ._common import needs_extra
+from ._module_table import ModuleTiming, table
+
+with needs_extra("torch"):
+    import torch
+    from torch.nn.modules import module as hooks
+
+__all__ = ["ModuleProfiler", "ModuleTiming"]
+
+
+class _Calls(threading.local):
+    """The forward calls that are running in one thread."""
+
+    def __init__(self) -> None:
+        # Module, path, the start on the unclaimed clock, and the number of the next autograd node.
+        self.stack: list[tuple[Any, str, float, int]] = []
+        self.timed_nodes: set[int] = set()
+        self.claimed = 0.0  # seconds already charged, or spent on profiling
+
+
+class ModuleProfiler:
+    """A context manager that times each module of `model`, forward and backward.
+
+    Backward is timed on the autograd nodes that a module's forward made. Module backward hooks
+    would crash on in-place operations.
+    """
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        if not isinstance(model, torch.nn.Module):
+            raise TypeError(checks.wrong("model", "a torch.nn.Module", model))
+        self._model = model
+        self._handles: list[Any] = []
+        self._prune_at = 0
+        self._devices: set[Any] = set()
+        self._running = _Calls()
+        self._find_modules()
+        self.reset()
+
+    def __enter__(self) -> ModuleProfiler:
+        if self._handles:
+            raise RuntimeError("this ModuleProfiler is already running")
+        self._find_modules()
+        self._running = _Calls()
+        self._devices = {tensor.device for tensor in self._model.parameters() if tensor.is_cuda}
+        # Global hooks: hooks on a transformer layer turn off its fused path, changing its output.
+        self._handles = [
+            hooks.register_module_forward_pre_hook(self._before_forward),
+            hooks.register_module_forward_hook(self._after_forward, always_call=True),
+        ]
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        while self._handles:
+            self._handles.pop().remove()
+
+    def reset(self) -> None:
+        """Forget the times so far, as after warming up."""
+        self._calls: Counter[str] = Counter()
+        self._forward: defaultdict[str, float] = defaultdict(float)
+        self._backward: defaultdict[str, float] = defaultdict(float)
+
+    def timings(self) -> dict[str, ModuleTiming]:
+        """By attribute path, parents first; the model is ``""``. Each includes its children."""
+        forward, backward = self._forward.copy(), self._backward.copy()
+        for path in reversed(self._modules):
+            if path:
+                parent = path.rpartition(".")[0]
+                forward[parent] += forward[path]
+                backward[parent] += backward[path]
+        return {
+            path: ModuleTiming(
+                type(module).__name__, self._calls[path], forward[path], backward[path]
+            )
+            for path, module in self._modules.items()
+        }
+
+    def summary(
+        self, samples: float | None = None, total: float | None = None, *, max_rows: int = 50
+    ) -> str:
+        """The model's tree as text. Past `max_rows` modules, the quickest are folded together.
+
+        Shares are of `total` seconds, or of the model's own. `samples` adds the time for each.
+        """
+        if samples is not None:
+            samples = checks.number("samples", samples, positive=True)
+        if total is not None:
+            total = checks.number("total", total, positive=True)
+        return table(
+            self.timings(), samples, total, checks.whole("max_rows", max_rows, positive=True)
+        )
+
+    def _find_modules(self) -> None:
+        self._modules = dict(self._model.named_modules(remove_duplicate=False))
+        self._paths: dict[int, list[str]] = {}
+        for path, module in self._modules.items():
+            self._paths.setdefault(id(module), []).append(path)
+
+    def _clock(self) -> float:
+        """A clock that leaves out what is claimed, so that no time is charged twice."""
+        if torch.cuda.is_initialized():
+            for device in self._devices or (None,):
+                torch.cuda.synchronize(device)
+        return time.perf_counter() - self._running.claimed
+
+    def _before_forward(self, module: Any, inputs: object) -> None:
+        if paths := self._paths.get(id(module)):
+            stack = self._running.stack
+            # A shared module is charged under the parent that calls it.
+            caller = f"{stack[-1][1]}." if stack else "."
+            path = next((path for path in paths if path.startswith(caller)), paths[0])
+            stack.append((module, path, self._clock(), torch.autograd._get_sequence_nr()))
+
+    def _after_forward(self, module: Any, inputs: object, output: object) -> None:
+        running = self._running
+        if not running.stack or running.stack[-1][0] is not module:
+            return
+        _, path, began, first_node = running.stack.pop()
+        ended = self._clock()
+        self._calls[path] += 1
+        self._forward[path] += ended - began
+        self._time_nodes(path, output, first_node)
+        if not running.stack:
+            running.timed_nodes.clear()
+        running.claimed = time.perf_counter() - began
+
+    def _time_nodes(self, path: str, output: object, first_node: int) -> None:
+        """Hook the nodes made during this call that no child has hooked."""
+        made = range(first_node, torch.autograd._get_sequence_nr())
+        timed, seen = self._running.timed_nodes, set()
+        nodes = [tensor.grad_fn for tensor in _tensors(output)] if made else []
+        while nodes:
+            node = nodes.pop()
+            if node is not None and (number := node._sequence_nr()) in made and number not in seen:
+                seen.add(number)
+                nodes.extend(earlier for earlier, _ in node.next_functions)
+                if number not in timed:
+                    timed.add(number)
+                    self._time_node(path, node)
+        if len(self._handles) > self._prune_at:  # drop those of graphs that are gone
+            self._handles = [h for h in self._handles if h.hooks_dict_ref() is not None]
+            self._prune_at = 2 * len(self._handles) + 1000
+
+    def _time_node(self, path: str, node: Any) -> None:
+        began = 0.0
+
+        def before(gradients: object) -> None:
+            nonlocal began
+            began = self._clock()
+
+        def after(inputs: object, outputs: object) -> None:
+            seconds = self._clock() - began
+            self._backward[path] += seconds
+            self._running.claimed += seconds
+
+        self._handles += node.register_prehook(before), node.register_hook(after)
+
+
+def _tensors(output: object) -> Iterator[Any]:
+    if isinstance(output, torch.Tensor):
+        yield output
+    elif isinstance(output, (list, tuple)):
+        for part in output:
+            yield from _tensors(part)
+    elif isinstance(output, Mapping):
+        yield from _tensors(list(output.values()))
+    elif is_dataclass(output):
+        yield from _tensors([getattr(output, name, None) for name in output.__dataclass_fields__])

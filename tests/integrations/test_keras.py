@@ -1,0 +1,120 @@
+import pickle
+
+import numpy as np
+import pytest
+from following import check_on_a_pty, check_redirected, closings
+
+keras = pytest.importorskip("keras")
+
+from progressbar_kit.integrations.keras import ProgressBar
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def make_model(optimizer=None, **options):
+    model = keras.Sequential([keras.Input([2]), keras.layers.Dense(1)])
+    model.compile(optimizer or keras.optimizers.SGD(0.0), "mse", **options)
+    return model
+
+
+def data(batches):
+    return np.ones((32 * batches, 2)), np.ones((32 * batches, 1))
+
+
+@pytest.fixture
+def bar(recorder, out):
+    return ProgressBar(**recorder.options(out))
+
+
+def test_epochs_and_validation(bar, recorder, out, capsys):
+    make_model().fit(*data(2), epochs=2, validation_data=data(3), callbacks=[bar])
+    assert recorder.positions == [(1, 0.5), (2, 1), (3, 1.5), (4, 2)]
+    assert closings(out) == ["Finished 4 iter, 2 epoch"] and " val_loss=" in out.getvalue()
+    assert capsys.readouterr().out == ""
+
+
+def test_accumulation_leaves_keras_counting_batches(bar, out):
+    make_model(keras.optimizers.SGD(gradient_accumulation_steps=2)).fit(*data(4), callbacks=[bar])
+    assert closings(out) == ["Finished 4 iter, 1 epoch"]
+
+
+def test_a_step_limit(bar, out):
+    make_model().fit(*data(9), epochs=2, steps_per_epoch=3, callbacks=[bar])
+    assert closings(out) == ["Finished 6 iter, 2 epoch"]
+
+
+def test_a_stream(bar, recorder, out):
+    import torch
+
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter([data(1)] * 4)
+
+    make_model().fit(torch.utils.data.DataLoader(Stream(), None), epochs=2, callbacks=[bar])
+    assert recorder.positions[1::4] == [(2, None), (6, 1.5)]
+    assert closings(out) == ["Finished 8 iter, 2 epoch"]
+
+
+def test_steps_per_execution(bar, recorder):
+    make_model(steps_per_execution=3).fit(*data(4), epochs=2, callbacks=[bar])
+    assert recorder.positions == [(3, 0.75), (4, 1), (7, 1.75), (8, 2)]
+
+
+def test_resuming(bar, recorder):
+    make_model().fit(*data(2), epochs=3, initial_epoch=2, callbacks=[bar])
+    assert recorder.positions == [(5, 2.5), (6, 3)]
+
+
+def test_early_stopping(bar, out):
+    stopper = keras.callbacks.EarlyStopping("loss", patience=1)
+    make_model().fit(*data(3), epochs=9, callbacks=[bar, stopper])
+    assert closings(out) == ["Stopped at 6 iter, 2 epoch"]
+
+
+def test_an_exception_and_a_second_fit(bar, out):
+    model, failing = make_model(), keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: 1 / 0)
+    try:
+        model.fit(*data(3), epochs=2, callbacks=[bar, failing])
+    except ZeroDivisionError:
+        pass
+    (failed,) = closings(out)
+    assert failed.startswith("Failed") and failed.endswith("at 3 iter, 1 epoch")
+    model.fit(*data(2), callbacks=[bar])
+    assert closings(out)[1:] == ["Finished 2 iter, 1 epoch"]
+
+
+def test_evaluation_and_prediction_alone(bar, out):
+    make_model().evaluate(*data(3), callbacks=[bar])
+    make_model().predict(data(2)[0], callbacks=[bar])
+    assert closings(out) == ["evaluate: Finished 3 iter", "predict: Finished 2 iter"]
+    assert out.getvalue().count("loss=") == 1
+
+
+def test_keras_may_still_dispatch_without_waiting_for_the_device(monkeypatch, bar, out):
+    monkeypatch.setattr("keras.src.backend.IS_THREAD_SAFE", True, raising=False)
+    assert keras.callbacks.CallbackList([bar])._async_train
+    make_model().fit(*data(30), epochs=2, validation_data=data(9), callbacks=[bar])
+    assert closings(out) == ["Finished 60 iter, 2 epoch"]
+
+
+def test_pickling(capsys):
+    make_model().fit(*data(2), callbacks=[pickle.loads(pickle.dumps(ProgressBar(label="copy")))])
+    assert "copy: Finished 2" in capsys.readouterr().out
+
+
+SCRIPT = """
+    from test_keras import *
+    class Holding(keras.callbacks.Callback):
+        def on_test_batch_begin(self, batch, logs=None):
+            batch < 1 or hold()
+    make_model().fit(*data(3), epochs=2, validation_data=data(2), callbacks=[ProgressBar(), Holding()])
+"""
+CLOSING = r"Finished 6 iter, 2 epoch .* loss=.* val_loss="
+
+
+def test_redirected(tmp_path):
+    check_redirected(tmp_path, SCRIPT, CLOSING)
+
+
+def test_on_a_pty(pty):
+    check_on_a_pty(pty, SCRIPT, CLOSING)

@@ -1,0 +1,187 @@
+import pickle
+
+import pytest
+from following import check_on_a_pty, check_redirected, closings
+
+from progressbar_kit.callbacks import LambdaCallback
+
+lightning = pytest.importorskip("lightning")
+
+import torch
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from torch.utils.data import DataLoader, IterableDataset
+
+from progressbar_kit.integrations.lightning import ProgressBar
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Model(lightning.LightningModule):
+    fail_at = None
+
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(2, 1)
+
+    def forward(self, batch):
+        return self.layer(batch).mean() * 0 + 3
+
+    def training_step(self, batch):
+        if self.global_step == self.fail_at:
+            raise KeyError("mine")
+        return self(batch)
+
+    def validation_step(self, batch):
+        self.log("val_loss", 1.0, prog_bar=True)
+
+    test_step = validation_step
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.1)
+
+
+class Stream(IterableDataset):
+    def __iter__(self):
+        return iter(torch.ones(4, 2))
+
+
+def loader(batches):
+    return DataLoader(torch.ones(batches, 2))
+
+
+@pytest.fixture
+def trainer(recorder, out):
+    def make(*callbacks, bar=None, **options):
+        bar = bar or ProgressBar(**recorder.options(out))
+        quiet = {"logger": False, "enable_model_summary": False, "enable_checkpointing": False}
+        return lightning.Trainer(callbacks=[bar, *callbacks], accelerator="cpu", **quiet | options)
+
+    return make
+
+
+def test_accumulation(trainer, recorder, out):
+    trainer(max_epochs=2, accumulate_grad_batches=4).fit(Model(), loader(7), loader(2))
+    assert recorder.positions == [(1, 0.5), (2, 1), (3, 1.5), (4, 2)]
+    assert closings(out) == ["Finished 4 iter, 2 epoch"] and "loss=3 val_loss=1" in out.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("limits", "data", "closing", "length"),
+    [
+        ({"max_steps": 6}, loader(4), "Finished 6 iter, 1 epoch", (6, "iteration")),
+        ({"max_steps": 99, "max_epochs": 2}, loader(4), "Finished 8 iter, 2 epoch", (2, "epoch")),
+        ({"max_steps": 6}, DataLoader(Stream()), "Finished 6 iter, 1 epoch", (6, "iteration")),
+        ({"max_epochs": 2}, DataLoader(Stream()), "Finished 8 iter, 2 epoch", (2, "epoch")),
+    ],
+)
+def test_limits_and_streams(trainer, recorder, out, limits, data, closing, length):
+    trainer(**limits).fit(Model(), data)
+    assert closings(out) == [closing] and recorder.positions[5] == (6, 1.5)
+    assert (recorder.snapshots[-1].training_length, recorder.snapshots[-1].fraction) == (length, 1)
+
+
+def test_a_mid_epoch_resume(trainer, recorder, out, tmp_path):
+    saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=6, save_top_k=-1)
+    first = trainer(saver, bar=ProgressBar(mode="off"), max_epochs=2, enable_checkpointing=True)
+    first.fit(Model(), loader(4))
+    trainer(max_epochs=3).fit(Model(), loader(4), ckpt_path=tmp_path / "step=6.ckpt")
+    assert recorder.positions == [(step, step / 4) for step in range(7, 13)]
+    assert closings(out) == ["Finished 12 iter, 3 epoch"]
+
+
+def test_early_stopping(trainer, out):
+    trainer(EarlyStopping("val_loss", patience=1), max_epochs=9).fit(Model(), loader(3), loader(1))
+    ours = LambdaCallback(on_batch_end=lambda bar, epoch, batch: batch == 1 and bar.stop("enough"))
+    trainer(bar=ProgressBar(out=out, callbacks=[ours]), max_epochs=9).fit(Model(), loader(3))
+    assert closings(out) == ["Stopped at 6 iter, 2 epoch", "Stopped (enough) at 2 iter, 0 epoch"]
+
+
+def test_an_exception_and_a_second_fit(trainer, out):
+    model, bar = Model(), ProgressBar(out=out)
+    model.fail_at = 2
+    with pytest.raises(KeyError, match="mine"):
+        trainer(bar=bar, max_epochs=1).fit(model, loader(3))
+    again = trainer(bar=bar, max_epochs=1)
+    again.fit(Model(), loader(3))
+    again.fit_loop.max_epochs = 2
+    again.fit(Model(), loader(3))
+    assert closings(out) == [
+        "Failed (KeyError) at 2 iter, 0 epoch",
+        "Finished 3 iter, 1 epoch",
+        "Finished 6 iter, 2 epoch",
+    ]
+
+
+def test_evaluation_and_prediction_alone(trainer, out):
+    trainer().validate(Model(), loader(2), verbose=False)
+    trainer().test(Model(), loader(3), verbose=False)
+    trainer().predict(Model(), [loader(2), DataLoader(Stream())])
+    ends = ["validate: Finished 2 iter", "test: Finished 3 iter", "predict: Finished 6 iter"]
+    assert closings(out) == ends and out.getvalue().count("val_loss=1") == 2
+
+
+def test_two_optimizers(trainer, recorder):
+    class Adversarial(Model):
+        def __init__(self):
+            super().__init__()
+            self.automatic_optimization = False
+
+        def training_step(self, batch):
+            for optimizer in self.optimizers():
+                optimizer.step()
+
+        def configure_optimizers(self):
+            return [super().configure_optimizers(), super().configure_optimizers()]
+
+    trainer(max_epochs=2).fit(Adversarial(), loader(2))
+    assert recorder.positions == [(2, 0.5), (4, 1), (6, 1.5), (8, 2)]
+
+
+def test_metrics_are_not_fetched_at_every_step(trainer, out, clock):
+    class Counting(ProgressBar):
+        fetches = 0
+
+        def get_metrics(self, *args):
+            self.fetches += 1
+            return super().get_metrics(*args)
+
+    trainer(bar=(bar := Counting(out=out, clock=clock)), max_epochs=1).fit(Model(), loader(50))
+    assert bar.fetches == 2  # for the first frame, and for the closing line
+
+
+def test_pickling_and_disabling(trainer, capsys):
+    bar = pickle.loads(pickle.dumps(ProgressBar(label="copy")))
+    trainer(bar=bar, max_steps=1).fit(Model(), loader(1))
+    bar.print("shown")
+    bar.disable()
+    bar.print("hidden")
+    trainer(bar=bar, max_steps=1).fit(Model(), loader(1))
+    closing, shown = capsys.readouterr().out.splitlines()[-2:]
+    assert closing.startswith("copy: Finished 1") and shown == "shown" and not bar.is_enabled
+
+
+def test_options_are_checked_at_once():
+    with pytest.raises(ValueError, match="mode must be"):
+        ProgressBar(mode="loud")
+    with pytest.raises(TypeError, match="initial is not an option"):
+        ProgressBar(initial=1)
+
+
+SCRIPT = """
+    from test_lightning import *
+    class Holding(Model):
+        def validation_step(self, batch, index):
+            index < 1 or self.trainer.sanity_checking or hold()
+            super().validation_step(batch)
+    trainer = lightning.Trainer(max_epochs=2, callbacks=[ProgressBar()], enable_model_summary=False)
+    trainer.fit(Holding(), loader(3), loader(2))
+"""
+CLOSING = r"Finished 6 iter, 2 epoch .* loss=3 val_loss=1"
+
+
+def test_redirected(tmp_path):
+    check_redirected(tmp_path, SCRIPT, CLOSING)
+
+
+def test_on_a_pty(pty):
+    check_on_a_pty(pty, SCRIPT, CLOSING)
