@@ -39,7 +39,8 @@ class Counter:
     def allow(self, room: float) -> Iterator[int]:
         """After a `read`, let updates run free until they have counted `room` more."""
         if not self.ticking:
-            self.due = self.added + room - 1e-6
+            due = self.added + room - 1e-6
+            self.due = math.ceil(due) if type(self.added) is int else due  # like compares faster
         else:
             ticks = max(0, math.ceil(room - 1e-6) - 1)
             self._prepaid += ticks

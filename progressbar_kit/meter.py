@@ -15,7 +15,7 @@ from .speed import SpeedWindow
 from .stages import Stages
 
 # The loop reads the clock about this often; a slower loop, at every step.
-_SAMPLE_SECONDS = 0.005
+_SAMPLE_SECONDS = 0.1
 _LONGEST_STRIDE = 4096
 
 

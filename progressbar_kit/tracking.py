@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import AsyncIterable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, compress, repeat
 from operator import length_hint
 from types import GeneratorType
@@ -18,19 +19,19 @@ from .triggers import parse_length
 if TYPE_CHECKING:
     from .bar import AnyLength
 
-# These iterators never wait, and know exactly how many items they have left.
+# Their iterators never wait, and know exactly how many items they have left.
 _SAMPLES: tuple[Iterable[Any], ...] = (
     [],
     (),
     range(0),
     "",
-    b"",
     set(),
     {},
+    {}.keys(),
     {}.values(),
     {}.items(),
 )
-_SELF_COUNTING = {type(iter(sample)) for sample in _SAMPLES} | {repeat}
+_SELF_COUNTING = {*map(type, _SAMPLES), *(type(iter(sample)) for sample in _SAMPLES), repeat}
 # With none of these options, nothing has to happen between two items.
 _NEED_THE_LOOP = ("callbacks", "clock", "epoch_length", "update_interval")
 
@@ -70,23 +71,30 @@ def _watched(bar: ProgressBar, iterable: Any) -> Iterator[Iterator[Any]]:
     size = loops.size_of(iterable)
     meter.position.expect(None if size is None else meter.count + size)
     with bar:
-        source = iter(iterable)
         try:
-            if type(source) in _SELF_COUNTING and length_hint(source):
-                yield from _count_by_what_is_left(meter.counter, source, iterable)
-            elif isinstance(source, GeneratorType):
-                yield from _count_by_compress(meter.counter, source)
+            if type(iterable) in _SELF_COUNTING and _has_hint(iterable):
+                yield from _count_by_what_is_left(meter.counter, iterable)
+            elif isinstance(iterable, GeneratorType):
+                yield _count_by_compress(meter.counter, iterable)
             else:
-                yield _count_in_python(bar, source)
+                yield _count_in_python(bar, iterable)
         except GeneratorExit:
             # Python does not tell a break from an exception in the loop body.
-            source_raised = isinstance(source, GeneratorType) and source.gi_frame is None
+            source_raised = isinstance(iterable, GeneratorType) and iterable.gi_frame is None
             run.close("Failed" if source_raised else "Stopped", None)
             raise
         run.close("Finished", None)
 
 
-def _count_by_what_is_left(counter: Counter, source: Any, iterable: Any) -> Iterator[Any]:
+def _has_hint(iterable: Any) -> bool:
+    """False for an endless `repeat`, and for a range too long for Python to measure."""
+    with suppress(OverflowError):
+        return length_hint(iterable) > 0
+    return False
+
+
+def _count_by_what_is_left(counter: Counter, iterable: Any) -> Iterator[Any]:
+    source = iter(iterable)
     size, may_grow = length_hint(source), type(iterable) is list
 
     def taken() -> int:
@@ -107,15 +115,14 @@ def _count_by_compress(counter: Counter, source: GeneratorType[Any, Any, Any]) -
         return max(0, taken - body_has_one)
 
     counter.source = done
-    yield compress(source, selectors)
+    return compress(source, selectors)
 
 
-def _count_in_python(bar: ProgressBar, source: Any) -> Iterator[Any]:
+def _count_in_python(bar: ProgressBar, iterable: Any) -> Iterator[Any]:
     """Nothing tells whether other iterators are waiting for an item or the body has one."""
     counter = bar._meter.counter
     try:
-        # Not `in source`, which would call its __iter__ again, and that may restart it.
-        for item in map(next, repeat(source)):
+        for item in iterable:
             yield item
             del item
             counter.added += 1

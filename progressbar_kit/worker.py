@@ -9,12 +9,13 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-TICK_SECONDS = 0.1
+_SHORTEST_REST, _LONGEST_REST = 0.1, 1.0
+_SHARE_OF_A_CORE = 0.004  # dearer frames come less often
 _MOST_JOBS = 1000
 
 
 class Worker:
-    """Runs submitted jobs in order, and `tick` ten times a second while it is wanted."""
+    """Runs submitted jobs in order, and `tick` up to ten times a second while it is wanted."""
 
     def __init__(self, tick: Callable[[], None]) -> None:
         self.busy = threading.Lock()  # held while a job or a tick runs
@@ -74,7 +75,7 @@ class Worker:
         if hasattr(signal, "pthread_sigmask"):
             # Our writes must not kill or stop the job, however it has set these up.
             signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGPIPE, signal.SIGTTOU))
-        next_tick = time.monotonic() + TICK_SECONDS
+        next_tick = time.monotonic() + _SHORTEST_REST
         while True:
             with self._lock:
                 if not self._jobs:
@@ -92,9 +93,8 @@ class Worker:
             if not self._jobs and time.monotonic() >= next_tick:
                 began = time.thread_time()
                 self._do(self._tick)
-                # Dear frames, from many bars or a slow renderer, come less often.
-                rest = min(max(TICK_SECONDS, 50 * (time.thread_time() - began)), 1.0)
-                next_tick = time.monotonic() + rest
+                rest = (time.thread_time() - began) / _SHARE_OF_A_CORE
+                next_tick = time.monotonic() + min(max(rest, _SHORTEST_REST), _LONGEST_REST)
 
     def _do(self, job: Callable[[], None]) -> None:
         with self.busy, suppress(BaseException):
