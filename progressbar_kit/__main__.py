@@ -85,7 +85,7 @@ def train(bar: ProgressBar) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m progressbar_kit", description=__doc__)
-    parser.add_argument("--epochs", type=float, default=8, help="how long to train (default: 8)")
+    parser.add_argument("--epochs", type=float, default=6, help="how long to train (default: 6)")
     parser.add_argument("--style", choices=["classic", "blocks"], default="classic")
     options = parser.parse_args()
     try:

@@ -79,10 +79,10 @@ class Display:
                 self._worker.join(_EPOCH_PATIENCE)
 
     def _set_panels(self, panels: list[Panel]) -> None:
-        """A bar is nested in the last one that its thread opened on the same stream."""
+        """A bar is nested in the last one that its thread or task opened on the same stream."""
         innermost: dict[tuple[int, int], Panel] = {}
         for panel in panels:
-            place = id(panel.thread), id(panel.stream)
+            place = id(panel.owner), id(panel.stream)
             panel.outer = innermost.get(place)
             innermost[place] = panel
         self._panels = panels

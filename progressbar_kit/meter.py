@@ -56,7 +56,10 @@ class Meter:
             self.start()
 
     def start(self) -> None:
-        self._zero = self.clock() - self.elapsed
+        with self.lock:
+            self._zero = None
+            self.sample()  # the update that starts a bar counts work from before its start
+            self._zero = self.clock() - self.elapsed
 
     def freeze(self) -> None:
         with self.lock:
@@ -69,14 +72,16 @@ class Meter:
     def sample(self) -> None:
         """Bring `count` and `elapsed` up to date, and learn from any progress."""
         before, self.count = self.count, self.counter.read()
-        if self._zero is None:
-            return
-        self.elapsed = max(self.elapsed, self.clock() - self._zero)
+        if self._zero is not None:
+            self.elapsed = max(self.elapsed, self.clock() - self._zero)
         if self.count > before:
-            if self.elapsed == 0:
-                self.untimed = self.count
-            self.window.add(self.elapsed, self.count)
-            self.estimator.add(self.elapsed, self.count, self._epochs())
+            self.learn()
+
+    def learn(self) -> None:
+        if self.elapsed == 0:
+            self.untimed = self.count
+        self.window.add(self.elapsed, self.count)
+        self.estimator.add(self.elapsed, self.count, self._epochs())
 
     def let_run(self, limit: float) -> Iterator[int]:
         """After a `sample`, let the loop count up to `limit` more without reading the clock."""
@@ -98,7 +103,8 @@ class Meter:
         return self.position.fraction(self.count, self.elapsed) == 1
 
     def mean_speed(self) -> float | None:
-        return (self.count - self.untimed) / self.elapsed if self.elapsed else None
+        timed = self.count - self.untimed
+        return timed / self.elapsed if timed and self.elapsed else None
 
     def snapshot(self) -> Snapshot:
         with self.lock:

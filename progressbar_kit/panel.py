@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import threading
 import time
 from typing import Protocol
@@ -32,7 +33,7 @@ class Panel:
     ) -> None:
         self.meter = meter
         self.stream = stream
-        self.thread = threading.current_thread()
+        self.owner = _current_task() or threading.current_thread()
         self.outer: Panel | None = None  # the bar that this one is nested in
         self.closed = False
         self.latest: Snapshot | None = None  # what the block shows
@@ -180,3 +181,11 @@ def compose(panels: list[Panel], width: int, height: int) -> list[str]:
             excess -= len(parts[index]) - len(shorter)
             parts[index] = shorter
     return [line for part in parts for line in part]
+
+
+def _current_task() -> object:
+    asyncio = sys.modules.get("asyncio")
+    try:
+        return asyncio and asyncio.current_task()
+    except (AttributeError, RuntimeError):  # still being imported, or no loop is running
+        return None

@@ -8,6 +8,7 @@ from . import checks
 
 WINDOW_SECONDS = 10.0
 _SPACING_SECONDS = WINDOW_SECONDS / 40
+_INSTANT = 0.001
 _FEWEST_POINTS = 4  # so that steps longer than the window still give a speed
 
 
@@ -17,7 +18,7 @@ class SpeedWindow:
 
     def add(self, now: float, count: float) -> None:
         points = self._points
-        if now == points[0][0]:  # counted in no time: that says nothing about speed
+        if now - points[0][0] < _INSTANT:  # counted in no time: that says nothing about speed
             points.clear()
         elif len(points) > 1 and points[-1][0] - points[-2][0] < _SPACING_SECONDS:
             points.pop()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -83,5 +82,5 @@ def load(meter: Meter, state: Mapping[str, Any]) -> None:
         if not position.fixed:
             position.epoch_length = length
         position.place(count)
-        # An item that was in hand is counted, but was not yet sampled.
-        meter.count = math.floor(min(count, state["eta"]["count"]))
+        if count > state["speed"][-1][1]:  # an item was in hand
+            meter.learn()

@@ -31,6 +31,7 @@ class Worker:
         with self._lock:
             self._wanted = True
             if self._thread is None:
+                self._stuck_since = None
                 self._thread = threading.Thread(
                     target=self._run, name="progressbar_kit", daemon=True
                 )
@@ -46,9 +47,14 @@ class Worker:
 
     def join(self, patience: float) -> bool:
         thread = self._thread
-        if thread and thread.is_alive() and thread is not threading.current_thread():
-            self.wait(lambda seconds: thread.join(seconds) or not thread.is_alive(), patience)  # type: ignore[func-returns-value]
-        return self._thread is None
+        if thread is None or not thread.is_alive() or thread is threading.current_thread():
+            return True
+
+        def ends_within(seconds: float) -> bool:
+            thread.join(seconds)
+            return not thread.is_alive()
+
+        return self.wait(ends_within, patience)
 
     def submit(self, job: Callable[[], None], patience: float) -> None:
         """Run `job` in the thread, and wait for it for at most `patience` seconds."""

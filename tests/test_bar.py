@@ -58,6 +58,14 @@ def test_the_first_update_starts_the_bar_and_is_not_timed(clock, steps, out):
     assert out.getvalue() == "Finished 3 iter in 0:00:01 (2 iters/sec)\n"
 
 
+def test_one_update_on_the_real_clock_gives_no_speed(out):
+    bar = ProgressBar(3, out=out)
+    bar.update()
+    assert (bar.snapshot().speed, bar.snapshot().eta) == (None, None)
+    bar.close()
+    assert out.getvalue().endswith("(? iters/sec)\n")
+
+
 def test_closing_freezes_the_time(make_bar, steps, clock):
     bar = make_bar(3)
     steps(bar, 3)

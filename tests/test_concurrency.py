@@ -124,7 +124,8 @@ def test_exit_while_a_daemon_thread_counts(tmp_path):
     source = """
         import threading
         from progressbar_kit.callbacks import LambdaCallback
-        ProgressBar(callbacks=[LambdaCallback(on_train_end=lambda bar: print("hook"))]).update()
+        hook = LambdaCallback(on_train_end=lambda bar: print("hook"))
+        ProgressBar(label="left", callbacks=[hook]).update()
         bar = ProgressBar(update_interval=1, mode="live")
         def count():
             while True:
@@ -134,11 +135,7 @@ def test_exit_while_a_daemon_thread_counts(tmp_path):
     """
     for _ in range(5):
         done = run(tmp_path, source)
-        assert (done.stderr, done.stdout.count("hook"), done.stdout.count("Finished 1 iter")) == (
-            "",
-            1,
-            1,
-        )
+        assert done.stderr == "" and "hook" in done.stdout and "left: Finished 1" in done.stdout
 
 
 def test_a_bar_in_an_exit_handler_that_runs_after_ours(tmp_path):

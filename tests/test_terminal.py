@@ -80,7 +80,8 @@ def test_streams_keep_their_nature_and_their_destinations(pty, tmp_path):
     source = """
         import itertools
         def state():
-            return [(s, s.buffer, s.fileno(), s.encoding, s.isatty()) for s in (sys.stdout, sys.stderr)]
+            streams = sys.stdout, sys.stderr
+            return [(s, s.buffer, s.fileno(), s.encoding, s.isatty()) for s in streams]
         before, attributes = state(), dict(vars(sys.stdout))
         for order in itertools.permutations(range(3)):
             bars = [ProgressBar(mode=mode).__enter__() for mode in ("live", "plain", "live")]

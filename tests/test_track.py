@@ -149,6 +149,22 @@ def test_async(out):
     assert finished.startswith("Finished 5 iter") and stopped.startswith("Stopped at 2 iter")
 
 
+def test_bars_of_two_tasks_are_not_nested(out):
+    async def count(label, pauses):
+        async for _ in track(OnlyAiter(), label, out=out):
+            for _ in range(pauses):
+                await asyncio.sleep(0)
+
+    async def main():
+        await asyncio.gather(count("slow", 9), count("fast", 1))
+
+    asyncio.run(main())
+    assert [line[:14] for line in out.getvalue().splitlines()] == [
+        "fast: Finished",
+        "slow: Finished",
+    ]
+
+
 def test_the_thread_ends_with_the_last_bar(out):
     list(track("abc", out=out))
     wait_until(lambda: "progressbar_kit" not in [thread.name for thread in threading.enumerate()])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -80,10 +81,16 @@ class Follower:
                     more, self._count = count - self._count, count
                     bar.update(more)
 
-    def wants_metrics(self) -> bool:
-        """True once a frame, for metrics that are dear to fetch. Always, for callbacks."""
+    def wants_metrics(self, count: float) -> bool:
+        """Should metrics that are dear to fetch be reported before reaching `count`?"""
         bar = self.bar
-        return bool(bar and (bar._callbacks or bar._meter.metrics.claim_fetch()))
+        if bar is None or bar._callbacks:  # callbacks may read them at any step
+            return bar is not None
+        with bar._meter.lock:
+            to_frame = bar._run.panel.iterations_to_frame() if bar._run.panel else math.inf
+            if to_frame < math.inf:
+                return count - bar._meter.count >= to_frame - 1e-6
+        return bar._meter.metrics.claim_fetch()
 
     def report(self, metrics: Mapping[str, object] | None) -> None:
         if metrics and (bar := self.bar or self.side):
@@ -97,7 +104,7 @@ class Follower:
     def begin_side(self, label: str, total: float | None) -> None:
         self.end_side()
         options = {name: self.options[name] for name in _FOR_SIDE_BARS if name in self.options}
-        known = total is not None and total < float("inf")
+        known = total is not None and total < math.inf
         self.side = self._open(total if known else None, {**options, "label": label})
 
     def step_side(self, steps: int = 1) -> None:

@@ -63,7 +63,7 @@ class ProgressBar(LightningProgressBar):  # type: ignore[misc]
             # Each optimizer's step counts, so see how many a batch takes.
             steps = trainer.global_step - self._first_step
             follower.set_epoch_length(round(steps * batches / (batch_idx + 1)))
-        if follower.wants_metrics():
+        if follower.wants_metrics(trainer.global_step):
             self._report(trainer, module)
         follower.reach(trainer.global_step)
         trainer.should_stop |= follower.stopped

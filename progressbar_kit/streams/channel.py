@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 LONGEST_SILENCE = 299.0  # under five minutes, with time to notice
 _MOST_HELD_LINES = 1000
 _TURN_SECONDS = 1.0
+_PRINT_SECONDS = 0.02  # for another thread to get through the several writes of a print()
 
 _channels: dict[Hashable, Channel] = {}
 
@@ -109,6 +110,8 @@ class Channel:
 
     def send(self, tap: Tap, lines: list[str], *, closing: bool) -> None:
         """We write `lines`, when the job's line is finished, and bring the block up to date."""
+        if closing and self._unfinished:
+            time.sleep(_PRINT_SECONDS)
         files.wait_until_writable(tap.stream)
         with self.lock:
             self._held.extend((tap, line) for line in lines)

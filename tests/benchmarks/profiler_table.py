@@ -64,7 +64,7 @@ def print_table():
     for name, make in MODELS.items():
         model, x = make()
         profiler = ModuleProfiler(model)
-        contexts = nullcontext, lambda: profiler, torch.profiler.profile
+        contexts = nullcontext, lambda ours=profiler: ours, torch.profiler.profile
         rounds = [[train(model, x, context()) for context in contexts] for _ in range(9)]
         bare, ours, theirs = map(min, zip(*rounds, strict=True))
         called = {path: timing for path, timing in profiler.timings().items() if timing.calls}

@@ -1,4 +1,5 @@
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -73,10 +74,8 @@ def test_early_stopping(bar, out):
 
 def test_an_exception_and_a_second_fit(bar, out):
     model, failing = make_model(), keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: 1 / 0)
-    try:
+    with suppress(ZeroDivisionError):  # not pytest.raises, which keeps the traceback alive
         model.fit(*data(3), epochs=2, callbacks=[bar, failing])
-    except ZeroDivisionError:
-        pass
     (failed,) = closings(out)
     assert failed.startswith("Failed") and failed.endswith("at 3 iter, 1 epoch")
     model.fit(*data(2), callbacks=[bar])
@@ -107,7 +106,8 @@ SCRIPT = """
     class Holding(keras.callbacks.Callback):
         def on_test_batch_begin(self, batch, logs=None):
             batch < 1 or hold()
-    make_model().fit(*data(3), epochs=2, validation_data=data(2), callbacks=[ProgressBar(), Holding()])
+    callbacks = [ProgressBar(), Holding()]
+    make_model().fit(*data(3), epochs=2, validation_data=data(2), callbacks=callbacks)
 """
 CLOSING = r"Finished 6 iter, 2 epoch .* loss=.* val_loss="
 

@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import pytest
 from following import check_on_a_pty, check_redirected, closings
@@ -147,6 +148,16 @@ def test_metrics_are_not_fetched_at_every_step(trainer, out, clock):
 
     trainer(bar=(bar := Counting(out=out, clock=clock)), max_epochs=1).fit(Model(), loader(50))
     assert bar.fetches == 2  # for the first frame, and for the closing line
+
+
+def test_an_intervals_line_has_that_steps_metrics(trainer, out):
+    class Logging(Model):
+        def training_step(self, batch):
+            self.log("step", self.global_step + 1.0, prog_bar=True)
+            return self(batch)
+
+    trainer(bar=ProgressBar(out=out, update_interval=5), max_epochs=1).fit(Logging(), loader(12))
+    assert re.findall(r"\| (\d+) iter,.* step=(\d+)", out.getvalue()) == [("5", "5"), ("10", "10")]
 
 
 def test_pickling_and_disabling(trainer, capsys):
