@@ -17,29 +17,25 @@ class Stages(NamedTimer):
     def __init__(self, clock: Callable[[], float]) -> None:
         super().__init__(clock=clock)
         self.named = False  # has the user named a stage?
-        self._open: list[str] = []
+        self._open: list[Stage] = []
 
     def admits(self, name: str) -> bool:
         return name in self.times or len(self.times) < MAX_NAMES
 
-    def enter(self, name: str) -> None:
+    def enter(self, stage: Stage) -> None:
         self._charge()
-        self.times.setdefault(name, 0.0)
-        self._open.append(name)
+        self.times.setdefault(stage.name, 0.0)
+        self._open.append(stage)
 
-    def leave(self, name: str) -> None:
+    def leave(self, stage: Stage) -> None:
         self._charge()
-        stack = self._open
-        if stack[-1] == name:
-            stack.pop()
-        else:  # tasks and threads leave out of order
-            stack.remove(name)
+        self._open.remove(stage)  # not pop(): tasks and threads leave out of order
 
     def seconds(self) -> dict[str, float]:
         """The totals so far, with the lap that is still running."""
         totals = self.times.copy()
-        for name in self._open[-1:]:
-            totals[name] = totals.get(name, 0.0) + self._lap(restart=False)
+        for stage in self._open[-1:]:
+            totals[stage.name] = totals.get(stage.name, 0.0) + self._lap(restart=False)
         return {name: max(0.0, seconds) for name, seconds in totals.items()}
 
     def worth_showing(self, seconds: dict[str, float], elapsed: float) -> bool:
@@ -48,20 +44,20 @@ class Stages(NamedTimer):
     def _charge(self) -> None:
         # Runs twice an item, so it skips add()'s checks and counts.
         lap = self._lap()
-        for name in self._open[-1:]:
-            self.times[name] = self.times.get(name, 0.0) + lap
+        for stage in self._open[-1:]:
+            self.times[stage.name] = self.times.get(stage.name, 0.0) + lap
 
 
 class Stage:
     """The context manager that `ProgressBar.stage` returns."""
 
-    __slots__ = ("_name", "_stages")
+    __slots__ = ("_stages", "name")
 
     def __init__(self, stages: Stages, name: str) -> None:
-        self._stages, self._name = stages, name
+        self._stages, self.name = stages, name
 
     def __enter__(self) -> None:
-        self._stages.enter(self._name)
+        self._stages.enter(self)
 
     def __exit__(self, *error: object) -> None:
-        self._stages.leave(self._name)
+        self._stages.leave(self)

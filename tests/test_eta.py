@@ -1,11 +1,16 @@
 import json
+import math
 import random
 from itertools import accumulate, pairwise
 from statistics import fmean
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pytest import approx
-from replay import ours, recordings, replay, score, whole_run_mean
+from replay import Clock, ours, recordings, replay, score, whole_run_mean
+
+from progressbar_kit import ProgressBar
 
 
 @pytest.fixture
@@ -180,6 +185,33 @@ def test_it_does_not_jitter():
         (eta - left) / whole for eta, left, whole in replay(ours, noisy_run("even", 0), every=1)
     ]
     assert max(abs(one - other) for one, other in pairwise(ends)) < 0.01
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from([500, 10**12, (7.5, "epoch")]),
+    st.sampled_from([None, 0.5, 1, 7, 62.5]),
+    st.lists(
+        st.tuples(
+            st.sampled_from([1, 1, 1, 0, 0.1, 40, 10**9]),
+            st.sampled_from([0, 1e-6, 0.002, 1, 1, 1, 30, 1e6, -1]),
+            st.integers(1, 12),
+        ),
+        max_size=25,
+    ),
+)
+def test_any_history_gives_a_sane_eta_and_a_loadable_state(length, epoch_length, bursts):
+    clock = Clock()
+    with ProgressBar(length, epoch_length=epoch_length, mode="off", clock=clock) as bar:
+        for n, seconds, times in bursts:
+            for _ in range(times):
+                bar.update(n)
+                clock.now += seconds
+            now = bar.snapshot()
+            assert 0 <= (now.eta or 0) < math.inf and 0 <= (now.speed or 0) < math.inf
+    resumed = ProgressBar(length, epoch_length=epoch_length, mode="off", clock=clock)
+    resumed.load_state_dict(json.loads(json.dumps(bar.state_dict(), allow_nan=False)))
+    assert resumed.snapshot() == bar.snapshot()
 
 
 def test_real_runs():

@@ -7,6 +7,7 @@ from collections import deque
 from html import escape
 from typing import Any
 
+import wcwidth  # noqa: F401  (now: beside a busy loop, the display would take seconds to import it)
 from IPython.display import display
 
 from ..formatting import Accented
