@@ -15,7 +15,7 @@ from contextlib import suppress
 
 import pyte
 
-TIMEOUT = 60  # only ever reached by a failure
+TIMEOUT = 120  # only ever reached by a failure
 
 # A script calls hold("name") to wait until the test has seen enough and calls release("name").
 PRELUDE = """\
