@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from . import checks, formatting
 from .streams import is_first_rank
+from .streams.channel import say
 
 if TYPE_CHECKING:
     from .bar import ProgressBar
@@ -92,9 +93,7 @@ class TrainingTimer(Callback):
         self.training_time = self.end_time - self.start_time
         if not self.verbose or not is_first_rank():
             return
-        text = f"Total training time: {formatting.duration(self.training_time)}"
         if bar.stopped:
             epoch, batch = bar._run.stopped_at
-            text = f"Training stopped at epoch {epoch}, batch {batch}\n{text}"
-        with suppress(OSError, ValueError):
-            print(text, file=sys.stdout, flush=True)
+            say(sys.stdout, f"Training stopped at epoch {epoch}, batch {batch}")
+        say(sys.stdout, f"Total training time: {formatting.duration(self.training_time)}")

@@ -19,7 +19,11 @@ JOB = """
 def test_a_broken_pipe(tmp_path):
     reader, writer = os.pipe()
     os.close(reader)
-    for setup in ("", "import signal; signal.signal(signal.SIGPIPE, signal.SIG_DFL)"):
+    timed = """
+        from progressbar_kit.callbacks import TrainingTimer
+        ProgressBar(callbacks=[TrainingTimer()]).close()
+    """
+    for setup in (timed, "import signal; signal.signal(signal.SIGPIPE, signal.SIG_DFL)"):
         assert run(tmp_path, setup, JOB, stdout=writer, status=7).stderr == ""
     os.close(writer)
 

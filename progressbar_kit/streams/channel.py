@@ -158,17 +158,22 @@ class Channel:
                 tap.stream.flush()
 
 
+def say(stream: Any, line: str) -> None:
+    """Like `print`, but a failure can neither raise nor change the job's exit status."""
+    with suppress(Exception):
+        channel = _channels.get(files.destination(stream))
+        if channel and (tap := channel._taps.get(id(stream))):
+            channel.send(tap, [line], closing=False)
+        elif files.is_bare_file(stream):
+            stream.flush()
+            files.write_beside(stream, line + "\n")
+        else:
+            stream.write(line + "\n")
+
+
 def warn(message: str) -> None:
     """Not `warnings.warn`, which a filter can turn into an exception."""
-    line = f"progressbar_kit: warning: {clean(message)}"
-    with suppress(Exception):
-        channel = _channels.get(files.destination(sys.stderr))
-        if channel and (tap := channel._taps.get(id(sys.stderr))):
-            channel.send(tap, [line], closing=False)
-        elif files.is_bare_file(sys.stderr):
-            files.write_beside(sys.stderr, line + "\n")
-        else:
-            sys.stderr.write(line + "\n")
+    say(sys.stderr, f"progressbar_kit: warning: {clean(message)}")
 
 
 def disown_after_fork() -> None:
