@@ -33,20 +33,10 @@ class OnlyAiter:
         return items()
 
 
-class Watcher:
-    """A renderer that lets the test see the count of each frame."""
-
-    count = None
-
-    def render(self, snapshot, width):
-        self.count = snapshot.iteration
-        return []
-
-    def sees(self, count):
-        for _ in range(2):  # the first frame may have been under way
-            self.count = None
-            wait_until(lambda: self.count is not None)
-        return self.count == count
+def next_count_drawn(recorder):
+    frames = len(recorder.snapshots) + 2  # the first may have been under way
+    wait_until(lambda: len(recorder.snapshots) >= frames)
+    return recorder.snapshots[-1].iteration
 
 
 SOURCES = {
@@ -81,22 +71,19 @@ def test_end_break_and_raise(source, options, out):
 
 
 @each_source
-def test_the_count_is_exact_while_the_body_waits(source, out):
-    watcher = Watcher()
-    for item in track(source(), out=out, mode="live", renderer=watcher):
-        assert item != 3 or watcher.sees(3)
+def test_the_count_is_exact_while_the_body_waits(source, out, recorder):
+    for item in track(source(), out=out, mode="live", renderer=recorder):
+        assert item != 3 or next_count_drawn(recorder) == 3
 
 
 @pytest.mark.parametrize("wrap", [iter, enumerate])
-def test_the_count_is_exact_while_the_source_waits(wrap, out):
-    watcher = Watcher()
-
+def test_the_count_is_exact_while_the_source_waits(wrap, out, recorder):
     def slow():
         yield from range(3)
-        assert watcher.sees(3)
+        assert next_count_drawn(recorder) == 3
         yield 3
 
-    assert len(list(track(wrap(slow()), out=out, mode="live", renderer=watcher))) == 4
+    assert len(list(track(wrap(slow()), out=out, mode="live", renderer=recorder))) == 4
 
 
 @pytest.mark.parametrize(

@@ -31,13 +31,13 @@ class Follower:
         for name in _FROM_THE_FRAMEWORK:
             if name in options:
                 raise TypeError(f"{name} is not an option here: it comes from the framework")
-        if "callbacks" in options:
-            options["callbacks"] = ProgressBar(callbacks=options["callbacks"])._callbacks
-        ProgressBar(**options)  # to check them at once
-        self.options = options
+        checked = ProgressBar(**options)  # so that wrong options raise at once
+        self.options = {**options, "callbacks": checked._callbacks}  # they may be an iterator
         self.muted = False
         self.bar: ProgressBar | None = None
         self.side: ProgressBar | None = None
+        self.side_done = 0
+        self.side_total: float | None = None
         self.epoch: int | None = None  # the open one
         self._count: float = 0
 
@@ -105,10 +105,12 @@ class Follower:
         self.end_side()
         options = {name: self.options[name] for name in _FOR_SIDE_BARS if name in self.options}
         known = total is not None and total < math.inf
-        self.side = self._open(total if known else None, {**options, "label": label})
+        self.side_done, self.side_total = 0, total if known else None
+        self.side = self._open(self.side_total, {**options, "label": label})
 
     def step_side(self, steps: int = 1) -> None:
         if self.side:
+            self.side_done += steps
             self.side.update(steps)
 
     def end_side(self) -> None:

@@ -76,13 +76,12 @@ class BarExtension:
     def _evaluate_batch(
         self, batches: int | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Any:
-        side = self._follower.side
-        if side is None or (
-            batches and side._meter.snapshot().fraction == 1
-        ):  # or the next evaluator
-            self._follower.begin_side("validate", batches)
+        follower = self._follower
+        next_evaluator = batches and follower.side_done >= (follower.side_total or math.inf)
+        if follower.side is None or next_evaluator:
+            follower.begin_side("validate", batches)
         result = function(*args, **kwargs)
-        self._follower.step_side()
+        follower.step_side()
         return result
 
 

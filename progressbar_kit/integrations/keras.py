@@ -28,8 +28,7 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         # Else Keras waits for the device at each step, to call us in the training thread.
         self.async_safe = not options.get("callbacks")
         self._steps: int | None = None
-        self._epochs = self._first_step = self._done = self._side_done = 0
-        self._side_steps: int | None = None
+        self._epochs = self._first_step = self._done = 0
 
     def set_params(self, params: dict[str, Any]) -> None:
         self.params = params
@@ -66,19 +65,18 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
     def on_test_begin(self, logs: Logs = None) -> None:
         if self._follower.bar:
             validation = getattr(self.model, "_eval_epoch_iterator", None)
-            self._begin_side("validate", getattr(validation, "num_batches", None))
+            self._follower.begin_side("validate", getattr(validation, "num_batches", None))
         else:
-            self._begin_side("evaluate", self.params["steps"])
+            self._follower.begin_side("evaluate", self.params["steps"])
             self._fail_with_caller(self._follower.side)
 
     def on_predict_begin(self, logs: Logs = None) -> None:
-        self._begin_side("predict", self.params["steps"])
+        self._follower.begin_side("predict", self.params["steps"])
         self._fail_with_caller(self._follower.side)
 
     def on_predict_batch_end(self, batch: int, logs: Logs = None) -> None:
-        before = self._side_done
-        self._side_done = max(before, _batches_done(batch, self._side_steps))
-        self._follower.step_side(self._side_done - before)
+        follower = self._follower
+        follower.step_side(max(0, _batches_done(batch, follower.side_total) - follower.side_done))
 
     def on_test_end(self, logs: Logs = None) -> None:
         if self._follower.bar is None:
@@ -87,10 +85,6 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
 
     on_test_batch_end = on_predict_batch_end
     on_predict_end = on_test_end
-
-    def _begin_side(self, label: str, steps: int | None) -> None:
-        self._side_done, self._side_steps = 0, steps
-        self._follower.begin_side(label, steps)
 
     def _pass_on_stop(self) -> None:
         if self._follower.stopped:
@@ -107,6 +101,6 @@ def _fail(follower: Follower, bar: Bar | None) -> None:
         follower.end("Failed", sys.exc_info()[1])
 
 
-def _batches_done(batch: int, steps: int | None) -> int:
+def _batches_done(batch: int, steps: float | None) -> int:
     """With `steps_per_execution`, the index jumps, also past the end."""
-    return min(batch + 1, steps or batch + 1)
+    return min(batch + 1, int(steps or batch + 1))
