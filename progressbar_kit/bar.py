@@ -2,41 +2,68 @@
 
 from __future__ import annotations
 
-import time
+import math
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from . import checks, loops, streams
-from . import state as saved
+from . import _checks as checks
+from ._course import reporting
+from ._course.driver import Driven
+from ._course.epochs import epochs
+from ._course.run import OTHER_PROCESS, Run
+from ._course.wrapper import Item, Tracked, wrap
+from ._model import saved
+from ._model.counter import HAS_GIL
+from ._model.deadline import parse_deadline
+from ._model.means import Mean
+from ._model.meter import Meter
+from ._model.position import Position
+from ._model.scalars import is_being_compiled
+from ._output import choice
+from ._output.display import DISPLAY
+from ._output.panel import Look
 from .callbacks import Callback
-from .counter import HAS_GIL, NO_TICKS
-from .formatting import MAX_NAMES
-from .meter import Meter
-from .panel import Panel
-from .position import Position
 from .renderer import Renderer
-from .run import OTHER_PROCESS, Run
 from .snapshot import Snapshot
-from .stages import Stage
-from .tracked import Item, Tracked, tracked
-from .triggers import parse_length
+from .triggers import Length, parse_length
 
 if TYPE_CHECKING:
+    from datetime import datetime, timedelta
     from logging import Logger
+    from os import PathLike
     from typing import Protocol, TextIO
 
-    from .panel import AnyRenderer
+    from ._course.remote import Remote
+    from ._layout import AnyRenderer
 
     class HasLength(Protocol):
         def get_training_length(self) -> tuple[float, str]: ...
 
     AnyLength = float | tuple[float, str] | HasLength | None
 
+__all__ = ["ProgressBar"]
+
 _ONE = 1
+_FROM_TQDM = {
+    "desc": "label=",
+    "description": "label=",
+    "disable": 'mode="off"',
+    "file": "out=",
+    "miniters": "update_interval=",
+    "mininterval": 'update_interval=(n, "second")',
+    "postfix": "bar.report()",
+    "bar_format": "renderer=",
+    "ascii": "renderer=",
+    "ncols": "bar_length=",
+    "unit_scale": 'unit="B" for bytes; other large counts are scaled unasked',
+    "iterable": "track(iterable)",
+}
 
 
-class ProgressBar:
+class ProgressBar(Driven):
     """Shows how far a run is, when it will end, and where its time goes.
 
     The arguments are described in docs/reference.rst.
@@ -46,6 +73,7 @@ class ProgressBar:
         self,
         training_length: AnyLength = None,
         *,
+        total: AnyLength = None,
         epoch_length: float | None = None,
         update_interval: AnyLength = None,
         bar_length: int = 50,
@@ -54,70 +82,114 @@ class ProgressBar:
         label: str | None = None,
         unit: str = "iter",
         initial: float = 0,
+        leave: bool | None = None,
+        delay: float = 0,
+        deadline: float | timedelta | datetime | None = None,
+        remember: str | PathLike[str] | None = None,
         callbacks: Iterable[Callback] = (),
         renderer: AnyRenderer | None = None,
-        clock: Callable[[], float] = time.monotonic,
+        clock: Callable[[], float] = monotonic,
+        **unknown: NoReturn,
     ) -> None:
-        length = parse_length("training_length", training_length)
-        interval = parse_length("update_interval", update_interval, positive=True)
+        for name in unknown:
+            hint = f"; use {_FROM_TQDM[name]}" if name in _FROM_TQDM else ""
+            raise TypeError(f"unexpected keyword argument {name!r}{hint}")
+        if total is not None and training_length is not None:
+            raise TypeError("total is another name for training_length; give only one")
+        length = parse_length("training_length", training_length) or parse_length("total", total)
         if epoch_length is not None:
             epoch_length = checks.number("epoch_length", epoch_length, positive=True)
         default_renderer = Renderer(bar_length)
         if renderer is not None:
             checks.has_method("renderer", renderer, "render", "an object with a render() method")
-        streams.check_out(out)
-        mode = streams.resolve_mode(mode)
+        if leave is not None and not isinstance(leave, bool):
+            raise TypeError(checks.wrong("leave", "True, False or None", leave))
+        look = Look(
+            default_renderer if renderer is None else renderer,
+            parse_length("update_interval", update_interval, interval=True),
+            leave,
+            checks.number("delay", delay),
+        )
+        choice.check_out(out)
+        choose_stream = partial(choice.choose, out, choice.resolve_mode(mode))
         checks.function("clock", clock)
-        self._callbacks = _check_callbacks(callbacks)
         self._meter = meter = Meter(
             Position(length, epoch_length),
             checks.number("initial", initial),
             clock,
-            None if label is None else checks.string("label", label),
             checks.string("unit", unit),
+            parse_deadline(deadline),
         )
-
-        def make_panel() -> Panel | None:
-            stream = streams.choose(out, mode)
-            chosen = default_renderer if renderer is None else renderer
-            return Panel(meter, stream, chosen, interval) if stream else None
-
-        self._run = Run(meter, make_panel, self._call_hook if self._callbacks else None)
-        self._ticks = NO_TICKS
+        meter.set_label(None if label is None else checks.string("label", label))
+        path = None if remember is None else checks.path("remember", remember)
+        self._run = Run(self, meter, choose_stream, look, _check_callbacks(callbacks), path)
         self._counter = meter.counter
-        self._latest = meter.metrics.latest
+        self._current = meter.values.metrics.current
+        self._remote: Remote | None = None
 
     def update(self, n: float = 1) -> None:
         """Count `n` more iterations."""
         # Every step of the user's loop runs this. See `Counter` for why it looks so.
         if n is _ONE:
-            for _ in self._ticks:
+            for _ in self._counter.ticks:
                 return
-        elif type(n) is not int or n < 0:
+        elif type(n) is not int or not 0 <= n <= 1_000_000_000:
             n = checks.number("n", n)
         counter = self._counter
         counter.added += n  # no call on this line, so no other thread can come between
         if counter.added >= counter.due:
-            self._ticks = self._run.checkpoint(n)
+            self._run.checkpoint(n, n is _ONE)
 
     if not HAS_GIL:
-        _update = update
 
         def update(self, n: float = 1) -> None:
-            with self._run.turn:
-                self._update(n)
+            n, counter = checks.number("n", n), self._counter
+            with self._meter.lock:
+                counter.added += n
+            if counter.added >= counter.due:
+                self._run.checkpoint(n, False)
 
-    def report(self, /, **metrics: object) -> None:
+    def update_to(self, count: float) -> None:
+        """The count is now `count`. It may go back."""
+        self._run.count_to(checks.number("count", count))
+
+    def report(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
         """Set the latest values to show: numbers, text, NumPy or torch scalars."""
-        latest = self._latest
-        for name in metrics:
-            value = metrics[name]
-            if type(value) is float and name in latest:
-                latest[name] = value
+        if values is None:
+            current = self._current
+            for name in metrics:
+                value = metrics[name]
+                if type(value) is not float or name not in current or value - value:  # NaN is true
+                    break
+                current[name] = value
             else:
-                if not self._run.started:
-                    self._run.start()
-                self._meter.metrics.set(name, value)
+                return
+        reporting.report(self._run, values, metrics)
+
+    def average(
+        self, values: Mapping[str, Any] | None = None, /, *, weight: Any = 1, **metrics: Any
+    ) -> None:
+        """Show weighted means: over the epoch, or with no epochs over about 100 steps."""
+        if values is None and type(weight) in (int, float) and 0 < weight < checks.LARGEST:
+            current: dict[str, Any] = self._current
+            for name in metrics:
+                value = metrics[name]
+                if type(value) is not float or type(current.get(name)) is not Mean or value - value:
+                    break
+            else:
+                for name in metrics:
+                    if type(mean := current.get(name)) is Mean:  # unless another thread ended it
+                        mean.add(metrics[name], weight)
+                return
+        reporting.average(self._run, values, metrics, weight)
+
+    def tally(self, values: Mapping[str, Any] | None = None, /, **amounts: Any) -> None:
+        """Add to other counts, such as tokens. Each shows its total and its rate."""
+        reporting.tally(self._run, values, amounts)
+
+    def log(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
+        """`report`, and leave a lasting line with the iteration and these values."""
+        reporting.log(self._run, values, metrics)
 
     def track(
         self, iterable: Iterable[Item] | AsyncIterable[Item], *, skip_done: bool = False
@@ -125,34 +197,62 @@ class ProgressBar:
         """Yield the items, counting each once the loop body is through with it.
 
         The wait for each is charged to the stage ``data``. With `skip_done`, discard the items
-        that a resumed epoch had already counted.
+        that an earlier run had counted.
         """
-        loops.check_iterable(iterable)
-        parts = self._run, self.update, iterable, skip_done, True
-        return tracked(
-            iterable, lambda: loops.Pass(*parts).items(), partial(loops.AsyncPass, *parts)
-        )
+        checks.iterable("iterable", iterable)
+        return wrap(iterable, self, None, skip_done)
 
     def epochs(self) -> Iterator[int]:
         """Yield epoch indexes until the length is reached or the bar is stopped."""
-        return loops.epochs(self._run)
+        yield from epochs(self._run)  # a generator of our own, so that it holds the bar
 
-    def stage(self, name: str) -> Stage:
+    def stage(self, name: str) -> AbstractContextManager[None]:
         """A context manager that charges the time inside it to `name`."""
+        if is_being_compiled():
+            return nullcontext()
+        checks.string("name", name)
+        self._run.start()
+        return self._meter.stages.named_stage(name)
+
+    def suspended(self) -> AbstractContextManager[None]:
+        """A context manager inside which the block is off the screen."""
+        return DISPLAY.suspended()
+
+    def remote(self) -> Remote:
+        """A handle, which can be pickled, for worker processes to count and report through."""
+        from ._course.remote import open_remote
+
+        with self._run.turn:
+            self._remote = self._remote or open_remote(self._run)
+        return self._remote
+
+    @property
+    def label(self) -> str | None:
+        return self._meter.label
+
+    @label.setter
+    def label(self, label: str | None) -> None:
+        self._meter.set_label(None if label is None else checks.string("label", label))
+
+    @property
+    def total(self) -> float | Length | None:
+        """The length: a number of iterations, ``(n, unit)``, or None if it is not known."""
         meter = self._meter
-        name = meter.metrics.bounded(checks.string("name", name))
-        if not self._run.started:
-            self._run.start()
-        meter.stages.named = True
-        if not meter.stages.admits(name):
-            meter.notify("stages", f"stage names past the first {MAX_NAMES} count as 'other'")
-            name = "other"
-        return Stage(meter.stages, name)
+        meter.sample()
+        length = meter.position.given or meter.position.length(meter.count)
+        if length is None or length[0] == math.inf:
+            return None
+        return length[0] if length[1] == "iteration" else length
+
+    @total.setter
+    def total(self, total: AnyLength) -> None:
+        self._meter.set_length(parse_length("total", total))
+        self._run.check_length()
 
     def stop(self, reason: str | None = None) -> None:
         """End `track` and `epochs` early. A loop of your own should check `stopped`."""
         if reason is not None:
-            reason = self._meter.metrics.bounded(checks.string("reason", reason))
+            reason = self._meter.warnings.bounded(checks.string("reason", reason))
         self._run.stop(reason)
 
     @property
@@ -160,13 +260,13 @@ class ProgressBar:
         return self._run.stopped
 
     def snapshot(self) -> Snapshot:
-        """The state of the run now. Converts any tensors that were reported."""
-        self._meter.metrics.convert()
+        """The state of the run now. Waits for any values that are on a GPU."""
+        self._meter.values.read(everything=True)
         return self._meter.snapshot()
 
     def state_dict(self) -> dict[str, Any]:
-        """Position, elapsed time and what the ETA has learned, in JSON types."""
-        return saved.save(self._meter, self._run.in_hand)
+        """Position, elapsed time, means, tallies and what the ETA has learned, in JSON types."""
+        return saved.save(self._meter, *self._run.unsettled())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a `state_dict()`. The training length stays this bar's own."""
@@ -176,7 +276,7 @@ class ProgressBar:
     def close(self) -> None:
         """Write the closing line. Closing again does nothing."""
         self._run.start()
-        self._run.close(None, None)
+        self._run.close()
 
     def __enter__(self) -> ProgressBar:
         try:
@@ -191,10 +291,6 @@ class ProgressBar:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"cannot pickle or copy it: {OTHER_PROCESS}. To save it, use state_dict()")
-
-    def _call_hook(self, name: str, *indexes: int) -> None:
-        for callback in self._callbacks:
-            getattr(callback, name)(self, *indexes)
 
 
 def _check_callbacks(callbacks: Iterable[Callback]) -> tuple[Callback, ...]:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from . import checks, formatting
-from .streams import is_first_rank
-from .streams.channel import say
+from . import _checks as checks
+from . import _formatting as formatting
+from ._course.driver import Driver, say
 
 if TYPE_CHECKING:
     from .bar import ProgressBar
@@ -83,17 +83,17 @@ class TrainingTimer(Callback):
         self.training_time: float | None = None
 
     def on_train_start(self, bar: ProgressBar) -> None:
-        self.start_time = bar._meter.clock()
+        self.start_time = Driver(bar).clock()
         self.end_time = self.training_time = None
 
     def on_train_end(self, bar: ProgressBar) -> None:
         if self.start_time is None:  # an earlier callback's on_train_start raised
             return
-        self.end_time = bar._meter.clock()
+        self.end_time = Driver(bar).clock()
         self.training_time = self.end_time - self.start_time
-        if not self.verbose or not is_first_rank():
+        if not self.verbose:
             return
         if bar.stopped:
-            epoch, batch = bar._run.stopped_at
+            epoch, batch = Driver(bar).stopped_at
             say(sys.stdout, f"Training stopped at epoch {epoch}, batch {batch}")
         say(sys.stdout, f"Total training time: {formatting.duration(self.training_time)}")

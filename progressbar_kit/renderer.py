@@ -1,27 +1,37 @@
-"""A snapshot and a width, turned into the lines of the block."""
+"""Snapshots and events, turned into lines."""
 
 from __future__ import annotations
 
 import math
 
-from . import checks, formatting, phrases
-from .formatting import clean, clip, text_width, wrap
+from . import _checks as checks
+from . import _formatting as formatting
+from . import _phrases as phrases
+from ._events import Event, Kind, Outcome
+from ._formatting import clean, clip, shorten, text_width, wrap
 from .snapshot import Snapshot
+
+__all__ = ["Renderer"]
 
 BLOCKS = "▏▎▍▌▋▊▉█"
 _FEWEST_MARKS = 4
+_MARKS_IN_A_LINE = 10, 20  # the fewest before the label is cut, and the most
+_LABEL_COLUMNS = 10
 _BAR_COLOUR = "cyan"
+_OUTCOME_COLOURS = {Outcome.FINISHED: "green", Outcome.STOPPED: "yellow", Outcome.FAILED: "red"}
 
 
 class Renderer:
-    """The default layout. ``style="blocks"`` draws smooth Unicode bars."""
+    """The default layout. Style ``"blocks"`` draws smooth Unicode bars; ``"line"``, one line."""
 
     def __init__(self, bar_length: int = 50, style: str = "classic") -> None:
         self.bar_length = checks.whole("bar_length", bar_length, positive=True)
-        self.style = checks.choice("style", style, ("classic", "blocks"))
+        self.style = checks.choice("style", style, ("classic", "blocks", "line"))
 
     def render(self, snapshot: Snapshot, width: int) -> list[str]:
         """Plain lines, none wider than `width` columns."""
+        if self.style == "line":
+            return compact(self, snapshot, width)
         lines = wrap([clean(snapshot.label)], width) if snapshot.label else []
         if snapshot.training_length:
             lines.append(self._bar_line("total", snapshot.fraction, width))
@@ -29,7 +39,8 @@ class Renderer:
             lines.append(self._bar_line("this epoch", snapshot.epoch_fraction, width))
         lines += _status_lines(snapshot, width)
         lines += _speed_lines(snapshot, width)
-        lines += wrap(phrases.metrics(snapshot), width, "  ")
+        lines += wrap(phrases.alerts(snapshot), width, " | ")
+        lines += wrap(phrases.metrics(snapshot) + phrases.tallies(snapshot), width, "  ")
         return lines + wrap(phrases.stages(snapshot), width, " | ")
 
     def _bar_line(self, name: str, fraction: float | None, width: int) -> str:
@@ -42,26 +53,85 @@ class Renderer:
 
 
 def compact(renderer: Renderer, snapshot: Snapshot, width: int, rows: int = 1) -> list[str]:
-    """The most useful figures in at most `rows` lines, for a nested bar or a tiny terminal."""
-    done = formatting.count(snapshot.iteration)
-    length = snapshot.training_length
-    of_total = length and length[1] == "iteration" and f"{done}/{formatting.count(length[0])}"
-    figures = [of_total or f"{done} {clean(snapshot.unit)}"]
-    if length:
-        eta = f"ETA {formatting.time_left(snapshot.eta)}"
-        figures = [formatting.percent(snapshot.fraction), eta, *figures]
+    """The most useful figures in at most `rows` lines."""
+    known = snapshot.training_length is not None
+    elapsed = f"elapsed {formatting.duration(snapshot.elapsed)}"
+    figures = [phrases.short_status(snapshot)]
+    if known:
+        figures = [formatting.percent(snapshot.fraction), phrases.eta(snapshot), *figures]
     else:
-        figures.append(f"elapsed {formatting.duration(snapshot.elapsed)}")
-    speed = f"{formatting.rate(snapshot.speed)} {phrases.speed_unit(snapshot)}"
-    extras = [speed, *phrases.metrics(snapshot)]
-    label = clip(clean(snapshot.label or ""), max(width // 3, width - 40))
-    if rows == 1:
-        lead = label + " " * max(1, 11 - text_width(label))
-        marks = min(renderer.bar_length, 20, width - text_width(lead + " ".join(figures)) - 3)
-        if length and marks >= _FEWEST_MARKS:
-            text = wrap(figures + extras, width - text_width(lead) - marks - 3)[0]
-            return [_bar(lead, snapshot.fraction, marks, renderer.style, f" {text}")]
-    return wrap([label, *figures, *extras], width)[:rows]
+        figures.append(elapsed)
+    pace = phrases.pace(snapshot)
+    values = phrases.alerts(snapshot) + phrases.metrics(snapshot) + phrases.tallies(snapshot)
+    label = clean(snapshot.label or "")
+    if rows > 1:
+        return wrap([shorten(label, width // 3), *figures, pace, *values], width)[:rows]
+
+    # The label gives way first, down to a quarter of the line. Then the speed, unless it is a stall.
+    fewest, most = (min(marks, renderer.bar_length) for marks in _MARKS_IN_A_LINE)
+    room = width - (fewest + 3 if known else 0) - 1
+    least_label = min(text_width(label), width // 4)
+    pieces = [*figures, pace, *values]
+    if values and snapshot.stall is None and text_width(" ".join(pieces)) > room - least_label:
+        pieces = [*figures, *values]
+    label = shorten(label, max(least_label, room - text_width(" ".join(pieces))))
+    lead = label + " " if label else ""
+    spare = width - text_width(lead + " ".join(pieces)) - (most + 3 if known else 0)
+    if label:  # line the bar up with those of a block
+        lead += " " * min(spare, _LABEL_COLUMNS - text_width(label))
+    pieces += filter(None, [phrases.ends(snapshot), known and elapsed])
+    pieces += filter(None, [" | ".join(phrases.stages(snapshot))])
+    after_lead = width - text_width(lead)
+    marks = min(max(most + spare, fewest), most, after_lead - text_width(" ".join(figures)) - 3)
+    if known and marks >= min(fewest, _FEWEST_MARKS):
+        text = wrap(pieces, after_lead - marks - 3)[0]
+        return [_bar(lead, snapshot.fraction, marks, renderer.style, f" {text}")]
+    if text_width(figures[0]) > after_lead:
+        return wrap(pieces, width)[:1]
+    return [lead + wrap(pieces, after_lead)[0]]
+
+
+def lasting_line(event: Event) -> str:
+    """An event as a line that stands alone, in a log or above the block."""
+    snapshot = event.snapshot
+    label = f"{clean(snapshot.label)}: " if snapshot.label else ""
+    if event.outcome:
+        word, colour = event.outcome.value.capitalize(), _OUTCOME_COLOURS[event.outcome]
+        return formatting.accent(label, word, _how_it_ended(event), colour)
+    took = phrases.epoch_took(*event.epoch_took) if event.epoch_took else ""
+    if event.kind is Kind.FRAME:
+        fields = [
+            f"{formatting.percent(snapshot.fraction):>7}" if snapshot.training_length else "",
+            " ".join(phrases.status(snapshot)),
+            phrases.pace(snapshot),
+            ", ".join(filter(None, (phrases.eta(snapshot), phrases.ends(snapshot)))),
+            *phrases.alerts(snapshot),
+            took,
+            " ".join(phrases.metrics(snapshot)),
+            *phrases.tallies(snapshot),
+            *phrases.stages(snapshot),
+        ]
+    elif event.kind is Kind.EPOCH:
+        fields = [took, " ".join(phrases.metrics(snapshot))]
+    elif event.kind is Kind.LOG:
+        done = " ".join(phrases.counts(snapshot))
+        fields = [done, " ".join(phrases.metrics(snapshot, event.logged))]
+    else:
+        fields = [clean(event.text or "")]
+    # The stamp keeps one form all through a log, for those who parse it.
+    return f"[{formatting.hours(snapshot.elapsed)}] {label}" + " | ".join(filter(None, fields))
+
+
+def _how_it_ended(event: Event) -> str:
+    snapshot, why = event.snapshot, event.text
+    words = [
+        f" ({clean(why)}) at" if why else "" if event.outcome is Outcome.FINISHED else " at",
+        *phrases.counts(snapshot),
+        f"in {formatting.duration(snapshot.elapsed)}",
+        f"({phrases.pace(snapshot)})",
+        *phrases.metrics(snapshot),
+    ]
+    return " | ".join([" ".join(words), *phrases.tallies(snapshot), *phrases.stages(snapshot)])
 
 
 def _bar(before: str, fraction: float | None, marks: int, style: str, after: str) -> str:
@@ -80,22 +150,23 @@ def _bar(before: str, fraction: float | None, marks: int, style: str, after: str
 
 def _status_lines(snapshot: Snapshot, width: int) -> list[str]:
     pieces = phrases.status(snapshot)
-    pieces[-1] += ","
-    pieces.append(f"elapsed {formatting.duration(snapshot.elapsed)}")
+    for more in (f"elapsed {formatting.duration(snapshot.elapsed)}", phrases.step_time(snapshot)):
+        if more:
+            pieces[-1] += ","
+            pieces.append(more)
     return _aligned(pieces, width) or wrap(pieces, width)
 
 
 def _speed_lines(snapshot: Snapshot, width: int) -> list[str]:
-    speed = f"{formatting.rate(snapshot.speed)} {phrases.speed_unit(snapshot)}."
-    if not snapshot.training_length:
-        return _aligned([speed], width) or wrap([speed], width)
-    eta = formatting.time_left(snapshot.eta)
-    short = [speed, f"ETA {eta}"]
-    return (
-        _aligned([speed, f"Estimated time to finish: {eta}."], width)
-        or _aligned(short, width)
-        or wrap(short, width)
-    )
+    stall, ends = phrases.stall(snapshot), phrases.ends(snapshot)
+    first, last = [f"{stall or phrases.speed(snapshot)}."], [f"({ends})"] if ends else []
+    short = long = first
+    if snapshot.training_length:
+        short = [*first, phrases.eta(snapshot), *last]
+        long = [*first, f"Estimated time to finish: {formatting.time_left(snapshot.eta)}.", *last]
+    if stall:
+        return wrap(short, width)
+    return _aligned(long, width) or _aligned(short, width) or wrap(short, width)
 
 
 def _aligned(pieces: list[str], width: int) -> list[str]:

@@ -27,3 +27,10 @@ class Snapshot(NamedTuple):
     training_length: Length | None = None
     label: str | None = None
     unit: str = "iter"
+    # New fields go last and have defaults, so that earlier pickles load.
+    tallies: Mapping[str, float] = MappingProxyType({})
+    tally_rates: Mapping[str, float | None] = MappingProxyType({})
+    idle: float = 0.0  # since the count last moved
+    stall: str | None = None  # where it hangs, as in "in backward", or "" if that is not known
+    deadline_fraction: float | None = None  # how far it gets by then, if not to the end
+    slow_rank: str | None = None  # as in "rank 1 is slow: data 93%"

@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable
 from time import monotonic
 
-from . import checks, formatting
+from . import _checks as checks
+from . import _formatting as formatting
 
 __all__ = ["AbsTimer", "NamedTimer", "ParallelTimer", "Timer", "speed_str", "time_str"]
 

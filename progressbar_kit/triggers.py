@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from . import checks
+import math
+from numbers import Real
+
+from . import _checks as checks
 
 Length = tuple[float, str]
 
@@ -23,20 +26,29 @@ class IntervalTrigger:
         return f"IntervalTrigger({self.period!r}, {self.unit!r})"
 
 
-def parse_length(name: str, value: object, *, positive: bool = False) -> Length | None:
-    """Read any of the ways to give a length, as the argument called `name`."""
+def parse_length(name: str, value: object, *, interval: bool = False) -> Length | None:
+    """Read any of the ways to give a length, as the argument called `name`.
+
+    A length may be 0, or infinite. An interval may not.
+    """
     if hasattr(value, "get_training_length"):
         value = value.get_training_length()
     if value is None:
         return None
     if isinstance(value, (tuple, list)) and len(value) == 2:
         amount, unit = value
-        return checks.number(name, amount, positive=positive), _unit(f"the unit of {name}", unit)
+        return _amount(name, amount, interval), _unit(f"the unit of {name}", unit)
     try:
-        return checks.number(name, value, positive=positive), "iteration"
+        return _amount(name, value, interval), "iteration"
     except TypeError:
         takes = "a number of iterations, (n, unit), an object with get_training_length(), or None"
         raise TypeError(checks.wrong(name, takes, value)) from None
+
+
+def _amount(name: str, value: object, interval: bool) -> float:
+    if not interval and isinstance(value, Real) and value == math.inf:
+        return math.inf
+    return checks.number(name, value, positive=interval)
 
 
 def _unit(name: str, unit: object) -> str:

@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 for name in (
     *("CI", "NO_COLOR", "FORCE_COLOR", "CLICOLOR_FORCE", "PROGRESSBAR_KIT_MODE"),
     *("RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"),
+    *("WORLD_SIZE", "LOCAL_RANK", "NODE_RANK", "SLURM_JOB_END_TIME", "TF_BUILD", "TMUX"),
     *("PYTHONUNBUFFERED", "PYTHONIOENCODING", "COLUMNS", "LINES"),
 ):
     os.environ.pop(name, None)
@@ -67,6 +68,8 @@ def steps(clock):
 @pytest.fixture
 def pty(tmp_path):
     """Runs a script on a real pty with an emulated screen."""
+    if os.name != "posix":
+        pytest.skip("needs a pty")
     terminals = []
 
     def start(source, **options):

@@ -1,6 +1,5 @@
 """Real processes to test with: redirected, or on a pty whose screen pyte emulates."""
 
-import fcntl
 import os
 import re
 import select
@@ -8,14 +7,20 @@ import signal
 import struct
 import subprocess
 import sys
-import termios
 import textwrap
 import time
 from contextlib import suppress
 
 import pyte
+import pytest
 
-TIMEOUT = 120  # only ever reached by a failure
+if os.name == "posix":
+    import fcntl
+    import termios
+
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs a pty, fork or signals")
+
+TIMEOUT = int(os.environ.get("TEST_TIMEOUT", 120))  # only ever reached by a failure
 
 # A script calls hold("name") to wait until the test has seen enough and calls release("name").
 PRELUDE = """\
@@ -45,7 +50,9 @@ def run(folder, *sources, env=None, status=0, **options):
         **options,
     )
     # Decoded here: text mode would hide carriage returns.
-    done.stdout, done.stderr = ((data or b"").decode() for data in (done.stdout, done.stderr))
+    done.stdout, done.stderr = (
+        (data or b"").decode().replace(os.linesep, "\n") for data in (done.stdout, done.stderr)
+    )
     assert done.returncode == status, done.stderr
     return done
 
@@ -118,14 +125,19 @@ class Pty:
                 return self.lines
             assert alive and time.monotonic() < deadline, f"no {pattern!r} in:\n{self.text}"
 
+    def resize(self, columns):
+        """Only the job is told: pyte does not reflow."""
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+
     def release(self, name="go"):
         (self.folder / name).touch()
 
     def type(self, keys):
         os.write(self.master, keys.encode())
 
-    def finish(self, status=0):
-        self.release()
+    def finish(self, status=0, release=True):
+        if release:
+            self.release()
         deadline = time.monotonic() + TIMEOUT
         while self.read():
             assert time.monotonic() < deadline, f"still running:\n{self.text}"

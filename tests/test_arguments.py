@@ -1,3 +1,4 @@
+import datetime
 import io
 from fractions import Fraction
 
@@ -12,7 +13,7 @@ WRONG = {
     "training_length": [
         -1,
         NAN,
-        INF,
+        -INF,
         True,
         np.True_,
         "10",
@@ -22,7 +23,12 @@ WRONG = {
         10**5000,
     ],
     "epoch_length": [0, -1, NAN, True, "3"],
-    "update_interval": [0, (0, "epoch"), -2, (1, 2), False],
+    "total": [-1, "10"],
+    "leave": [0, "yes"],
+    "delay": [-1, None],
+    "deadline": ["03:00", -1, NAN, True, datetime.date(2030, 1, 1)],
+    "remember": [3, b"x", ""],
+    "update_interval": [INF, 0, (0, "epoch"), -2, (1, 2), False],
     "bar_length": [0, 2.5, None],
     "out": ["log.txt", io.BytesIO(), 1],
     "mode": ["quiet", None, ["off"]],
@@ -51,6 +57,17 @@ def test_wrong_arguments_are_named(name):
         ("total", lambda bar: track([], total=-1)),
         ("mode", lambda bar: track([], mode="loud")),
         ("name", lambda bar: bar.stage(1)),
+        ("count", lambda bar: bar.update_to(-1)),
+        ("weight", lambda bar: bar.average(loss=1.0, weight=-1)),
+        ("weight", lambda bar: bar.average(loss=1.0, weight=np.float32(NAN))),
+        ("b", lambda bar: bar.average(a=1.0, b="0.5")),
+        ("a", lambda bar: bar.average(a=None)),
+        ("a", lambda bar: bar.average(a=np.ones(2))),
+        ("b", lambda bar: bar.tally(a=1, b=-1)),
+        ("values", lambda bar: bar.report([("a", 1)])),
+        ("values", lambda bar: bar.log({1: 1})),
+        ("label", lambda bar: setattr(bar, "label", 1)),
+        ("total", lambda bar: setattr(bar, "total", "x")),
         ("reason", lambda bar: bar.stop(1)),
         ("style", lambda bar: Renderer(style="round")),
         ("period", lambda bar: IntervalTrigger(-1, "epoch")),
@@ -64,6 +81,20 @@ def test_a_wrong_call_leaves_the_bar_as_it_was(make_bar, steps, name, call):
     with pytest.raises((TypeError, ValueError), match=f"{name} must be"):
         call(bar)
     assert bar.snapshot() == before and not bar.stopped
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"), [("desc", "label="), ("disable", 'mode="off"'), ("file", "out=")]
+)
+def test_tqdms_spellings_name_ours(theirs, ours):
+    for make in (ProgressBar, lambda **options: track([], **options)):
+        with pytest.raises(TypeError, match=f"'{theirs}'; use {ours}"):
+            make(**{theirs: None})
+
+
+def test_one_length_only():
+    with pytest.raises(TypeError, match="only one"):
+        ProgressBar(1, total=1)
 
 
 def test_a_wrong_mode_in_the_environment(monkeypatch):

@@ -1,6 +1,7 @@
 import json
 import math
 import re
+import time
 
 import pytest
 from harness import is_plain
@@ -9,18 +10,21 @@ from hypothesis import strategies as st
 from replay import DATA
 from wcwidth import wcswidth
 
-from progressbar_kit import Renderer, Snapshot, phrases
-from progressbar_kit.renderer import compact
+from progressbar_kit import Renderer, Snapshot
+from progressbar_kit._events import Event, Outcome
+from progressbar_kit.renderer import compact, lasting_line
 
 TOTAL = (100, "iteration")
 
 
 def with_our_differences(lines, elapsed):
-    """Elapsed time follows the status, and the ETA is rounded up to whole seconds."""
+    """More follows the status, and the ETA is rounded up to whole seconds."""
     speed, hours, minutes, seconds = re.fullmatch(r"(.*: )(\d+):(\d+):(.*)\.", lines[3]).groups()
     eta = math.ceil(int(hours) * 3600 + int(minutes) * 60 + float(seconds))
     status = f"{lines[2]}, elapsed 0:{int(elapsed // 60):02}:{int(elapsed % 60):02}"
-    return [*lines[:2], status, f"{speed}0:{eta // 60:02}:{eta % 60:02}."]
+    status += ", 2.00 sec/iter" * (speed.split()[0] == "0.5")
+    ends = " (ends then)" * (eta > 600)
+    return [*lines[:2], status, f"{speed}0:{eta // 60:02}:{eta % 60:02}.{ends}"]
 
 
 @pytest.mark.parametrize("run", json.loads((DATA / "chainer_frames.json").read_text()))
@@ -29,6 +33,7 @@ def test_chainers_frames(run, make_bar, steps, clock):
     for frame in run["frames"]:
         steps(bar, frame["iteration"] - bar.snapshot().iteration, run["seconds_per_iteration"])
         drawn = Renderer().render(bar.snapshot(), 80)
+        drawn[3] = re.sub(r"ends (\w+ )?\d\d:\d\d", "ends then", drawn[3])
         assert drawn == with_our_differences(frame["lines"], clock.now)
 
 
@@ -84,6 +89,56 @@ def test_metrics_keep_their_order_and_wrap():
     assert " ".join(lines).split() == [f"{name}={value}" for name, value in metrics.items()]
 
 
+def text_of(**fields):
+    return "\n".join(Renderer().render(Snapshot(**{"training_length": TOTAL, **fields}), 100))
+
+
+@pytest.mark.parametrize(
+    ("fields", "shown"),
+    [
+        ({"eta": 2333 * 3600 + 1158}, "finish: 97 days 5:19:18."),
+        ({"eta": 47 * 3600}, "finish: 47:00:00."),
+        ({"speed": 1 / 14}, "elapsed 0:00:00, 14.0 sec/iter\n"),
+        ({"metrics": {"a": 0.99996, "b": 1.00002, "c": 1e-9, "d": 1.0}}, "a=0.99996  b=1.00002  "),
+        ({"fraction": 1e-7}, " 0.01%"),
+        ({"tallies": {"tokens": 10.5e6}, "tally_rates": {"tokens": 41200}}, "10.5M (41.2K/sec)"),
+        (
+            {"iteration": 10.5e6, "training_length": (3e11, "iteration"), "unit": "tok"},
+            "10.5M / 300B tok",
+        ),
+        ({"iteration": 99_999_999, "training_length": None, "unit": "tok"}, "99999999 tok"),
+        ({"iteration": 999_600, "unit": "B"}, "1.00 MB / 100 B"),
+    ],
+)
+def test_numbers_large_and_small(fields, shown):
+    assert shown in text_of(**fields)
+
+
+@pytest.mark.parametrize("style", ["classic", "line"])
+def test_bytes_are_scaled(style):
+    copying = Snapshot(
+        133169152, speed=128605092, training_length=(419430400, "iteration"), unit="B"
+    )
+    text = " ".join(Renderer(style=style).render(copying, 80))
+    assert "133 MB / 419 MB" in text and "129 MB/sec" in text
+
+
+def test_a_long_eta_gives_the_time_of_day():
+    assert "ends" not in text_of(eta=600)
+    for eta, form in ((601, "%H:%M"), (2 * 86400, "%a %H:%M"), (30 * 86400, "%b %d %H:%M")):
+        before, text = time.time(), text_of(eta=eta)
+        times = [time.strftime(form, time.localtime(now + eta)) for now in (before, time.time())]
+        assert any(f"{end})" in text for end in times)
+
+
+def test_on_one_line_the_label_is_cut_first():
+    snapshot = Snapshot(41, fraction=0.41, speed=4, eta=15, training_length=TOTAL, label="x" * 200)
+    (line,) = Renderer(style="line").render(snapshot, 80)
+    assert re.fullmatch(r"x+\.\.\. \[####\.{6}\] 41.00% ETA 0:00:15 41/100 4 iters/sec", line)
+    (line,) = Renderer(style="line").render(snapshot._replace(metrics={"loss": 0.25}), 80)
+    assert line.endswith("41/100 loss=0.25") and len(line) == 80
+
+
 texts = st.text(max_size=30) | st.text("\n\r\x1b[2J{}%s日本👩‍🔬❤️\u202e\x9b\udcff ", max_size=30)
 amounts = st.floats(0, 1e100) | st.integers(0, 10**30)
 fractions = st.none() | st.floats(0, 1)
@@ -101,18 +156,34 @@ snapshots = st.builds(
     show_stages=st.booleans(),
     training_length=st.none() | st.tuples(amounts, st.sampled_from(["iteration", "epoch"])),
     label=st.none() | texts,
-    unit=texts,
+    unit=texts | st.just("B"),
+    tallies=st.dictionaries(texts, amounts, max_size=2),
+    idle=amounts,
+    stall=st.none() | texts,
+    deadline_fraction=fractions,
+    slow_rank=st.none() | texts,
 )
 
 
 @settings(max_examples=250)
-@given(snapshots, st.integers(0, 130), st.sampled_from(["classic", "blocks"]), st.integers(1, 3))
+@given(
+    snapshots,
+    st.integers(0, 130),
+    st.sampled_from(["classic", "blocks", "line"]),
+    st.integers(1, 3),
+)
 def test_any_snapshot_fits_and_is_harmless(snapshot, width, style, rows):
     renderer = Renderer(style=style)
     short = compact(renderer, snapshot, width, rows)
     assert len(short) <= rows
     block = renderer.render(snapshot, width) + short
     assert all(0 <= wcswidth(line) <= width for line in block)
-    closing = phrases.closing_line(snapshot, "Stopped", snapshot.label, snapshot.speed)
-    for line in [*block, closing, phrases.log_line(snapshot), phrases.epoch_line(snapshot, 1)]:
+    events = (
+        Event.end(snapshot, Outcome.STOPPED, snapshot.label),
+        Event.frame(snapshot),
+        Event.epoch(snapshot, 1),
+        Event.log(snapshot, snapshot.metrics),
+        Event.notice(snapshot, snapshot.unit),
+    )
+    for line in [*block, *map(lasting_line, events)]:
         assert is_plain(line) and line.encode().decode().splitlines() in ([line], [])

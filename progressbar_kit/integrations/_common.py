@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from .. import _checks as checks
+from .._course.driver import Driver, warn
+from .._events import Outcome
 from ..bar import ProgressBar
 from ..triggers import Length
 
-_FROM_THE_FRAMEWORK = ("training_length", "epoch_length", "initial")
-_FOR_SIDE_BARS = ("bar_length", "out", "mode", "unit", "renderer", "clock")
+_FROM_THE_FRAMEWORK = ("training_length", "total", "epoch_length", "initial")
+_FOR_SIDE_BARS = ("bar_length", "out", "mode", "unit", "renderer", "clock", "delay")
 
 
 @contextmanager
@@ -24,89 +28,117 @@ def needs_extra(extra: str) -> Iterator[None]:
         ) from error
 
 
+def on_any_rank(true_here: bool, device: object) -> bool:
+    """A collective of torch's, so that all ranks stop at one step."""
+    torch = sys.modules["torch"]
+    if not torch.distributed.is_initialized():
+        return true_here
+    votes = torch.tensor(int(true_here), device=device)
+    torch.distributed.all_reduce(votes)
+    return bool(votes)
+
+
 class Follower:
     """A bar for training, and a side bar for evaluation, which is nested while training is on."""
 
-    def __init__(self, options: dict[str, Any]) -> None:
+    # It is in users' pickles. So it keeps its place, and what is new has a default here.
+    _watch_ranks = False
+    _saved: Mapping[str, Any] | None = None
+
+    def __init__(self, options: dict[str, Any], watch_ranks: bool = False) -> None:
         for name in _FROM_THE_FRAMEWORK:
             if name in options:
                 raise TypeError(f"{name} is not an option here: it comes from the framework")
-        checked = ProgressBar(**options)  # so that wrong options raise at once
-        self.options = {**options, "callbacks": checked._callbacks}  # they may be an iterator
+        if not isinstance(watch_ranks, bool):
+            raise TypeError(checks.wrong("watch_ranks", "True or False", watch_ranks))
+        self.options = dict(options)
+        if isinstance(options.get("callbacks"), Iterator):
+            self.options["callbacks"] = tuple(options["callbacks"])
+        ProgressBar(**self.options)  # so that wrong options raise at once
         self.muted = False
         self.bar: ProgressBar | None = None
         self.side: ProgressBar | None = None
         self.side_done = 0
         self.side_total: float | None = None
         self.epoch: int | None = None  # the open one
-        self._count: float = 0
+        self._watch_ranks = watch_ranks
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "bar": None, "side": None, "epoch": None}
 
     @property
+    def has_callbacks(self) -> bool:
+        """Only they are given the bar, so only they can stop it."""
+        return bool(self.options.get("callbacks"))
+
+    @property
     def stopped(self) -> bool:
-        """Has one of the bar's own callbacks asked to stop?"""
         return bool(self.bar and self.bar.stopped)
 
+    def save(self) -> dict[str, Any]:
+        """For the framework's checkpoint."""
+        return self.bar.state_dict() if self.bar else dict(self._saved or {})
+
+    def load(self, state: Mapping[str, Any] | None) -> None:
+        """It is used if the framework goes on from the very count that it was saved at."""
+        self._saved = state or None
+        # pytorch-pfn-extras loads it only after the start.
+        if state and self.bar and Driver(self.bar).count in (0, state.get("iteration")):
+            self._resume(self.bar, state)
+
     def begin(self, length: Length | None, done: float) -> None:
-        self.end("Stopped")
-        self._count = done
-        self.bar = self._open(length, {**self.options, "initial": done})
+        self.end(Outcome.STOPPED)
+        bar = self._new(length, {**self.options, "initial": done})
+        if done and isinstance(self._saved, Mapping) and self._saved.get("iteration") == done:
+            self._resume(bar, self._saved)
+        self.bar = bar.__enter__()
+        if self._watch_ranks:
+            from ._ranks import watch_ranks
+
+            watch_ranks(bar)
 
     def begin_epoch(self, index: int, size: float | None, done: float = 0) -> None:
         """`done` of this epoch's iterations were counted before a resume."""
         self.end_epoch()
         if self.bar:
-            meter, position = self.bar._meter, self.bar._meter.position
-            with meter.lock:
-                position.driven, position.rejoined = True, done > 0
-                position.epoch, position.start = index, self._count - done
-                position.epoch_length = size or position.epoch_length
             self.epoch = index
-            self.bar._run.begin_epoch()
+            Driver(self.bar).begin_epoch(index, size, done)
 
     def set_epoch_length(self, size: float) -> None:
         if self.bar and size > 0:
-            position = self.bar._meter.position
-            with self.bar._meter.lock:
-                position.epoch_length = size
-                if not position.driven:
-                    position.place(self._count)
+            Driver(self.bar).set_epoch_length(size)
 
     def reach(self, count: float) -> None:
         if bar := self.bar:
-            with bar._run.turn:  # Keras may call from several threads, out of order
-                if count > self._count:
-                    more, self._count = count - self._count, count
-                    bar.update(more)
+            Driver(bar).reach(count)
 
     def wants_metrics(self, count: float) -> bool:
-        """Should metrics that are dear to fetch be reported before reaching `count`?"""
-        bar = self.bar
-        if bar is None or bar._callbacks:  # callbacks may read them at any step
-            return bar is not None
-        with bar._meter.lock:
-            to_frame = bar._run.panel.iterations_to_frame() if bar._run.panel else math.inf
-            if to_frame < math.inf:
-                return count - bar._meter.count >= to_frame - 1e-6
-        return bar._meter.metrics.claim_fetch()
+        return self.bar is not None and Driver(self.bar).wants_metrics(count)
 
     def report(self, metrics: Mapping[str, object] | None) -> None:
         if metrics and (bar := self.bar or self.side):
-            bar.report(**{str(name): value for name, value in metrics.items()})
+            bar.report({str(name): value for name, value in metrics.items()})
+
+    def log(self, metrics: Mapping[str, object]) -> None:
+        """Outside training, the side bar's closing line is the lasting one."""
+        if metrics and self.bar:
+            self.bar.log({str(name): value for name, value in metrics.items()})
+        else:
+            self.report(metrics)
 
     def end_epoch(self, *, complete: bool = True) -> None:
         if self.bar and self.epoch is not None:
             self.epoch = None
-            self.bar._run.end_driven_epoch(complete=complete)
+            Driver(self.bar).end_epoch(complete=complete)
 
     def begin_side(self, label: str, total: float | None) -> None:
         self.end_side()
         options = {name: self.options[name] for name in _FOR_SIDE_BARS if name in self.options}
+        if self.bar is None:
+            options["leave"] = self.options.get("leave")
         known = total is not None and total < math.inf
         self.side_done, self.side_total = 0, total if known else None
-        self.side = self._open(self.side_total, {**options, "label": label})
+        self.side = self._new(self.side_total, {**options, "label": label}).__enter__()
 
     def step_side(self, steps: int = 1) -> None:
         if self.side:
@@ -116,18 +148,23 @@ class Follower:
     def end_side(self) -> None:
         side, self.side = self.side, None
         if side:
-            side._run.close("Finished", None)
+            Driver(side).close(Outcome.FINISHED)
 
-    def end(self, outcome: str | None, error: BaseException | None = None) -> None:
+    def end(self, outcome: Outcome | None, error: BaseException | None = None) -> None:
         """Close both bars. With no `outcome`, their progress decides."""
-        bars, self.side, self.bar, self.epoch = (self.side, self.bar), None, None, None
-        for bar in filter(None, bars):
-            if error:
-                bar._run.close_after(error)
-            else:
-                bar._run.close(outcome, None)
+        side, bar, self.side, self.bar, self.epoch = self.side, self.bar, None, None, None
+        for closing in filter(None, (side, bar)):
+            Driver(closing).close(outcome, error)
+        if bar and not error:
+            self._saved = bar.state_dict()
 
-    def _open(self, length: Length | float | None, options: dict[str, Any]) -> ProgressBar:
+    def _new(self, length: Length | float | None, options: dict[str, Any]) -> ProgressBar:
         if self.muted:
             options["mode"] = "off"
-        return ProgressBar(length, **options).__enter__()
+        return ProgressBar(length, **options)
+
+    def _resume(self, bar: ProgressBar, state: Mapping[str, Any]) -> None:
+        try:
+            bar.load_state_dict(state)
+        except (TypeError, ValueError) as error:  # the job's checkpoint is good without it
+            warn(f"the elapsed time starts afresh: {error}")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..counter import snap
+from .._model.counter import snap
 from ..triggers import Length, parse_length
 from ._common import Follower
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import math
+from contextlib import suppress
 from typing import Any
 
-from ..loops import size_of
+from .._checks import size_of
 from ._common import needs_extra
 from ._extension import BarExtension
 
 with needs_extra("chainer"):
+    from chainer import Serializer
     from chainer.training import Extension
     from chainer.training.extensions import Evaluator
 
@@ -24,6 +27,13 @@ class ProgressBar(BarExtension, Extension):  # type: ignore[misc]
         for entry in trainer._extensions.values():
             if isinstance(entry.extension, Evaluator):
                 self._follow(entry.extension, _batches_in(entry.extension.get_iterator("main")))
+
+    def serialize(self, serializer: Any) -> None:
+        if isinstance(serializer, Serializer):
+            serializer("progress", json.dumps(self._follower.save()))
+        else:
+            with suppress(KeyError):  # a snapshot made without it
+                self._follower.load(json.loads(serializer("progress", "") or "{}"))
 
     def __call__(self, trainer: Any) -> None:
         self._step(trainer.updater, trainer.observation)

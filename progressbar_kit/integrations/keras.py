@@ -7,11 +7,12 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
+from .._events import Outcome
 from ..bar import ProgressBar as Bar
-from ._common import Follower, needs_extra
+from ._common import Follower, needs_extra, on_any_rank
 
 with needs_extra("keras"):
-    from keras.callbacks import ProgbarLogger
+    from keras.callbacks import CallbackList, ProgbarLogger
 
 __all__ = ["ProgressBar"]
 
@@ -21,6 +22,8 @@ Logs = Mapping[str, object] | None
 # Keras adds its own bar only when no ProgbarLogger is among the callbacks.
 class ProgressBar(ProgbarLogger):  # type: ignore[misc]
     """Replaces Keras's bar. Takes the options of `progressbar_kit.ProgressBar`."""
+
+    _cut_short = False
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
@@ -34,7 +37,10 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         self.params = params
 
     def on_train_begin(self, logs: Logs = None) -> None:
-        self._follower.end("Failed")  # if the last fit raised
+        self._follower.end(Outcome.FAILED)  # if the last fit raised
+        # Keras runs its own bar last, to show what other callbacks add to the logs.
+        if self in getattr(callers := _callback_list(), "callbacks", ()):
+            callers.callbacks = [*(other for other in callers.callbacks if other is not self), self]
         self._steps, self._epochs = self.params["steps"], self.params["epochs"]
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
@@ -51,16 +57,15 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         self._follower.report(logs)
         self._follower.reach(self._done)
         self._pass_on_stop()
+        self._cut_short = self.model.stop_training
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         self._follower.report(logs)
-        validated = any(name.startswith("val_") for name in logs or ())
-        cut_short = self.model.stop_training and (self._steps or not validated)
-        self._follower.end_epoch(complete=not cut_short)
+        self._follower.end_epoch(complete=not self._cut_short)
         self._pass_on_stop()
 
     def on_train_end(self, logs: Logs = None) -> None:
-        self._follower.end(None if self.model.stop_training else "Finished")
+        self._follower.end(None if self.model.stop_training else Outcome.FINISHED)
 
     def on_test_begin(self, logs: Logs = None) -> None:
         if self._follower.bar:
@@ -87,18 +92,28 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
     on_predict_end = on_test_end
 
     def _pass_on_stop(self) -> None:
-        if self._follower.stopped:
+        stopped = self._follower.stopped
+        if self._follower.has_callbacks and (parallel := getattr(self.model, "ddp_model", None)):
+            stopped = on_any_rank(stopped, parallel.device)
+        if stopped:
             self.model.stop_training = True
 
     def _fail_with_caller(self, bar: Bar | None) -> None:
         """No hook tells of an exception. But the list that calls us dies with its `fit`."""
-        callback_list = sys._getframe(2).f_locals.get("self", self)
-        weakref.finalize(callback_list, _fail, self._follower, bar).atexit = False
+        weakref.finalize(_callback_list() or self, _fail, self._follower, bar).atexit = False
+
+
+def _callback_list() -> Any:
+    """The `CallbackList` that has called a hook, which Keras gives us no other way."""
+    frame: Any = sys._getframe(1)
+    while frame and not isinstance(frame.f_locals.get("self"), CallbackList):
+        frame = frame.f_back  # a subclass's hook may stand between
+    return frame and frame.f_locals["self"]
 
 
 def _fail(follower: Follower, bar: Bar | None) -> None:
     if bar is follower.bar or bar is follower.side:  # still open
-        follower.end("Failed", sys.exc_info()[1])
+        follower.end(Outcome.FAILED, sys.exc_info()[1])
 
 
 def _batches_done(batch: int, steps: float | None) -> int:

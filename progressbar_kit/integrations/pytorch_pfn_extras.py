@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ..loops import size_of
+from .._checks import size_of
 from ._common import needs_extra
 from ._extension import BarExtension
 
@@ -29,6 +29,12 @@ class ProgressBar(BarExtension, Extension):  # type: ignore[misc]
                 step = partial(self._evaluate_batch, extension._eval_len, engine.handler.eval_step)
                 self._replace(engine.handler, "eval_step", step)
                 self._replace(engine, "_progress_bar", False)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._follower.save()
+
+    def load_state_dict(self, to_load: dict[str, Any]) -> None:
+        self._follower.load(to_load)
 
     def __call__(self, manager: Any) -> None:
         self._step(manager, manager.observation)

@@ -1,4 +1,4 @@
-"""`ModuleProfiler`: which layer of a PyTorch model takes the time."""
+"""For PyTorch: which layer takes the time, and which rank holds the others up."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
-from .. import checks
+from .. import _checks as checks
 from ._common import needs_extra
 from ._module_table import ModuleTiming, table
 
@@ -17,7 +17,9 @@ with needs_extra("torch"):
     import torch
     from torch.nn.modules import module as hooks
 
-__all__ = ["ModuleProfiler", "ModuleTiming"]
+from ._ranks import watch_ranks
+
+__all__ = ["ModuleProfiler", "ModuleTiming", "watch_ranks"]
 
 
 class _Calls(threading.local):

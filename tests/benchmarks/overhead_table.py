@@ -48,6 +48,7 @@ def wrapping(items):
 
 CASES = {
     "track(range)": wrapping("range(n)"),
+    "track(list)": wrapping("[0] * n"),
     "track(generator)": wrapping("(i for i in range(n))"),
     "track(enumerate)": wrapping("enumerate(range(n))"),
     "update()": {"bare": BARE + "pass", **UPDATERS},
@@ -60,6 +61,15 @@ CASES = {
         "bare": BARE + "x = i * 0.5",
         "ours": OURS + "x = i * 0.5; bar.report(loss=x); bar.update()",
         "tqdm": TQDM + "x = i * 0.5; bar.set_postfix(loss=x, refresh=False); bar.update()",
+    },
+    "average + update": {
+        "bare": BARE + "x = i * 0.5",
+        "ours": OURS + "x = i * 0.5; bar.average(loss=x); bar.update()",
+        "tqdm": TQDM + "x = i * 0.5; bar.set_postfix(loss=x, refresh=False); bar.update()",
+    },
+    "a worker's update()": {
+        "bare": BARE + "pass",
+        "ours": OURS.replace(" for", " remote = bar.remote()\n for") + "remote.update()",
     },
     "bar.track (timed)": {
         "bare": BARE + "pass",

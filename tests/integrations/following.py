@@ -1,9 +1,11 @@
 """What every framework's tests check in the same way."""
 
+import pickle
 import re
 from pathlib import Path
 
 from harness import is_plain, run
+from replay import DATA
 
 # So that a script can borrow the model of its test file.
 PATHS = f"sys.path[:0] = {[str(folder) for folder in Path(__file__).parents[:2]]}"
@@ -12,6 +14,11 @@ PATHS = f"sys.path[:0] = {[str(folder) for folder in Path(__file__).parents[:2]]
 def closings(out):
     """The closing lines, up to the time."""
     return re.findall(r"^((?:\w+: )?(?:Finished|Stopped|Failed).*) in \d+:", out.getvalue(), re.M)
+
+
+def released_pickle(framework):
+    """Its callback, with the label "old", as version 0.1.0 pickled it."""
+    return pickle.loads(pickle.loads((DATA / "integrations_v1.pickle").read_bytes())[framework])
 
 
 def check_redirected(folder, source, closing):

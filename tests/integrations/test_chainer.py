@@ -62,6 +62,24 @@ def test_a_mid_epoch_resume(tmp_path, bar, recorder):
     assert recorder.positions == [(4, pytest.approx(1.6)), (5, 2)]
 
 
+@pytest.mark.parametrize("released", [False, True])
+def test_elapsed_time_goes_on_from_a_snapshot(tmp_path, recorder, out, clock, released):
+    first = make_trainer(tmp_path, (3, "iteration"), ProgressBar(mode="off", clock=clock))
+    first.extend(lambda trainer: setattr(clock, "now", clock() + 10), name="tick")
+    first.run()
+    chainer.serializers.save_npz(path := tmp_path / "saved.npz", first)
+    if released:  # whose snapshots have no state of the bar's
+        saved = dict(np.load(path, allow_pickle=True))
+        del saved["extensions/ProgressBar/progress"]
+        np.savez(path, **saved)
+    second = make_trainer(
+        tmp_path, (5, "iteration"), ProgressBar(clock=clock, **recorder.options(out))
+    )
+    chainer.serializers.load_npz(str(path), second)
+    second.run()
+    assert recorder.snapshots[0].elapsed == (0 if released else 30)
+
+
 def test_early_stopping(tmp_path, bar, out):
     stop = training.triggers.EarlyStoppingTrigger(patience=1, max_trigger=(9, "epoch"))
     make_trainer(tmp_path, stop, bar).run()

@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from following import check_on_a_pty, check_redirected, closings
+from following import check_on_a_pty, check_redirected, closings, released_pickle
 
 keras = pytest.importorskip("keras")
 
@@ -94,6 +94,26 @@ def test_keras_may_still_dispatch_without_waiting_for_the_device(monkeypatch, ba
     assert keras.callbacks.CallbackList([bar])._async_train
     make_model().fit(*data(30), epochs=2, validation_data=data(9), callbacks=[bar])
     assert closings(out) == ["Finished 60 iter, 2 epoch"]
+
+
+def test_values_that_later_callbacks_add(bar, out):
+    make_model().fit(*data(2), callbacks=[bar, keras.callbacks.ReduceLROnPlateau("loss")])
+    assert out.getvalue().count("learning_rate=") == 2  # on the epoch's line and the last
+
+
+def test_elapsed_time_goes_on_in_a_fit_that_continues(recorder, out, clock):
+    tick = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: setattr(clock, "now", clock() + 5)
+    )
+    callbacks, model = [ProgressBar(clock=clock, **recorder.options(out)), tick], make_model()
+    model.fit(*data(2), callbacks=callbacks)
+    model.fit(*data(2), epochs=2, initial_epoch=1, callbacks=callbacks)
+    assert recorder.snapshots[-1].elapsed == 5
+
+
+def test_a_pickle_of_the_first_release(capsys):
+    make_model().fit(*data(2), callbacks=[released_pickle("keras")])
+    assert "old: Finished 2" in capsys.readouterr().out
 
 
 def test_pickling(capsys):

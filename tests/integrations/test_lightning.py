@@ -2,7 +2,8 @@ import pickle
 import re
 
 import pytest
-from following import check_on_a_pty, check_redirected, closings
+from following import check_on_a_pty, check_redirected, closings, released_pickle
+from replay import Clock
 
 from progressbar_kit.callbacks import LambdaCallback
 
@@ -158,6 +159,102 @@ def test_an_intervals_line_has_that_steps_metrics(trainer, out):
 
     trainer(bar=ProgressBar(out=out, update_interval=5), max_epochs=1).fit(Logging(), loader(12))
     assert re.findall(r"\| (\d+) iter,.* step=(\d+)", out.getvalue()) == [("5", "5"), ("10", "10")]
+
+
+def epoch_lines(out):
+    return re.findall(r"epoch \d+ took \S+ \| (.*)", out.getvalue())
+
+
+def test_each_value_is_on_its_own_epochs_line(trainer, recorder, out):
+    class Falling(Model):
+        def training_step(self, batch):
+            loss = self(batch) * 0 + 100 - self.global_step
+            self.log("train_loss", loss, prog_bar=True, on_step=False, on_epoch=True)
+            return loss
+
+        def on_train_epoch_end(self):
+            self.log("late", float(self.current_epoch), prog_bar=True)
+
+    trainer(max_epochs=3, check_val_every_n_epoch=2).fit(Falling(), loader(3), loader(1))
+    assert [sorted(line.split()) for line in epoch_lines(out)] == [
+        ["late=0", "loss=99", "train_loss=99"],
+        ["late=1", "loss=96", "train_loss=96", "val_loss=1"],
+        ["late=2", "loss=93", "train_loss=93"],
+    ]
+    live = [snapshot.metrics["loss"] for snapshot in recorder.snapshots if not snapshot.label]
+    assert live[3:6] == [97, 96.5, 96]
+
+
+def test_a_validation_inside_an_epoch_leaves_a_line(trainer, out):
+    trainer(max_epochs=1, val_check_interval=2).fit(Model(), loader(7), loader(1))
+    assert re.findall(r"\] (\d) iter, 0 epoch \| val_loss=1\n", out.getvalue()) == ["2", "4", "6"]
+
+
+@pytest.mark.parametrize("epochs", [10**6, None])
+def test_a_time_limit_that_comes_first(trainer, recorder, out, epochs):
+    trainer(max_epochs=epochs, max_time={"seconds": 1}).fit(Model(), loader(5))
+    assert {snapshot.training_length for snapshot in recorder.snapshots} == {(1, "second")}
+    assert all(snapshot.eta <= 1 for snapshot in recorder.snapshots)
+    assert closings(out)[0].startswith("Finished")
+
+
+def test_a_time_limit_that_comes_last(trainer, recorder):
+    trainer(max_epochs=2, max_time={"hours": 1}).fit(Model(), loader(5))
+    assert recorder.snapshots[-2].training_length == (2, "epoch")
+
+
+def test_a_stop_at_an_epochs_end_takes_no_more_steps(trainer, out):
+    ours = LambdaCallback(on_epoch_end=lambda bar, epoch: bar.stop())
+    trainer(bar=ProgressBar(out=out, callbacks=[ours]), max_epochs=9).fit(Model(), loader(3))
+    assert closings(out) == ["Stopped at 3 iter, 1 epoch"]
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_elapsed_time_goes_on_from_a_checkpoint(trainer, recorder, out, tmp_path, released):
+    class Ticking(Model):
+        def training_step(self, batch):
+            clock.now += 10
+            return self(batch)
+
+    clock, path = Clock(), tmp_path / "step=6.ckpt"
+    saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=6, save_top_k=-1)
+    bar = ProgressBar(mode="off", clock=clock)
+    trainer(saver, bar=bar, max_epochs=2, enable_checkpointing=True).fit(Ticking(), loader(4))
+    if released:  # whose checkpoints have no state of the bar's
+        checkpoint = torch.load(path, weights_only=True)
+        del checkpoint["callbacks"]["ProgressBar"]
+        torch.save(checkpoint, path)
+    bar = ProgressBar(clock=clock, **recorder.options(out))
+    trainer(bar=bar, max_epochs=3).fit(Ticking(), loader(4), ckpt_path=path)
+    assert (recorder.snapshots[0].elapsed, recorder.snapshots[0].eta) == (
+        10 if released else 70,
+        50,
+    )
+
+
+def test_a_pickle_of_the_first_release(trainer, capsys):
+    trainer(bar=released_pickle("lightning"), max_steps=2).fit(Model(), loader(2))
+    assert "old: Finished 2" in capsys.readouterr().out
+
+
+def test_the_other_package_alone(tmp_path):
+    pytest.importorskip("pytorch_lightning")
+    source = """
+        sys.modules["lightning"] = None
+        import pytorch_lightning, torch
+        from progressbar_kit.integrations.pytorch_lightning import ProgressBar
+        class Model(pytorch_lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.layer = torch.nn.Linear(2, 1)
+            def training_step(self, batch):
+                return self.layer(batch).sum()
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), lr=0.1)
+        options = {"max_epochs": 2, "enable_model_summary": False, "callbacks": [ProgressBar()]}
+        pytorch_lightning.Trainer(**options).fit(Model(), torch.utils.data.DataLoader(torch.ones(3, 2)))
+    """
+    check_redirected(tmp_path, source, "Finished 6 iter, 2 epoch .* loss=")
 
 
 def test_pickling_and_disabling(trainer, capsys):

@@ -5,7 +5,8 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    "framework", ["torch", "lightning", "transformers", "keras", "chainer", "pytorch_pfn_extras"]
+    "framework",
+    ["torch", "lightning", "pytorch_lightning", "transformers", "keras", "chainer", "pytorch_pfn_extras", "tqdm"],
 )
 def test_a_missing_framework_names_its_extra(monkeypatch, framework):
     for name in [framework, *(name for name in sys.modules if name.startswith(f"{framework}."))]:

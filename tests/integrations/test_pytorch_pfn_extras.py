@@ -1,7 +1,7 @@
 import pickle
 
 import pytest
-from following import check_on_a_pty, check_redirected, closings
+from following import check_on_a_pty, check_redirected, closings, released_pickle
 
 ppe = pytest.importorskip("pytorch_pfn_extras")
 
@@ -59,6 +59,21 @@ def test_a_break_and_a_mid_epoch_resume(tmp_path, bar, recorder, out):
     assert closings(out) == ["Stopped at 5 iter, 1 epoch", "Finished 8 iter, 2 epoch"]
 
 
+def test_elapsed_time_goes_on_from_a_snapshot(tmp_path, recorder, out, clock):
+    train(first := make_manager(tmp_path, ProgressBar(mode="off", clock=clock)), until=5)
+    clock.now += 60
+    second = make_manager(tmp_path, ProgressBar(clock=clock, **recorder.options(out)))
+    second.load_state_dict(first.state_dict())
+    train(second)
+    assert (recorder.snapshots[0].elapsed, recorder.positions[0]) == (60, (6, 1.5))
+    first.finalize()
+
+
+def test_a_pickle_of_the_first_release(tmp_path, capsys):
+    train(make_manager(tmp_path, released_pickle("pytorch_pfn_extras")))
+    assert "old: Finished 8" in capsys.readouterr().out
+
+
 def test_early_stopping(tmp_path, bar, out):
     triggers = ppe.training.triggers
     stop = triggers.EarlyStoppingTrigger(monitor="val", patience=1, max_trigger=(9, "epoch"))
@@ -92,7 +107,7 @@ def test_the_engines_trainer_and_pickling(tmp_path, capsys):
         out_dir=str(tmp_path),
     ).run(*[[{"x": torch.ones(2)}] * 2] * 2)
     assert nested == [None, None, 0, 0.5]
-    assert capsys.readouterr().out.startswith("Finished 2 iter, 1 epoch")
+    assert capsys.readouterr().out.splitlines()[-1].startswith("Finished 2 iter, 1 epoch")
 
 
 SCRIPT = """

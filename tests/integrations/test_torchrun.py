@@ -1,9 +1,13 @@
+import os
 import re
+import signal
 import socket
 import subprocess
 import sys
+import threading
 
 import pytest
+from following import PATHS
 from harness import TIMEOUT, is_plain, script
 
 pytest.importorskip("torch")
@@ -49,3 +53,118 @@ def test_one_bar(torchrun, pty):
     assert "".join(terminal.wait_for("20 iter")).count("total [") == 1
     text = "".join(terminal.finish())
     assert text.count("Finished 30 iter") == 1 and "total [" not in text
+
+
+WATCHED = """
+    import signal, torch
+    from progressbar_kit.integrations.torch import watch_ranks
+    torch.distributed.init_process_group("gloo")
+    rank = torch.distributed.get_rank()
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
+    def batches():
+        while True:
+            time.sleep(0.005)
+            rank and bar.snapshot().iteration > 20 and in_data()
+            yield torch.ones(2, 2)
+    with ProgressBar(10**6) as bar:
+        watch_ranks(bar)
+        for batch in bar.track(batches()):
+            with bar.stage("forward"):
+                loss = model(batch).sum()
+                time.sleep(0.01)
+                rank and in_forward()
+            with bar.stage("backward"):
+                loss.backward()
+                done = torch.tensor(int(os.path.exists("go")))
+                torch.distributed.all_reduce(done)
+            if done:
+                break
+    torch.distributed.destroy_process_group()
+"""
+
+
+def watched(pty, torchrun, in_data="None", in_forward="None"):
+    faults = f"in_data, in_forward = lambda: {in_data}, lambda: {in_forward}"
+    return pty([faults, WATCHED], command=torchrun, columns=200)
+
+
+@pytest.mark.parametrize(
+    ("fault", "verdict"),
+    [
+        ({"in_data": "time.sleep(0.2)"}, r"^rank 1 is slow: data \d\d%"),
+        ({"in_forward": "time.sleep(0.1)"}, r"^rank 1 is slow: forward \d\d%"),
+        ({"in_data": "hold()"}, r"^no step for 0:00:\d\d \(rank 1 in data\)"),
+    ],
+)
+def test_the_rank_that_holds_the_others_up(pty, torchrun, fault, verdict):
+    terminal = watched(pty, torchrun, **fault)
+    terminal.wait_for(verdict)
+    assert terminal.finish()[-1].startswith("Stopped") and b"rank 0 " not in terminal.raw
+
+
+def test_in_an_even_run_nobody_is_blamed(pty, torchrun):
+    terminal = watched(pty, torchrun)
+    terminal.wait_for("elapsed 0:00:(08|09|[1-5])")
+    terminal.finish()
+    assert not re.search(rb"is slow|no step", terminal.raw)
+
+
+def test_a_frozen_rank(pty, torchrun, tmp_path):
+    freeze = "(open('pid', 'w').write(str(os.getpid())), time.sleep(2), os.kill(os.getpid(), 19))"
+    terminal = watched(pty, torchrun, in_data=freeze)
+    try:
+        terminal.wait_for(r"no step for .* \(rank 1 does not answer\)")
+    finally:
+        os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+    terminal.finish(status=1)
+
+
+def test_a_crashed_rank(pty, torchrun):
+    terminal = watched(pty, torchrun, in_data="os._exit(3)")
+    text = "\n".join(terminal.finish(status=1, release=False))
+    assert "exitcode: 3" in text and not re.search("_ranks.py|terminate called", text)
+
+
+def test_outside_a_distributed_run_it_does_nothing(make_bar):
+    from progressbar_kit.integrations.torch import watch_ranks
+
+    before = threading.enumerate()
+    watch_ranks(make_bar(mode="off"))
+    assert set(threading.enumerate()) <= set(before)
+    with pytest.raises(TypeError, match="bar must be"):
+        watch_ranks(None)
+
+
+STOPPING = """
+    from progressbar_kit.callbacks import LambdaCallback
+    def on_rank_1(bar, epoch, batch):
+        os.environ["RANK"] == "1" and batch == 2 and bar.stop()
+    options = {"callbacks": [LambdaCallback(on_batch_end=on_rank_1)]}
+"""
+FITS = {
+    "lightning": """
+        from test_lightning import *
+        bar = ProgressBar(watch_ranks=True, **options)
+        ddp = {"strategy": "ddp", "devices": 2, "accelerator": "cpu"}
+        lightning.Trainer(max_epochs=9, callbacks=[bar], **ddp).fit(Model(), loader(40))
+    """,
+    "transformers": """
+        from test_transformers import *
+        attach(trainer := make_trainer("out", 40, ddp_backend="gloo"), watch_ranks=True, **options)
+        trainer.train()
+    """,
+    "keras": """
+        from test_keras import *
+        import torch
+        torch.distributed.init_process_group("gloo")
+        make_model().fit(*data(40), epochs=9, callbacks=[ProgressBar(**options)])
+    """,
+}
+
+
+@pytest.mark.parametrize("framework", FITS)
+def test_a_stop_on_one_rank_stops_all(torchrun, tmp_path, framework):
+    pytest.importorskip(framework)
+    command = torchrun(script(tmp_path, PATHS, STOPPING, FITS[framework]))
+    log = subprocess.check_output(command, cwd=tmp_path, timeout=TIMEOUT).decode()
+    assert re.findall(r"(?:Stopped|Finished|Failed).*? iter", log) == ["Stopped at 3 iter"]

@@ -1,12 +1,15 @@
+import json
 import pickle
+import re
 
 import pytest
-from following import check_on_a_pty, check_redirected, closings
+from following import check_on_a_pty, check_redirected, closings, released_pickle
 
 transformers = pytest.importorskip("transformers")
 
 import torch
 
+from progressbar_kit.callbacks import LambdaCallback
 from progressbar_kit.integrations.transformers import attach
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -102,6 +105,75 @@ def test_evaluation_and_prediction_alone(trainer, out):
     trainer(1).predict(Stream())
     assert closings(out) == ["evaluate: Finished 3 iter", "predict: Finished 4 iter"]
     assert out.getvalue().count("eval_loss=") == 1
+
+
+def test_each_evaluation_leaves_a_line(trainer, recorder, out):
+    often = {"eval_strategy": "steps", "eval_steps": 2, "logging_steps": 3}
+    trainer(7, num_train_epochs=1, include_num_input_tokens_seen=True, **often).train()
+    assert re.findall(r"\] (\d) iter, . epoch \| [^\n]*eval_loss", out.getvalue())[:3] == list(
+        "246"
+    )
+    assert re.findall(r"\] (\d) iter, . epoch \| loss", out.getvalue()) == list("36")
+    assert recorder.snapshots[-1].tallies == {"tokens": 21} and "tokens 21 (" in out.getvalue()
+
+
+@pytest.mark.parametrize(
+    "strategies", [{}, {"eval_strategy": "epoch"}, {"logging_strategy": "epoch"}]
+)
+def test_a_stop_at_an_epochs_end(tmp_path, out, strategies):
+    seen = {}
+
+    def stop(bar, epoch):
+        seen.update(bar.snapshot().metrics)
+        bar.stop()
+
+    trainer = make_trainer(tmp_path, 3, save_strategy="epoch", **strategies)
+    attach(trainer, out=out, callbacks=[LambdaCallback(on_epoch_end=stop)])
+    trainer.train()
+    assert closings(out) == ["Stopped at 3 iter, 1 epoch"] and bool(seen) == bool(strategies)
+    assert [path.name for path in tmp_path.glob("checkpoint*")] == ["checkpoint-3"]
+
+
+def test_a_predict_that_calls_no_hook_at_its_end(tmp_path, out):
+    trainer = make_trainer(tmp_path, 1)
+    trainer.predict = lambda data: trainer.evaluation_loop(trainer.get_test_dataloader(data), "")
+    attach(trainer, out=out)
+    trainer.predict([EXAMPLE] * 2)
+    trainer.evaluate()
+    assert closings(out) == ["predict: Finished 2 iter", "evaluate: Finished 3 iter"]
+
+
+@pytest.mark.parametrize("epochs", [1, 3])
+def test_batches_that_the_accumulation_does_not_divide(trainer, recorder, out, epochs):
+    (fit := trainer(101, num_train_epochs=epochs, gradient_accumulation_steps=8)).train()
+    assert recorder.snapshots[-1].fraction == 1
+    assert closings(out) == [f"Finished {fit.state.global_step} iter, {epochs} epoch"]
+
+
+@pytest.mark.parametrize("how", ["as is", "restoring callbacks", "released"])
+def test_elapsed_time_goes_on_from_a_checkpoint(tmp_path, recorder, out, clock, how):
+    class Ticking(transformers.TrainerCallback):
+        def on_step_begin(self, *args, **kwargs):
+            clock.now += 10
+
+    attach(first := make_trainer(tmp_path, 4, Ticking(), save_steps=6), mode="off", clock=clock)
+    first.train()
+    if how == "released":  # whose checkpoints have no state of the bar's
+        saved = json.loads((path := tmp_path / "checkpoint-6/trainer_state.json").read_text())
+        del saved["stateful_callbacks"]["_Callback"]
+        path.write_text(json.dumps(saved))
+    second = make_trainer(
+        tmp_path, 4, Ticking(), restore_callback_states_from_checkpoint=how == "restoring callbacks"
+    )
+    attach(second, clock=clock, **recorder.options(out))
+    second.train(resume_from_checkpoint=str(tmp_path / "checkpoint-6"))
+    assert recorder.snapshots[0].elapsed == (10 if how == "released" else 70)
+    assert closings(out) == ["Finished 12 iter, 3 epoch"]
+
+
+def test_a_pickle_of_the_first_release(tmp_path, capsys):
+    make_trainer(tmp_path, 2, released_pickle("transformers"), num_train_epochs=1).train()
+    assert "old: Finished 2" in capsys.readouterr().out
 
 
 def test_pickling(tmp_path, capsys):

@@ -1,0 +1,100 @@
+"""Checks of arguments. Each error names the argument and says what it takes."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Collection, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+# Far above any real count, and low enough that arithmetic on counts cannot overflow a float.
+LARGEST = 1e100
+
+
+def wrong(name: str, takes: str, value: object) -> str:
+    huge = isinstance(value, int) and abs(value) > LARGEST  # repr() refuses the longest ints
+    return f"{name} must be {takes}, not {'a huge integer' if huge else repr(value)[:80]}"
+
+
+def number(name: str, value: object, *, positive: bool = False) -> float:
+    """Return `value` as a plain int or float, which is finite and not negative."""
+    if type(value) is int and positive <= value <= LARGEST:  # the usual case, quickly
+        return value
+    takes = "a finite number " + ("above 0" if positive else "of 0 or more")
+    if isinstance(value, bool) or not isinstance(value, (float, int, Real)):
+        raise TypeError(wrong(name, takes, value))
+    plain = int(value) if isinstance(value, (int, Integral)) else float(value)
+    if not 0 <= plain <= LARGEST or (positive and plain == 0):
+        raise ValueError(wrong(name, takes, value))
+    return plain
+
+
+def whole(name: str, value: object, *, positive: bool = False) -> int:
+    checked = number(name, value, positive=positive)
+    if checked != math.floor(checked):
+        raise ValueError(wrong(name, "a whole number", value))
+    return int(checked)
+
+
+def string(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(wrong(name, "a string", value))
+    return value
+
+
+def path(name: str, value: object) -> str:
+    """Absolute, since the job may change its directory."""
+    if not isinstance(value, (str, os.PathLike)):
+        raise TypeError(wrong(name, "a path", value))
+    if not (text := os.fsdecode(value)) or "\0" in text:
+        raise ValueError(wrong(name, "a path", value))
+    return os.path.abspath(os.path.expanduser(text))
+
+
+def choice(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(wrong(name, "one of " + ", ".join(map(repr, choices)), value))
+    return value
+
+
+def function(name: str, value: object) -> None:
+    if not callable(value):
+        raise TypeError(wrong(name, "callable", value))
+
+
+def has_method(name: str, value: object, method: str, takes: str) -> None:
+    if isinstance(value, type) or not callable(getattr(value, method, None)):
+        raise TypeError(wrong(name, takes, value))
+
+
+def iterable(name: str, value: object) -> None:
+    """Without starting it, which for a DataLoader would start its workers."""
+    kind = type(value)
+    if not any(getattr(kind, way, None) for way in ("__iter__", "__aiter__", "__getitem__")):
+        raise TypeError(wrong(name, "an iterable or an async iterable", value))
+
+
+def named(values: object, keywords: dict[str, Any]) -> dict[str, Any]:
+    """The values given in a mapping, and then those given as keywords."""
+    if values is None:
+        return keywords
+    if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
+        raise TypeError(wrong("values", "a mapping from names to values", values))
+    return {**values, **keywords}
+
+
+def size_of(iterable: Any) -> int | None:
+    try:
+        return len(iterable)
+    except Exception:  # it has none, it is too large for Python, or it is broken
+        return None
+
+
+def rows(name: str, value: object, width: int) -> list[tuple[float, ...]]:
+    """Check a saved list of rows of `width` numbers."""
+    if not isinstance(value, (list, tuple)) or any(
+        not isinstance(row, (list, tuple)) or len(row) != width for row in value
+    ):
+        raise ValueError(wrong(name, f"a list of rows of {width} numbers", value))
+    return [tuple(number(name, cell) for cell in row) for row in value]

@@ -1,0 +1,1 @@
+"""The course of a run, on the side of the job: its phases, loops and callbacks."""

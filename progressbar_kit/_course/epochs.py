@@ -1,0 +1,59 @@
+"""The loop of `ProgressBar.epochs`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .._model.meter import Meter
+from .._model.position import Epoch, Owner, Position
+from .run import Run
+
+
+def epochs(run: Run) -> Iterator[int]:
+    meter = run.meter
+    run.settle_passes()
+    if meter.position.owner is not Owner.COUNT:  # an earlier loop was left, but is still held
+        meter.move(Position.given_up)
+    meter.expect(None)
+    if not run.stopped:
+        meter.move(Position.taken, Owner.LOOP)
+    run.catch_up()
+    run.announcer.seal_epoch()
+    try:
+        while not run.stopped and not _is_done(meter):
+            ended = meter.position.ended
+            run.check_length()
+            run.begin_epoch()
+            if not run.stopped:
+                yield meter.position.epoch
+            if not _end_epoch(run):
+                break
+    except GeneratorExit:
+        if meter.position.ended == ended:  # else a later loop has the epoch by now
+            meter.move(Position.given_up)
+        run.check_length()
+        raise
+    meter.move(Position.released)
+    run.check_length()
+
+
+def _is_done(meter: Meter) -> bool:
+    """Whole epochs are done when they have ended, even if the last outruns its length."""
+    length = meter.position.given
+    if length and length[1] == "epoch" and length[0] % 1 == 0:
+        return meter.position.epoch >= length[0]
+    return meter.reached()
+
+
+def _end_epoch(run: Run) -> bool:
+    """Returns whether another may follow."""
+    for open_pass in list(run.passes):
+        open_pass.count_if_last()
+    run.settle_passes()
+    cut_short = run.meter.reached() or run.stopped
+    position = run.meter.position
+    # With its data used up, a run that is not measured in epochs would never end.
+    starved = run.meter.count == position.start and position.unit != "epoch"
+    starved = starved and (position.state is Epoch.SPENT or position.unit == "iteration")
+    run.end_epoch(complete=not cut_short)
+    return not starved

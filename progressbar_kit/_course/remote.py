@@ -1,0 +1,221 @@
+"""`ProgressBar.remote`: a handle for worker processes, and the bar's side of it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from time import time
+from typing import Any, TypeVar
+
+from .. import _checks as checks
+from .._formatting import MAX_TEXT
+from .._model import scalars
+from .._model.counter import HAS_GIL, snap
+from .._output.display import DISPLAY
+from ..snapshot import Snapshot
+from .board import Address, Board
+from .run import Phase, Run
+
+Item = TypeVar("Item")
+
+_SECONDS_BETWEEN_READS = 1.0
+
+# A pool unpickles the handle anew for each task, and they all share one slot.
+_handles: dict[Address, Remote] = {}
+_turn = threading.RLock()
+
+
+class Remote:
+    """Once its bar is closed, or if there is no room on the board, it does nothing."""
+
+    def __init__(self, board: Board | None) -> None:
+        self._board = board
+        self._forget_slot()
+
+    def update(self, n: float = 1) -> None:
+        """Count `n` more iterations of the parent's bar."""
+        if type(n) is not int or not 0 <= n <= 1_000_000_000:
+            n = checks.number("n", n)
+        if self._count is None:
+            self._claim_slot()
+        if HAS_GIL:
+            self._count[0] += n  # no call on this line, so no other thread can come between
+        else:
+            with _turn:
+                self._count[0] += n
+
+    def report(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
+        """Set values of the parent's bar. One on a GPU is read at most once a second."""
+        now, fresh = time(), {}
+        may_read = not 0 <= now - self._read_at < _SECONDS_BETWEEN_READS
+        for name, value in checks.named(values, metrics).items():
+            if scalars.is_on_a_device(value):
+                if name in self._metrics and not may_read:
+                    continue
+                self._read_at = now
+            fresh[name[:MAX_TEXT]] = now, _sendable(value)
+        if self._count is None:
+            self._claim_slot()
+        with _turn:
+            if self._board and self._slot is not None:
+                self._metrics.update(fresh)
+                while not self._board.write(self._slot, {"metrics": self._metrics}):
+                    del self._metrics[min(self._metrics, key=lambda name: self._metrics[name][0])]
+
+    def track(
+        self, iterable: Iterable[Item], label: str | None = None, *, total: float | None = None
+    ) -> Iterator[Item]:
+        """Show this loop as a line in the parent's block. The parent's count is left alone."""
+        checks.iterable("iterable", iterable)
+        label = None if label is None else checks.string("label", label)[:MAX_TEXT]
+        if total is None:
+            total = checks.size_of(iterable)
+        else:
+            total = None if total == float("inf") else checks.number("total", total)
+        return self._loop(iterable, label, total)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _handle_for, (self._board and self._board.address,)
+
+    def _loop(
+        self, iterable: Iterable[Item], label: str | None, total: float | None
+    ) -> Iterator[Item]:
+        board = self._board
+        if board is None or (slot := board.claim()) is None:
+            yield from iterable
+            return
+        # The slot's last holder may have left values that the parent has yet to see.
+        note, counts, pid = board.read(slot) or {}, board.loop_counts, os.getpid()
+        try:
+            counts[slot] = 0
+            board.write(slot, {**note, "loop": [label, total, time()]})
+            for item in iterable:
+                yield item
+                counts[slot] += 1
+        finally:
+            if pid == os.getpid():
+                board.write(slot, {**note, "loop": None})
+                board.release(slot)
+
+    def _forget_slot(self) -> None:
+        self._slot: int | None = None
+        self._count: Any = None
+        self._metrics: dict[str, tuple[float, object]] = {}  # when it was given, and the value
+        self._read_at = 0.0
+
+    def _claim_slot(self) -> None:
+        with _turn:
+            if self._count is not None:
+                return
+            board = self._board
+            if board and (slot := board.claim()) is not None:
+                self._metrics = (board.read(slot) or {}).get("metrics", {})
+                board.write(slot, {"metrics": self._metrics})
+                self._slot, self._count = slot, board.counts[slot : slot + 1]
+            else:
+                self._count = [0]
+
+
+class _Listener:
+    """Brings what the workers have written into the bar."""
+
+    def __init__(self, run: Run, board: Board) -> None:
+        self._meter, self._board = run.meter, board
+        self._heard: dict[str, float] = {}
+
+    def count(self) -> float:
+        return snap(self._board.total())
+
+    def pull_metrics(self) -> None:
+        metrics = self._meter.values.metrics
+        for _, note in self._notes():
+            for name, (given_at, value) in note.get("metrics", {}).items():
+                if given_at > self._heard.get(name, 0) and (kept := metrics.admit(name, 1)):
+                    self._heard[name] = given_at
+                    metrics.set(kept, value)
+
+    def loops(self) -> list[Snapshot]:
+        return [
+            _snapshot(snap(self._board.loop_counts[slot]), *note["loop"])
+            for slot, note in self._notes()
+            if note.get("loop") and self._board.is_held(slot)
+        ]
+
+    def _notes(self) -> list[tuple[int, dict[str, Any]]]:
+        return [(slot, self._board.read(slot) or {}) for slot in range(self._board.slots_used())]
+
+
+def open_remote(run: Run) -> Remote:
+    run.start()
+    if run.phase is not Phase.RUNNING:
+        return Remote(None)
+    try:
+        board = Board.create()
+    except OSError as error:
+        DISPLAY.warn_once("remote", f"cannot count the work of other processes: {error!r}")
+        return Remote(None)
+    meter, listener = run.meter, _Listener(run, board)
+
+    def close() -> None:
+        with meter.lock:
+            meter.counter.detach(listener)
+        _handles.pop(board.address, None)
+        board.close()
+
+    run.on_close(close)
+    meter.counter.attach(listener, listener.count)
+    meter.feed(listener.pull_metrics)
+    if panel := run.announcer.panel:
+        panel.show_workers(listener.loops)
+    return _handles.setdefault(board.address, Remote(board))
+
+
+def _handle_for(address: Address | None) -> Remote:
+    with _turn, suppress(OSError):
+        if address and address not in _handles:
+            for old in [old for old in _handles if not _is_open(old)]:
+                del _handles[old]
+            _handles[address] = Remote(Board.attach(address))
+        if address:
+            return _handles[address]
+    return Remote(None)
+
+
+def _is_open(address: Address) -> bool:
+    try:
+        return os.stat(address.path).st_ino == address.inode
+    except OSError:
+        return False
+
+
+def _sendable(value: object) -> object:
+    try:
+        plain = scalars.plain(value)
+    except Exception:
+        return "?"
+    return plain[:MAX_TEXT] if isinstance(plain, str) else plain
+
+
+def _snapshot(done: float, label: str | None, total: float | None, began: float) -> Snapshot:
+    elapsed = max(0.0, time() - began)
+    speed = done / elapsed if done and elapsed else None
+    snapshot = Snapshot(done, elapsed=elapsed, speed=speed, label=label)
+    if not total or done > total:
+        return snapshot
+    eta = (total - done) / speed if speed else None
+    return snapshot._replace(fraction=done / total, eta=eta, training_length=(total, "iteration"))
+
+
+def _after_fork() -> None:
+    global _turn
+    _turn = threading.RLock()
+    for handle in _handles.values():
+        handle._forget_slot()
+        if handle._board:
+            handle._board.forget_slots()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

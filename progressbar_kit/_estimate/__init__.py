@@ -1,0 +1,1 @@
+"""Speed and time left: arithmetic on times that are passed in."""

@@ -1,0 +1,45 @@
+"""The speed that is shown: iterations a second over a rolling window."""
+
+from __future__ import annotations
+
+from .. import _checks as checks
+
+WINDOW_SECONDS = 10.0
+_SPACING_SECONDS = WINDOW_SECONDS / 40
+_INSTANT = 0.001
+_FEWEST_POINTS = 4  # so that steps longer than the window still give a speed
+
+
+class SpeedWindow:
+    """Its list is whole after each step, since an interrupt may come between any two."""
+
+    def __init__(self, now: float, count: float) -> None:
+        self._points = [(now, count)]
+
+    def add(self, now: float, count: float) -> None:
+        points = self._points
+        if now - points[0][0] < _INSTANT:  # counted in no time: that says nothing about speed
+            points[:] = [(now, count)]
+        elif len(points) > 1 and points[-1][0] - points[-2][0] < _SPACING_SECONDS:
+            points[-1] = now, count
+        else:
+            points.append((now, count))
+        while len(points) > _FEWEST_POINTS and now - points[0][0] > WINDOW_SECONDS:
+            del points[0]
+
+    def speed(self, now: float) -> float | None:
+        (start, first), (end, last) = self._points[0], self._points[-1]
+        if end <= start or last <= first:
+            return None
+        # Waiting for the next step is normal. Waiting much longer lowers the speed.
+        usual_wait = (end - start) / max(1, len(self._points) - 1)
+        return (last - first) / (max(end, now - 2 * usual_wait) - start)
+
+    def save(self) -> list[list[float]]:
+        return [list(point) for point in self._points]
+
+    def load(self, saved: object) -> None:
+        points = checks.rows("speed", saved, 2)
+        if not points or points != sorted(points):
+            raise ValueError(checks.wrong("speed", "a list of points in order", saved))
+        self._points = [(now, count) for now, count in points]

@@ -1,0 +1,55 @@
+"""What happens to a run that is worth showing. Each event carries a snapshot of its moment."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from enum import Enum
+from time import time
+from typing import NamedTuple
+
+from .snapshot import Snapshot
+
+
+class Kind(Enum):
+    FRAME = "progress"
+    EPOCH = "epoch"
+    LOG = "log"
+    NOTICE = "notice"
+    END = "end"
+
+
+class Outcome(Enum):
+    FINISHED = "finished"
+    STOPPED = "stopped"
+    FAILED = "failed"
+
+
+class Event(NamedTuple):
+    kind: Kind
+    snapshot: Snapshot
+    time: float  # Unix seconds
+    epoch_took: tuple[int, float] | None = None  # an epoch's number and seconds
+    logged: Collection[str] = ()  # the names of the metrics to show
+    text: str | None = None  # of a notice, or the reason for an end
+    outcome: Outcome | None = None
+
+    @classmethod
+    def frame(cls, snapshot: Snapshot, short_epoch: tuple[int, float] | None = None) -> Event:
+        return cls(Kind.FRAME, snapshot, time(), short_epoch)
+
+    @classmethod
+    def epoch(cls, snapshot: Snapshot, seconds: float) -> Event:
+        return cls(Kind.EPOCH, snapshot, time(), (snapshot.epoch or 0, seconds))
+
+    @classmethod
+    def log(cls, snapshot: Snapshot, names: Collection[str]) -> Event:
+        return cls(Kind.LOG, snapshot, time(), logged=names)
+
+    @classmethod
+    def notice(cls, snapshot: Snapshot, text: str) -> Event:
+        return cls(Kind.NOTICE, snapshot, time(), text=text)
+
+    @classmethod
+    def end(cls, snapshot: Snapshot, outcome: Outcome, reason: str | None) -> Event:
+        """The speed in its snapshot is the mean of the whole run."""
+        return cls(Kind.END, snapshot, time(), text=reason, outcome=outcome)

@@ -1,0 +1,172 @@
+"""Numbers and users' text, turned into text that is safe to show."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from time import localtime, strftime
+
+MAX_TEXT = 1000
+MAX_NAMES = 256
+_DAY = 86400
+
+# Control characters, line separators, and the marks that reorder text.
+_UNSAFE = (
+    *range(0x20),
+    *range(0x7F, 0xA0),
+    *range(0x2028, 0x202F),
+    *range(0x2066, 0x206A),
+)
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
+
+
+class Accented(str):
+    """A line with one stretch that a stream may colour. As a string it is plain text."""
+
+    start: int
+    end: int
+    colour: str
+
+
+def accent(before: str, coloured: str, after: str, colour: str) -> Accented:
+    line = Accented(before + coloured + after)
+    line.start, line.end, line.colour = len(before), len(before) + len(coloured), colour
+    return line
+
+
+def clean(text: str) -> str:
+    """Spell out what a terminal would act on, as in ``\\n`` and ``\\x1b``."""
+    if text.isprintable():
+        return text
+    # The round trip spells out lone surrogates, which file names can have.
+    return text.translate(_ESCAPES).encode(errors="backslashreplace").decode()
+
+
+def text_width(text: str) -> int:
+    """The terminal columns that clean text takes."""
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcswidth, wcwidth  # blessed brings it; slow to import
+
+    # Terminals disagree about joined emoji, so allow for the wider reading.
+    return max(wcswidth(text), sum(max(0, wcwidth(character)) for character in text))
+
+
+def prepare_to_measure() -> None:
+    """Import what `text_width` needs for text beyond ASCII. Call it in the job's thread.
+
+    Beside a busy loop the display's thread would take seconds over it, and a child forked
+    meanwhile would inherit the import's lock, held.
+    """
+    import wcwidth  # noqa: F401
+
+
+def shorten(text: str, width: int) -> str:
+    """Like `clip`, and shows that it cut."""
+    if width < 4 or text_width(text) <= width:
+        return clip(text, width)
+    return clip(text, width - 3) + "..."
+
+
+def clip(text: str, width: int) -> str:
+    if text_width(text) <= width:
+        return text
+    fits, too_long = 0, len(text)
+    while too_long - fits > 1:
+        middle = (fits + too_long) // 2
+        if text_width(text[:middle]) <= width:
+            fits = middle
+        else:
+            too_long = middle
+    return text[:fits]
+
+
+def wrap(pieces: Iterable[str], width: int, separator: str = " ") -> list[str]:
+    """Lay pieces out in lines, breaking a piece only if it is wider than a whole line."""
+    lines: list[str] = []
+    for piece in pieces:
+        if lines and text_width(joined := lines[-1] + separator + piece) <= width:
+            lines[-1] = joined
+            continue
+        while piece:
+            head = clip(piece, width)
+            lines.append(head)
+            piece = piece[len(head) or 1 :]
+    return lines
+
+
+def hours(seconds: float) -> str:
+    """Hours, minutes and whole seconds, as in ``72:00:05``."""
+    minutes, whole_seconds = divmod(int(seconds + 1e-6), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{whole_seconds:02}"
+
+
+def duration(seconds: float) -> str:
+    """Like `hours`, but over two days as in ``3 days 0:00:05``."""
+    if seconds <= 2 * _DAY:
+        return hours(seconds)
+    days, rest = divmod(int(seconds + 1e-6), _DAY)
+    return f"{days} days {hours(rest)}"
+
+
+def time_left(seconds: float | None) -> str:
+    """Rounded up, so that zero means done."""
+    return "?" if seconds is None else duration(math.ceil(seconds - 1e-6))
+
+
+def time_of_day(now: float, ahead: float) -> str:
+    """Local time `ahead` seconds after the Unix time `now`, with the day if that is another."""
+    then = localtime(now + ahead)
+    if then[:3] == localtime(now)[:3]:
+        return strftime("%H:%M", then)
+    day = "%a" if ahead < 6 * _DAY else "%b %d" if ahead < 300 * _DAY else "%Y-%m-%d"
+    return strftime(f"{day} %H:%M", then)
+
+
+def percent(fraction: float | None, decimals: int = 2) -> str:
+    """Neither 0% nor 100% unless it is that."""
+    if fraction is None:
+        return "?"
+    least = 10 ** -(decimals + 2)
+    return f"{min(max(fraction, least), 1 - least) if 0 < fraction < 1 else fraction:.{decimals}%}"
+
+
+def count(value: float) -> str:
+    return str(int(value)) if value == int(value) else f"{value:.10g}"
+
+
+def scaled(value: float, suffixes: Sequence[str] = ("", "K", "M", "B", "T")) -> str:
+    """Three digits, as in ``10.5M``."""
+    power = 0
+    while value >= 999.5 and power < len(suffixes) - 1:
+        value, power = value / 1000, power + 1
+    return _digits(value, 3, keep_zeros=power > 0) + suffixes[power]
+
+
+def scaled_bytes(value: float) -> str:
+    return scaled(value, (" B", " kB", " MB", " GB", " TB", " PB"))
+
+
+def rate(per_second: float | None) -> str:
+    if per_second is None:
+        return "?"
+    return f"{per_second:.0f}" if 99_999 < per_second < 1e12 else f"{per_second:.5g}"
+
+
+def step_time(seconds: float) -> str:
+    return f"{seconds:.2f}" if seconds < 9.995 else f"{seconds:.1f}"
+
+
+def metric(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if 9999 < abs(value) < 1e9 else _digits(value, 4)
+    return clean(str(value))
+
+
+def _digits(value: float, digits: int, *, keep_zeros: bool = False) -> str:
+    """With more digits where fewer would round it to 1."""
+    if keep_zeros:
+        return f"{value:#.{digits}g}".rstrip(".")
+    while (text := f"{value:.{digits}g}") in ("1", "-1") and abs(value) != 1:
+        digits += 1
+    return text

@@ -1,0 +1,1 @@
+"""What a bar has measured. `Meter` holds it all, behind one lock."""

@@ -1,0 +1,249 @@
+"""Where a count lies in the run, and the state machine of its epochs.
+
+The current epoch has one owner, which decides when it ends:
+
+    COUNT      every `epoch_length` iterations; the owner whenever no loop is
+    PASS       when a `bar.track` pass runs out, if the length is in epochs
+    LOOP       at the end of the body of `for epoch in bar.epochs()`
+    FRAMEWORK  when an integration says so
+
+A loop takes the epoch with `taken`, and gives it back to the count with `given_up`.
+"""
+
+from __future__ import annotations
+
+import math
+from enum import Enum
+from typing import NamedTuple
+
+from ..triggers import Length
+from .counter import snap
+
+Owner = Enum("Owner", "COUNT PASS LOOP FRAMEWORK")
+# SPENT: its data ran out, though its owner has yet to end it. LEFT: by `break`.
+Epoch = Enum("Epoch", "OPEN SPENT LEFT")
+
+
+class Position(NamedTuple):
+    """Immutable, so that an interrupt cannot leave half a transition."""
+
+    given: Length | None
+    given_epoch_length: float | None
+    seen_epoch_length: float | None = None
+    inferred: float | None = None  # the iterations that the tracked iterables add up to
+    owner: Owner = Owner.COUNT
+    state: Epoch = Epoch.OPEN
+    epoch: int = 0  # the index of the current one
+    ended: int = 0  # how many epochs this bar saw end
+    start: float = 0  # the count at which the current epoch began
+    announced: int | None = None  # its size by len()
+    len_misleads: bool = False
+    midway: bool = False  # an earlier run began this epoch
+    earlier: float | None = None  # its iterations there, until a pass has gone over them
+    pass_start: float | None = None  # the count at which the latest pass began
+    pass_length: float | None = None  # the items of the last pass that ran out
+
+    # What follows from a count
+
+    @property
+    def unit(self) -> str | None:
+        return self.given[1] if self.given else None
+
+    @property
+    def epoch_length(self) -> float | None:
+        return self.given_epoch_length or self.seen_epoch_length
+
+    @property
+    def has_epochs(self) -> bool:
+        by_loop = self.owner is not Owner.COUNT or self.state is not Epoch.OPEN
+        return by_loop or self.unit == "epoch" or bool(self.epoch or self.epoch_length)
+
+    def length(self, count: float) -> Length | None:
+        """The length to show. One that the count has proved wrong is not known."""
+        if self.given is None:
+            known = self.inferred is not None and count <= self.inferred
+            return (self.inferred or 0, "iteration") if known else None
+        if self.given[0] == math.inf or (count and self.given == (0, "iteration")):
+            return None
+        return self.given
+
+    def detail(self, count: float) -> float | None:
+        """Epochs done, with the fraction of the current one."""
+        if self.state is Epoch.SPENT:
+            return self.epoch + 1
+        if (length := self.epoch_length) is None:
+            return self.epoch if self.epoch and count == self.start else None
+        part = max(0, count - self.start) / length
+        return snap(self.epoch + min(part, 1e100 if self.owner is Owner.COUNT else 1))
+
+    def completed(self, count: float) -> int:
+        return math.floor(self.detail(count) or self.epoch)
+
+    def progress(self, unit: str, count: float, elapsed: float) -> float | None:
+        return self.detail(count) if unit == "epoch" else elapsed if unit == "second" else count
+
+    def fraction(self, count: float, elapsed: float) -> float | None:
+        if (length := self.length(count)) is None:
+            return None
+        total, unit = length
+        done = self.progress(unit, count, elapsed)
+        if (done or 0) >= total or math.isclose(done or 0, total, rel_tol=1e-13):
+            return 1.0
+        return None if done is None else done / total
+
+    def reached(self, count: float, elapsed: float) -> bool:
+        """Is the given length done? An inferred one never ends a loop."""
+        return bool(self.given and (not self.given[0] or self.fraction(count, elapsed) == 1))
+
+    def epoch_fraction(self, count: float, finished: bool) -> float | None:
+        detail = self.detail(count)
+        if detail is None or self.epoch_length is None:
+            return None
+        full = self.owner is not Owner.COUNT and detail > self.epoch and detail % 1 == 0
+        return 1.0 if finished or full else float(detail % 1)
+
+    def iterations_until(self, amount: float, unit: str, count: float) -> float | None:
+        if unit == "iteration":
+            return amount - count
+        if unit == "epoch" and self.epoch_length:
+            return (amount - (self.detail(count) or 0)) * self.epoch_length
+        return None
+
+    def items_done(self, count: float, size: int | None) -> int:
+        """How many items of a pass that begins now an earlier run has counted."""
+        if self.earlier is None:
+            return 0
+        length = self.epoch_length
+        one_epoch = length and (size < 2 * length if size is not None else self.pass_start is None)
+        if one_epoch or self.owner is not Owner.COUNT:
+            return math.floor(self.earlier)
+        done = count - (self.pass_start or 0)
+        another_to_come = not self.reached(count, 0) if self.given else bool(length)
+        if size and (done > size or (done == size and another_to_come)):
+            done %= size
+        elif size is None and done == self.pass_length and another_to_come:
+            done = 0
+        return math.floor(done)
+
+    # Transitions. Each takes the count, and returns the next position.
+
+    def counted(self, count: float) -> Position:
+        """End the epochs that the count has passed, if they are its to end."""
+        length = self.epoch_length
+        if self.owner is not Owner.COUNT or length is None:
+            return self
+        passed = self.completed(count) - self.epoch
+        if passed <= 0 or self.earlier == count - self.start:  # saved by a loop that had more
+            return self
+        offset = self.start - self.epoch * length  # so that errors do not add up
+        return self._next(passed, min(count, (self.epoch + passed) * length + offset))
+
+    def rejoined(self, count: float) -> Position:
+        """Find the epoch of iterations that an earlier run did."""
+        placed = self._replace(owner=Owner.COUNT, earlier=None).counted(count)
+        return placed._replace(owner=self.owner, ended=self.ended).resumed(count)
+
+    def resumed(self, count: float) -> Position:
+        done = count - self.start
+        return self._replace(midway=done > 0, earlier=done if count else None)
+
+    def rewound(self, count: float) -> Position:
+        """The count went back."""
+        back = math.ceil(max(0, self.start - count) / (self.epoch_length or math.inf))
+        if self.owner is not Owner.COUNT:
+            back = 0
+        start = max(0, min(count, self.start - back * (self.epoch_length or 0)))
+        return self._replace(
+            epoch=max(0, self.epoch - back), start=start, earlier=None, pass_start=None
+        )
+
+    def taken(self, count: float, owner: Owner) -> Position:
+        """A loop takes over. It begins the next epoch if the last loop left one unfinished."""
+        before = self.epoch_ended(count) if self.state is Epoch.LEFT else self
+        warm_up = not before.has_epochs and before.earlier is None
+        return before._replace(owner=owner, start=count if warm_up else before.start, inferred=None)
+
+    def given_up(self, count: float) -> Position:
+        if self.state is Epoch.SPENT or self.completed(count) > self.epoch:
+            return self.epoch_ended(count)._replace(owner=Owner.COUNT)
+        return self._replace(owner=Owner.COUNT, state=Epoch.LEFT)
+
+    def released(self, count: float) -> Position:
+        """A loop ends between two epochs."""
+        return self._replace(owner=Owner.COUNT)
+
+    def pass_begun(self, count: float, size: int | None, *, alone: bool, anew: bool) -> Position:
+        """Not `anew`, it is a pass that goes on after its loop was left."""
+        new = self
+        if not anew and self.state is Epoch.LEFT:
+            new = self._replace(state=Epoch.OPEN)
+        if new.owner in (Owner.COUNT, Owner.PASS) and new.unit == "epoch":
+            # Long or endless passes are parted by count, and so are overlapping ones.
+            given = new.given_epoch_length
+            one_epoch = not given or (size is not None and size < 2 * given)
+            owns = one_epoch and (alone or not new.epoch_length)
+            new = new.taken(count, Owner.PASS) if owns else new.released(count)
+        if new.owner is Owner.COUNT:
+            return new
+        return new._replace(state=Epoch.OPEN)._told_size(count, size)
+
+    def skipped(self, count: float, items: int) -> Position:
+        """A pass that began at this count has set out to discard `items`."""
+        earlier = None if self.owner is Owner.COUNT else self.earlier
+        return self._replace(pass_start=max(0, count - items), earlier=earlier)
+
+    def pass_ended(self, count: float, items: int) -> Position:
+        """The pass ran out after `items`, those that it discarded included."""
+        new = self._replace(pass_length=items)
+        if self.owner is Owner.PASS:
+            return new.epoch_ended(count).released(count)
+        if self.owner is Owner.COUNT:
+            return new
+        earlier = max(0, (self.earlier or 0) - items)  # the rest is a later pass's
+        return new._measured(count)._replace(state=Epoch.SPENT, earlier=earlier)
+
+    def epoch_ended(self, count: float) -> Position:
+        return self._measured(count)._next(1, count)
+
+    def epoch_begun(self, count: float, index: int, size: float | None, done: float) -> Position:
+        """A framework begins an epoch, `done` of whose iterations came before a resume."""
+        return self.sized(count, size)._replace(
+            owner=Owner.FRAMEWORK,
+            state=Epoch.OPEN,
+            epoch=index,
+            start=max(0, count - done),
+            midway=done > 0,
+        )
+
+    def sized(self, count: float, size: float | None) -> Position:
+        new = self._replace(seen_epoch_length=size or self.seen_epoch_length)
+        return new.rejoined(count) if size and self.owner is Owner.COUNT else new
+
+    def _next(self, epochs: int, start: float) -> Position:
+        return self._replace(
+            epoch=self.epoch + epochs,
+            ended=self.ended + epochs,
+            start=start,
+            state=Epoch.OPEN,
+            announced=None,
+            midway=False,
+            earlier=None,
+        )
+
+    def _told_size(self, count: float, size: int | None) -> Position:
+        if not size or self.given_epoch_length or self.announced is not None:
+            return self
+        new = self._replace(announced=size)
+        if self.epoch_length is None:
+            new = new._replace(seen_epoch_length=size)
+            return new.rejoined(count) if self.midway and not self.epoch else new
+        trusted = not (self.len_misleads or self.midway)
+        return new._replace(seen_epoch_length=size) if trusted else new
+
+    def _measured(self, count: float) -> Position:
+        """Learn the length of an epoch from this one, unless it may have had repeats."""
+        done = count - self.start
+        if done <= 0 or (self.midway and self.epoch_length):
+            return self
+        misleads = self.announced not in (None, done)
+        return self._replace(seen_epoch_length=done, len_misleads=misleads)

@@ -1,0 +1,84 @@
+"""Where the time goes: seconds charged to the innermost open stage."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from weakref import ref
+
+from .._formatting import MAX_NAMES
+from .warnings import Warnings
+
+DATA = "data"
+OTHER = "other"
+_DATA_SHARE_WORTH_SHOWING = 0.2
+
+
+class Stages:
+    """One lap runs at a time, so nothing is counted twice and shares never pass 100%."""
+
+    def __init__(self, clock: Callable[[], float], warnings: Warnings) -> None:
+        self.named = False  # has the user named a stage?
+        self._clock, self._warnings = clock, warnings
+        self._times: dict[str, float] = {}
+        self._lap_start = 0.0
+        # Weak, so that a stage whose exit was interrupted does not stay open.
+        self._open: list[ref[Stage]] = []
+
+    def named_stage(self, name: str) -> Stage:
+        self.named = True
+        if name not in self._times:
+            name = self._warnings.bounded(name)
+            if name not in self._times and len(self._times) >= MAX_NAMES:
+                message = f"stage names past the first {MAX_NAMES} count as {OTHER!r}"
+                self._warnings.add("stages", message)
+                name = OTHER
+        return Stage(self, name)
+
+    def enter(self, stage: Stage) -> None:
+        self._charge()
+        self._times.setdefault(stage.name, 0.0)
+        self._open.append(ref(stage))
+
+    def leave(self, stage: Stage) -> None:
+        self._charge()
+        self._open.remove(ref(stage))  # not pop(): tasks and threads leave out of order
+
+    def innermost(self) -> str | None:
+        for entry in self._open[::-1]:
+            if stage := entry():
+                return stage.name
+        return None
+
+    def seconds(self) -> dict[str, float]:
+        """The totals so far, with the lap that is still running."""
+        totals = self._times.copy()
+        if (name := self.innermost()) is not None:
+            totals[name] = totals.get(name, 0.0) + self._clock() - self._lap_start
+        return {name: max(0.0, seconds) for name, seconds in totals.items()}
+
+    def worth_showing(self, seconds: dict[str, float], elapsed: float) -> bool:
+        return self.named or seconds.get(DATA, 0) > elapsed * _DATA_SHARE_WORTH_SHOWING
+
+    def restore(self, seconds: Mapping[str, float], named: bool) -> None:
+        self._times, self.named = dict(seconds), named
+
+    def _charge(self) -> None:
+        now = self._clock()
+        if self._open and (name := self.innermost()) is not None:
+            self._times[name] = self._times.get(name, 0.0) + now - self._lap_start
+        self._lap_start = now
+
+
+class Stage:
+    """The context manager that `ProgressBar.stage` returns."""
+
+    __slots__ = ("__weakref__", "_stages", "name")
+
+    def __init__(self, stages: Stages, name: str) -> None:
+        self._stages, self.name = stages, name
+
+    def __enter__(self) -> None:
+        self._stages.enter(self)
+
+    def __exit__(self, *error: object) -> None:
+        self._stages.leave(self)

@@ -1,0 +1,36 @@
+"""Limits that the user has passed, kept for the display to tell once."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from .._formatting import MAX_NAMES, MAX_TEXT, prepare_to_measure
+
+
+class Warnings:
+    def __init__(self) -> None:
+        self._kinds: set[str] = set()
+        self._untold: list[str] = []
+
+    def add(self, kind: str, message: str) -> None:
+        if kind not in self._kinds:
+            self._kinds.add(kind)
+            self._untold.append(message)
+
+    def take(self) -> list[str]:
+        untold, self._untold = self._untold, []
+        return untold
+
+    def bounded(self, text: str) -> str:
+        """All of the user's text comes in through here."""
+        if not text.isascii():
+            prepare_to_measure()
+        if len(text) > MAX_TEXT:
+            self.add("text", f"texts are cut to {MAX_TEXT} characters")
+        return text[:MAX_TEXT]
+
+    def has_room(self, kind: str, names: Collection[str], name: str) -> bool:
+        if name in names or len(names) < MAX_NAMES:
+            return True
+        self.add(kind, f"only the first {MAX_NAMES} {kind} names are shown")
+        return False

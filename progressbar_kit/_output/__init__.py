@@ -1,0 +1,1 @@
+"""When events are shown, and where. All writing happens in one background thread."""

@@ -1,0 +1,73 @@
+"""The choice of a stream, from the mode, the rank and what `out` turns out to be."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from typing import Any
+
+from .. import _checks as checks
+from . import environment
+from .ipython import current_shell
+from .sharing import files
+from .streams.base import Stream
+from .streams.logger import LoggerStream
+from .streams.plain import PlainStream
+from .streams.terminal import TerminalStream
+
+_MODES = ("auto", "live", "plain", "json", "off")
+_MODE_VARIABLE = "PROGRESSBAR_KIT_MODE"
+
+
+def resolve_mode(mode: object) -> str:
+    checked = checks.choice("mode", mode, _MODES)
+    if checked == "auto" and (wanted := os.environ.get(_MODE_VARIABLE, "").strip()):
+        return checks.choice(_MODE_VARIABLE, wanted.lower(), _MODES)
+    return checked
+
+
+def check_out(out: object) -> None:
+    takes = "a text stream, a logging.Logger or None"
+    if out is None or _is_logger(out):
+        return
+    if isinstance(out, (io.RawIOBase, io.BufferedIOBase)):
+        raise TypeError(checks.wrong("out", takes, out))
+    checks.has_method("out", out, "write", takes)
+
+
+def choose(out: Any, mode: str) -> Stream | None:
+    out = sys.stdout if out is None else out
+    if out is None or mode == "off" or (mode == "auto" and not environment.is_first_rank()):
+        return None
+    if mode == "json":
+        from .streams.json_lines import JsonStream
+
+        return JsonStream(LoggerStream(out) if _is_logger(out) else PlainStream(out))
+    if _is_logger(out):
+        return LoggerStream(out)
+    if mode == "plain":
+        return PlainStream(out)
+    if shell := _notebook_shell(out):
+        from .streams.notebook import NotebookStream
+
+        return NotebookStream(shell)
+    if environment.can_redraw(out) or mode == "live":
+        guest = mode == "auto" and environment.is_worker()
+        return TerminalStream(out, environment.wants_colour(out), guest)
+    return PlainStream(out)
+
+
+def _is_logger(out: object) -> bool:
+    logging = sys.modules.get("logging")
+    return logging is not None and isinstance(out, (logging.Logger, logging.LoggerAdapter))
+
+
+def _notebook_shell(out: object) -> Any:
+    shell = current_shell()
+    if not getattr(shell, "kernel", None):
+        return None
+    # Not in a forked worker, nor when the user has sent the output elsewhere.
+    to_cell = (out is sys.stdout or out is sys.stderr) and not isinstance(out, io.StringIO)
+    own_process = getattr(out, "_master_pid", os.getpid()) == os.getpid()
+    return shell if to_cell and own_process and not files.is_bare_file(out) else None

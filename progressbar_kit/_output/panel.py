@@ -1,0 +1,191 @@
+"""One bar on one stream: which of its events are shown, and when frames are due."""
+
+from __future__ import annotations
+
+import math
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from time import monotonic
+from typing import NamedTuple
+
+from .. import _phrases as phrases
+from .._events import Event, Kind, Outcome
+from .._formatting import prepare_to_measure
+from .._layout import AnyRenderer, Layout
+from .._model.counter import snap
+from .._model.meter import Meter
+from ..snapshot import Snapshot
+from ..triggers import Length
+from .sharing.channel import LONGEST_SILENCE
+from .streams.base import Stream
+
+_SHORTEST_GAP = 2.0
+_SECONDS_BETWEEN_LIVE_EPOCH_LINES = 1.0
+_EPOCHS_NEVER_THINNED = 1000
+_GAPS_BETWEEN_STALL_NOTICES = 10
+_MOST_DELAYED_EVENTS = 1000
+
+
+class Look(NamedTuple):
+    """What the user asked of the display."""
+
+    renderer: AnyRenderer
+    interval: Length | None
+    leave: bool | None
+    delay: float
+
+
+class Panel:
+    """The `claim_` methods need the meter's lock, and a sampled meter."""
+
+    def __init__(
+        self, meter: Meter, stream: Stream, look: Look, is_open: Callable[[Panel], bool]
+    ) -> None:
+        self.meter, self.stream, self._look, self._is_open = meter, stream, look, is_open
+        self.layout = Layout(look.renderer, stream.encoding, meter.warnings.add)
+        self.owner = _current_task() or threading.current_thread()
+        self.in_main_thread = threading.current_thread() is threading.main_thread()
+        self.outer: Panel | None = None  # the outermost bar that this one is nested in
+        self.resting = False  # no loop is running over it, so later bars are not inside it
+        self.latest: Snapshot | None = None  # what the block shows
+        self.workers: Callable[[], list[Snapshot]] = list  # loops in other processes
+        self._has_logged = False
+        self._delayed: deque[Event] = deque(maxlen=_MOST_DELAYED_EVENTS)
+        self._short_epoch: tuple[int, float] | None = None
+        self._epoch_lines = 0
+        self.restart()
+
+    def restart(self) -> None:
+        """Pace the lines from where the meter is now."""
+        self._last_line = self._last_epoch_line = self.meter.elapsed
+        self._shown_from = self.meter.elapsed + self._look.delay
+        self._gap = _SHORTEST_GAP
+        self._mark = self._intervals_passed()
+        self._stall_told_at = -math.inf
+
+    def show_workers(self, loops: Callable[[], list[Snapshot]]) -> None:
+        prepare_to_measure()  # their labels do not come through the job's thread
+        self.workers = loops
+
+    @property
+    def is_open(self) -> bool:
+        return self._is_open(self)
+
+    @property
+    def loop_paced(self) -> bool:
+        """Must the loop watch for frames? A thread can only keep up with real time."""
+        own_clock = self.meter.clock is not monotonic
+        return self._look.interval is not None or (own_clock and not self.stream.live)
+
+    def claim_frame(self, *, by_loop: bool) -> bool:
+        """Whether a frame is due. If so, the caller must show `frame()`."""
+        if interval := self._look.interval:
+            if not by_loop and interval[1] != "second":
+                return self.stream.live and self.meter.is_stalled()
+            before, self._mark = self._mark, self._intervals_passed()
+            return self._mark > before
+        if self.stream.live:
+            self.meter.values.allow_reading()
+            return True
+        elapsed = self.meter.elapsed
+        if elapsed < self._last_line + (self.outer or self)._gap:
+            return False
+        self._last_line = elapsed
+        self._gap = min(max(elapsed / 10, _SHORTEST_GAP), LONGEST_SILENCE)
+        return True
+
+    def frame(self) -> Event:
+        meter = self.meter
+        with meter.lock:
+            snapshot = meter.snapshot()
+            short_epoch, self._short_epoch = self._short_epoch, None
+            between_epochs = snapshot.epoch and snapshot.epoch_detail == snapshot.epoch
+            if between_epochs and not self.stream.live:  # it reads as that epoch's line
+                snapshot = snapshot._replace(metrics=meter.values.metrics.of_epoch())
+        return Event.frame(snapshot, None if snapshot.metrics else short_epoch)
+
+    def claim_notices(self, *, stalls: bool) -> list[Event]:
+        meter = self.meter
+        texts = [f"{name} is {value}" for name, value in meter.values.metrics.take_not_finite()]
+        # A block shows a stall by itself. A log tells each once, and only so many.
+        quiet_until = self._stall_told_at + _GAPS_BETWEEN_STALL_NOTICES * self._gap
+        untold = self._stall_told_at < meter.timing.moved_at and meter.elapsed > quiet_until
+        if stalls and untold and meter.is_stalled() and not self.stream.live:
+            self._stall_told_at = meter.elapsed
+            texts.append(phrases.stall(meter.snapshot()))
+        if not texts:
+            return []
+        snapshot = meter.snapshot()
+        return [Event.notice(snapshot, phrases.at_iteration(text, snapshot)) for text in texts]
+
+    def iterations_to_frame(self) -> float:
+        if self._look.interval is None:
+            return math.inf
+        period, unit = self._look.interval
+        ahead = (self._mark + 1) * period
+        left = self.meter.position.iterations_until(ahead, unit, self.meter.count)
+        return math.inf if left is None else left
+
+    def claim_epoch_line(self, epoch: int, seconds: float, has_metrics: bool) -> bool:
+        """Whether an epoch that took `seconds` gets a line of its own."""
+        elapsed, gap = self.meter.epoch_began, (self.outer or self)._gap  # when it ended
+        since = elapsed - self._last_epoch_line
+        if has_metrics and self._epoch_lines < _EPOCHS_NEVER_THINNED:
+            self._epoch_lines += 1
+        elif self.stream.live:
+            if self.outer or since < _SECONDS_BETWEEN_LIVE_EPOCH_LINES:
+                return False
+        elif (since if has_metrics else seconds) < max(gap, min(elapsed / 10, LONGEST_SILENCE)):
+            # It rides on the next line, so that a log has one pace however many epochs it has.
+            self._short_epoch = epoch, seconds
+            return False
+        self._last_epoch_line, self._short_epoch = elapsed, None
+        return True
+
+    def leaves_a_line(self, outcome: Outcome) -> bool:
+        failed, leave = outcome is Outcome.FAILED, self._look.leave
+        if self._is_delayed() and not failed:
+            return False
+        return self.outer is None or self._has_logged if leave is None else leave or failed
+
+    def take_in(self, events: Iterable[Event]) -> list[Event]:
+        """Returns those to write for good. Called in the display's thread."""
+        for event in events:
+            if event.kind is not Kind.FRAME:
+                self._delayed.append(event)
+                if event.outcome is Outcome.FAILED:
+                    self._shown_from = -math.inf
+                elif event.kind is Kind.EPOCH and self.latest:  # with what came after its steps
+                    metrics = {**self.latest.metrics, **event.snapshot.metrics}
+                    self.latest = self.latest._replace(metrics=metrics)
+            elif self._is_delayed():
+                continue
+            elif self.stream.live:
+                self.latest = event.snapshot
+            else:
+                self._has_logged = True
+                self._delayed.append(event)
+        if self._is_delayed():
+            return []
+        return [self._delayed.popleft() for _ in range(len(self._delayed))]
+
+    def _is_delayed(self) -> bool:
+        return self.meter.elapsed < self._shown_from
+
+    def _intervals_passed(self) -> int:
+        if self._look.interval is None:
+            return 0
+        period, unit = self._look.interval
+        meter = self.meter
+        done = meter.position.progress(unit, meter.count, meter.elapsed)
+        return math.floor(snap(min((done or 0) / period, 1e100)))
+
+
+def _current_task() -> object:
+    asyncio = sys.modules.get("asyncio")
+    try:
+        return asyncio and asyncio.current_task()
+    except (AttributeError, RuntimeError):  # still being imported, or no loop is running
+        return None

@@ -1,0 +1,25 @@
+"""Whole lines, for a file or a pipe."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..sharing import channel, files
+from .base import Stream
+
+
+class PlainStream(Stream):
+    def __init__(self, out: Any) -> None:
+        self._out = out
+        self.place = files.destination(out)
+        self.key = type(self), self.place
+        self.encoding = getattr(out, "encoding", None) or "utf-8"
+
+    def open(self) -> None:
+        self._channel, self._tap = channel.join(self._out, self.place)
+
+    def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
+        self._channel.send(self._tap, list(map(self._encodable, lines)), None, closing=closing)
+
+    def _encodable(self, text: str) -> str:
+        return text.encode(self.encoding, "replace").decode(self.encoding)

@@ -1,0 +1,202 @@
+"""What Lightning's two packages share: its progress bar's hooks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+from .._course.driver import Driver
+from .._events import Outcome
+from ..snapshot import Snapshot
+from ..triggers import Length
+from ._common import Follower
+
+
+class LightningBar:
+    get_metrics: Callable[[Any, Any], dict[str, Any]]
+
+    # Defaults, for pickles made before there were these.
+    _fetched: Mapping[str, object] = MappingProxyType({})
+    _logs_loss = _past_first_batch = False
+
+    def __init__(self, *, watch_ranks: bool = False, **options: Any) -> None:
+        super().__init__()
+        self._follower = Follower(options, watch_ranks)
+        self._first_step = 0  # of this epoch
+
+    @property
+    def is_enabled(self) -> bool:
+        return not self._follower.muted
+
+    @property
+    def is_disabled(self) -> bool:
+        return self._follower.muted
+
+    def enable(self) -> None:
+        self._follower.muted = False
+
+    def disable(self) -> None:
+        self._follower.muted = True
+
+    def print(self, *args: Any, **kwargs: Any) -> None:
+        if self.is_enabled:
+            print(*args, **kwargs)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._follower.save()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._follower.load(state_dict)
+
+    def on_train_start(self, trainer: Any, module: Any) -> None:
+        self._logs_loss = self._past_first_batch = False
+        self._fetched = dict(trainer.progress_bar_metrics)  # of the sanity check or an earlier fit
+        self._follower.begin(_length(trainer), trainer.global_step)
+
+    def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, batch_idx: int) -> None:
+        follower = self._follower
+        # Not in on_train_epoch_start, which a mid-epoch resume skips.
+        if follower.epoch is None:
+            done = batch_idx // trainer.accumulate_grad_batches
+            self._first_step = trainer.global_step - done
+            follower.begin_epoch(trainer.current_epoch, _steps_in_epoch(trainer), done)
+        # Only now is the timer sure to have started.
+        if not self._past_first_batch and follower.bar and (timer := _timer(trainer)):
+            offset = timer.time_elapsed() - follower.bar.snapshot().elapsed
+            budget = round(timer.time_elapsed() + timer.time_remaining(), 2)
+            Driver(follower.bar).amend(partial(_within, budget, offset))
+
+    def on_train_batch_end(
+        self, trainer: Any, module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        follower = self._follower
+        batches = trainer.num_training_batches
+        if not module.automatic_optimization and batches < math.inf:
+            # Each optimizer's step counts, so see how many a batch takes.
+            steps = trainer.global_step - self._first_step
+            follower.set_epoch_length(round(steps * batches / (batch_idx + 1)))
+        if follower.wants_metrics(trainer.global_step) or not self._past_first_batch:
+            self._past_first_batch = True
+            metrics = self._fetch(trainer, module)
+            self._logs_loss |= any("loss" in name and "val" not in name for name in metrics)
+            follower.report(metrics)
+        self._average_loss(trainer, module, outputs)
+        follower.reach(trainer.global_step)
+        self._pass_on_stop(trainer)
+
+    def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
+        # The module's own hook, and the reduction of the epoch's values, come after this one.
+        # No hook follows them, so follow the call that sends those values to the loggers.
+        connector = trainer._logger_connector
+
+        def send_and_end_epoch() -> None:
+            del connector.update_train_epoch_metrics
+            connector.update_train_epoch_metrics()
+            self._follower.report(self._fetch(trainer, module))
+            self._follower.end_epoch(complete=trainer.is_last_batch)
+            self._pass_on_stop(trainer)
+
+        connector.update_train_epoch_metrics = send_and_end_epoch
+
+    def on_train_end(self, trainer: Any, module: Any) -> None:
+        timer = _timer(trainer)
+        cut_short = trainer.should_stop and (timer is None or timer.time_remaining() > 0)
+        self._follower.end(None if cut_short else Outcome.FINISHED)
+
+    def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
+        vars(trainer._logger_connector).pop("update_train_epoch_metrics", None)
+        self._follower.end(None, exception)
+
+    def on_validation_start(self, trainer: Any, module: Any) -> None:
+        if not trainer.sanity_checking:  # two batches, before there is a bar to nest in
+            if self._follower.bar:  # so that what is new at its end is the validation's alone
+                self._follower.report(self._fetch(trainer, module))
+            self._follower.begin_side("validate", _sum(trainer.num_val_batches))
+
+    def on_test_start(self, trainer: Any, module: Any) -> None:
+        self._follower.begin_side("test", _sum(trainer.num_test_batches))
+
+    def on_predict_start(self, trainer: Any, module: Any) -> None:
+        self._follower.begin_side("predict", _sum(trainer.num_predict_batches))
+
+    def on_validation_batch_end(self, *args: Any, **kwargs: Any) -> None:
+        self._follower.step_side()
+
+    def on_validation_end(self, trainer: Any, module: Any) -> None:
+        if not trainer.sanity_checking:
+            # At an epoch's end, that epoch's line will have them.
+            tell = self._follower.report if trainer.is_last_batch else self._follower.log
+            tell(self._fetch(trainer, module))
+            self._follower.end_side()
+
+    def on_predict_end(self, trainer: Any, module: Any) -> None:
+        self._follower.end_side()
+
+    on_test_batch_end = on_predict_batch_end = on_validation_batch_end
+    on_test_end = on_validation_end
+
+    def _fetch(self, trainer: Any, module: Any) -> dict[str, object]:
+        """The values logged since the last call, which calls ``.item()`` and so must be rare.
+
+        Lightning keeps old values among the new. Those are still the very same objects.
+        """
+        if self.is_disabled and not self._follower.has_callbacks:
+            return {}
+        before, metrics = self._fetched, self.get_metrics(trainer, module)
+        self._fetched = dict(metrics)
+        return {k: v for k, v in metrics.items() if k != "v_num" and v is not before.get(k)}
+
+    def _average_loss(self, trainer: Any, module: Any, outputs: Any) -> None:
+        """Unless the module shows a loss of its own at each step."""
+        bar, loss = (
+            self._follower.bar,
+            outputs.get("loss") if isinstance(outputs, Mapping) else None,
+        )
+        wanted = not self._logs_loss and (self.is_enabled or self._follower.has_callbacks)
+        if bar and wanted and getattr(loss, "numel", int)() == 1:
+            # Lightning has divided it by the accumulation.
+            bar.average(loss=loss * trainer.accumulate_grad_batches)
+
+    def _pass_on_stop(self, trainer: Any) -> None:
+        if self._follower.has_callbacks:  # a collective, so that all ranks stop at one step
+            stopped = self._follower.stopped
+            trainer.should_stop |= trainer.strategy.reduce_boolean_decision(stopped, all=False)
+
+
+def _within(budget: float, offset: float, snapshot: Snapshot) -> Snapshot:
+    """Show the time limit as the length, while that comes first."""
+    left = max(0.0, budget - offset - snapshot.elapsed)
+    if snapshot.eta is not None and snapshot.eta <= left:
+        return snapshot
+    fraction = 1 - left / budget if left else 1.0
+    return snapshot._replace(training_length=(budget, "second"), fraction=fraction, eta=left)
+
+
+def _timer(trainer: Any) -> Any:
+    """The callback that `max_time` adds, or None."""
+    for callback in trainer.callbacks:
+        is_timer = any(kind.__name__ == "Timer" for kind in type(callback).__mro__)
+        if is_timer and getattr(callback, "time_remaining", type(None))() is not None:
+            return callback
+    return None
+
+
+def _steps_in_epoch(trainer: Any) -> int | None:
+    batches = trainer.num_training_batches
+    return math.ceil(batches / trainer.accumulate_grad_batches) if batches < math.inf else None
+
+
+def _length(trainer: Any) -> Length | None:
+    """Whichever limit comes first. Either is -1 when it is not set."""
+    epochs, steps, size = trainer.max_epochs, trainer.max_steps, _steps_in_epoch(trainer)
+    by_epochs = epochs is not None and epochs >= 0
+    if steps >= 0 and not (by_epochs and size and epochs * size <= steps):
+        return steps, "iteration"
+    return (epochs, "epoch") if by_epochs else None
+
+
+def _sum(batches: float | list[float]) -> float:
+    return sum(batches) if isinstance(batches, list) else batches

@@ -1,0 +1,138 @@
+"""Worker processes that count through `bar.remote()`, or have bars of their own."""
+
+import multiprocessing
+import os
+import pickle
+import re
+from itertools import takewhile
+
+import pytest
+from harness import needs_posix, run
+
+from progressbar_kit import ProgressBar
+
+WORK = """
+    import multiprocessing, warnings
+    from concurrent.futures import ProcessPoolExecutor
+    warnings.simplefilter("ignore", DeprecationWarning)
+    def work(remote):
+        for index in remote.track(range(1000), "inner"):
+            remote.update()
+        remote.update(0.5)
+        remote.report(last=index)
+"""
+POOLS = {
+    "Pool": "context.Pool(2, maxtasksperchild=3)",
+    "ProcessPoolExecutor": "ProcessPoolExecutor(2, context)",
+}
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize("pool", POOLS.values(), ids=POOLS)
+def test_the_count_is_exact_with_the_results(tmp_path, tmp_path_factory, method, pool):
+    source = f"""
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("{method}")
+            with {pool} as pool:
+                list(pool.map(abs, range(4)))  # it is there before the bars
+                for _ in range(2):
+                    with ProgressBar(8004) as bar:
+                        list(pool.map(work, [bar.remote()] * 8))
+                        assert bar.snapshot().iteration == 8004
+    """
+    temporary = tmp_path_factory.mktemp("t")  # short, for the forkserver's socket
+    done = run(tmp_path, WORK, source, env={"TMPDIR": str(temporary), "TEMP": str(temporary)})
+    assert len(re.findall("Finished 8004 iter .* last=999", done.stdout)) == 2
+    assert done.stderr == "" and os.listdir(temporary) == []
+
+
+def test_joblib(tmp_path):
+    pytest.importorskip("joblib")
+    source = """
+        from joblib import Parallel, delayed
+        for backend in ("loky", "threading"):
+            with ProgressBar() as bar:
+                Parallel(2, backend)(delayed(work)(bar.remote()) for _ in range(8))
+    """
+    assert run(tmp_path, WORK, source).stdout.count("Finished 8004 iter") == 2
+
+
+@needs_posix
+def test_children_forked_from_a_process_that_has_counted(tmp_path):
+    source = """
+        with ProgressBar() as bar:
+            work(remote := bar.remote())
+            for _ in range(4):
+                if os.fork() == 0:
+                    for _ in range(100):
+                        work(remote)
+                    sys.exit()
+            for _ in range(4):
+                os.wait()
+    """
+    assert "Finished 401200.5 iter" in run(tmp_path, WORK, source).stdout
+
+
+def test_a_workers_loop_is_a_line_until_it_is_killed(pty):
+    source = """
+        def slow(remote):
+            remote.update(3)
+            for index in remote.track("abcd", "shard"):
+                index == "a" or hold("never")
+        if __name__ == "__main__":
+            with ProgressBar(10) as bar:
+                worker = multiprocessing.get_context("spawn").Process(target=slow, args=[bar.remote()])
+                worker.start()
+                hold("seen")
+                worker.kill()
+                hold()
+    """
+    terminal = pty([WORK, source])
+    lines = terminal.wait_for(r"^shard +\[#+\.+\] 25.00%")
+    assert "30.00%" in lines[0]
+    terminal.release("seen")
+    terminal.wait_for(r"finish: \S+\Z")
+    assert terminal.finish()[0].startswith("Stopped at 3 iter")
+
+
+def test_after_the_bar_has_closed(tmp_path, out):
+    with ProgressBar(out=out) as bar:
+        remote = bar.remote()
+        remote.update(2)
+        sent = pickle.dumps(remote)
+    with open(tmp_path / "data", "w+b") as data:  # may take the same descriptor
+        data.write(bytes(50_000))
+        for handle in (remote, pickle.loads(sent), bar.remote()):
+            handle.update()
+            handle.report(late=1)
+            assert list(handle.track("ab")) == ["a", "b"]
+    assert bar.snapshot().iteration == 2 and not any((tmp_path / "data").read_bytes())
+
+
+def test_wrong_arguments_and_large_reports(make_bar):
+    remote = (bar := make_bar()).remote()
+    for call in (lambda: remote.update(-1), lambda: remote.track(3), lambda: remote.report(3)):
+        with pytest.raises((TypeError, ValueError), match="must be"):
+            call()
+    for index in range(40):
+        remote.report({f"text{index}": "x" * 5000})
+    assert bar.snapshot().metrics["text39"] == "x" * 1000
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_own_bars_leave_the_parents_block_alone(pty, method):
+    source = f"""
+        def own(index):
+            for _ in track("ab", f"own{{index}}", update_interval=1):
+                time.sleep(0.1)
+        if __name__ == "__main__":
+            with multiprocessing.get_context("{method}").Pool(2) as pool, ProgressBar(4) as bar:
+                for _ in bar.track(pool.imap_unordered(own, range(4))):
+                    pass
+                hold()
+    """
+    terminal = pty([WORK, source], columns=120)
+    lines = list(takewhile(lambda line: "total" not in line, terminal.wait_for(r"#\] 100")))
+    whole = r"\[.*\] own\d: .* ETA [\d:?]+|own\d: Finished.*\)"
+    assert [line for line in lines if not re.fullmatch(whole, line)] == []
+    assert len(lines) == 4 * 3 and b"] own0:  50.00%" in terminal.raw

@@ -1,0 +1,140 @@
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import needs_posix, script, wait_until
+from pytest import approx
+from replay import DATA, Clock
+
+from progressbar_kit import ProgressBar
+
+
+def job(step):
+    """Slower after step 300, and an evaluation after every 170th."""
+    return (1 if step < 300 else 3) + 100 * (step % 170 == 0 and step > 0)
+
+
+def errors(path, seconds=job, steps=1000, until=None, **options):
+    """Before each step, the ETA's error as a share of the run."""
+    clock, whole, found = Clock(), sum(map(seconds, range(steps))), []
+    with ProgressBar(steps, mode="off", clock=clock, remember=path, **options) as bar:
+        for step in range(until or steps):
+            eta = bar.snapshot().eta
+            found.append(1 if eta is None else abs(eta - whole + clock.now) / whole)
+            clock.now += seconds(step)
+            bar.update()
+    return found
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "new folder" / "pace.json"
+
+
+def test_the_second_run_knows_from_its_first_step(path):
+    assert errors(path)[50] > 0.5 and max(errors(path)) < 0.01
+    assert os.listdir(path.parent) == [path.name] and path.stat().st_size < 20_000
+
+
+def test_the_first_format_opens(path):
+    path.parent.mkdir()
+    path.write_bytes((DATA / "remember_v1.json").read_bytes())
+    assert max(errors(path)) < 0.01
+
+
+@pytest.mark.parametrize("factor", [0.3, 2])
+def test_it_is_scaled_to_todays_speed(path, factor):
+    errors(path)
+    assert max(errors(path, lambda step: factor * job(step))[20:]) < 0.1
+
+
+@pytest.mark.parametrize("steps", [500, 2000])
+def test_a_shorter_or_longer_run(path, steps):
+    errors(path)
+    assert max(errors(path, steps=steps)) < 0.05
+    assert max(errors(path)) < 0.01  # and the short one has not cut the memory
+
+
+def test_another_batch_size_and_a_generators_first_epoch(path):
+    def train(batches):
+        clock, etas = Clock(), []
+        with ProgressBar((5, "epoch"), mode="off", clock=clock, remember=path) as bar:
+            for _ in bar.epochs():
+                for _ in bar.track(iter(range(batches)) if batches == 100 else range(batches)):
+                    clock.now += 100 / batches
+                    etas.append(bar.snapshot().eta)
+                clock.now += 60
+        return etas
+
+    train(100)
+    assert train(100)[10] == approx(729, abs=3) and train(50)[10] == approx(718, abs=5)
+
+
+def test_wrong_memory_is_dropped_and_replaced(path):
+    errors(path)
+    assert max(errors(path, lambda step: 1)[230:]) < 0.02
+    assert max(errors(path, lambda step: 1)) < 0.01
+
+
+def test_a_run_that_is_killed_is_remembered(path, tmp_path):
+    source = f"""
+        now = 0
+        bar = ProgressBar(1000, mode="off", clock=lambda: now, remember={str(path)!r})
+        while True:
+            now += 2
+            bar.update()
+            time.sleep(0.005)
+    """
+    process = subprocess.Popen(script(tmp_path, source))
+    try:
+        wait_until(path.exists)
+    finally:
+        process.kill()
+        process.wait()
+    assert errors(path, lambda step: 2, until=1)[0] < 0.01
+
+
+def test_several_runs_at_once(path, capsys):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(errors, [path] * 8))
+    assert max(errors(path)) < 0.01 and os.listdir(path.parent) == [path.name]
+    assert capsys.readouterr().err == ""
+
+
+def test_only_the_first_rank_writes(path, monkeypatch):
+    monkeypatch.setenv("PMI_RANK", "1")
+    errors(path, steps=10)
+    assert not path.exists()
+
+
+OURS = json.loads((DATA / "remember_v1.json").read_text())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "[" * 100_000,
+        '{"lr": 0.1}',
+        json.dumps(OURS)[:-9],
+        json.dumps({**OURS, "version": 2}),
+        json.dumps({**OURS, "points": [[0, 0], [5, 9], [4, 10]]}),
+        json.dumps(OURS),
+    ],
+    ids=["empty", "deep", "foreign", "cut", "newer", "damaged", "read-only"],
+)
+def test_a_file_that_is_not_to_be_written(tmp_path, capsys, text):
+    (path := tmp_path / "pace.json").write_text(text)
+    text == json.dumps(OURS) and path.chmod(0o444)
+    errors(path, steps=50)
+    assert path.read_text() == text and capsys.readouterr().err.count("cannot remember") == 1
+
+
+@needs_posix
+def test_paths_that_are_no_files(tmp_path, capsys):
+    os.mkfifo(tmp_path / "pipe")
+    for path in (tmp_path, tmp_path / "pipe", tmp_path / "pipe" / "inside"):
+        assert errors(path, lambda step: 1, steps=9)[-1] == 0
+        assert capsys.readouterr().err.count("cannot remember") == 1

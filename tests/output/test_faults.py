@@ -1,0 +1,145 @@
+"""Whatever happens to the display, the job ends with its own exit status."""
+
+import os
+import subprocess
+import threading
+
+import pytest
+from harness import TIMEOUT, needs_posix, run, wait_until
+
+from progressbar_kit import ProgressBar, track
+
+JOB = """
+    for _ in track(range(20), update_interval=1):
+        pass
+    sys.exit(7)
+"""
+
+
+@needs_posix
+def test_a_broken_pipe(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    timed = """
+        from progressbar_kit.callbacks import TrainingTimer
+        ProgressBar(callbacks=[TrainingTimer()]).close()
+    """
+    for setup in (timed, "import signal; signal.signal(signal.SIGPIPE, signal.SIG_DFL)"):
+        assert run(tmp_path, setup, JOB, stdout=writer, status=7).stderr == ""
+    os.close(writer)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk(tmp_path):
+    with open("/dev/full", "w") as full:
+        (warning,) = run(tmp_path, JOB, stdout=full, status=7).stderr.splitlines()
+        assert "No space left" in warning
+        run(tmp_path, JOB, stdout=full, stderr=full, status=7)
+
+
+@pytest.mark.parametrize(
+    ("setup", "warnings"),
+    [("sys.stdout.close()", 1), ("os.close(1)", 1), ("sys.stdout = sys.stderr = None", 0)],
+)
+def test_no_stdout(tmp_path, setup, warnings):
+    assert len(run(tmp_path, setup, JOB, status=7).stderr.splitlines()) == warnings
+
+
+def test_a_file_closed_in_the_middle(tmp_path):
+    source = """
+        with open("log", "w") as log:
+            bar = ProgressBar(out=log, update_interval=1)
+            bar.update()
+        with open("data", "w"):  # takes the same descriptor
+            bar.update()
+    """
+    assert run(tmp_path, source).stderr.count("warning") == 1
+    assert (tmp_path / "data").read_text() == ""
+
+
+def test_a_lost_terminal(pty):
+    setup = "import signal; signal.signal(signal.SIGHUP, signal.SIG_IGN)\nbar = ProgressBar(5)"
+    terminal = pty([setup, "bar.update(); hold()", JOB])
+    terminal.wait_for("total")
+    os.close(terminal.master)
+    terminal.master = None
+    terminal.release()
+    assert terminal.process.wait(TIMEOUT) == 7
+
+
+@pytest.mark.parametrize("mode", ["live", "plain"])
+@pytest.mark.parametrize("fault", [lambda: 1 / 0, lambda: None, lambda: [1], lambda: exit(1)])
+def test_a_bad_renderer_gives_way_to_the_default(out, capsys, mode, fault):
+    class Broken:
+        def render(self, snapshot, width):
+            return fault()
+
+    list(track(range(4), out=out, mode=mode, renderer=Broken(), update_interval=1))
+    assert "75.00%" in out.getvalue() and "Finished" in out.getvalue()
+    assert capsys.readouterr().err.count("renderer failed") == 1
+
+
+STALLED = """
+    bar = ProgressBar(3000)
+    bar.update()
+    hold()
+    for index in range(2999):
+        if index % 100 == 0:
+            list(track("ab"))
+            time.sleep(0.02)
+        bar.update()
+    if os.fork() == 0:
+        os._exit(0)
+    bar.close()
+    for _ in range(200):
+        list(track("ab"))
+    sys.exit(7)
+"""
+
+
+@needs_posix
+def test_a_reader_that_stops_reading(tmp_path):
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with pytest.raises(BlockingIOError):
+        while True:
+            os.write(writer, b"x" * 4096)
+    os.set_blocking(writer, True)
+    (tmp_path / "go").touch()
+    run(tmp_path, STALLED, stdout=writer, status=7)
+    os.close(reader)
+    os.close(writer)
+
+
+def test_ctrl_s(pty):
+    terminal = pty(STALLED, stderr=subprocess.DEVNULL)
+    terminal.wait_for("total")
+    terminal.type("\x13")
+    terminal.release()
+    assert terminal.process.wait(TIMEOUT) == 7
+    assert "Finished" not in terminal.text
+
+
+def test_a_stream_that_blocks_gets_its_closing_line_later():
+    class Blocked:
+        text, opened = "", threading.Event()
+
+        def write(self, text):
+            self.opened.wait(TIMEOUT)
+            self.text += text
+
+    with ProgressBar(out=(out := Blocked()), mode="live") as bar:
+        bar.update()
+    assert out.text == ""
+    out.opened.set()
+    wait_until(lambda: "Finished" in out.text)
+
+
+def test_without_threads(tmp_path):
+    source = """
+        import threading
+        def refuse(self):
+            raise RuntimeError("can't start new thread")
+        threading.Thread.start = refuse
+    """
+    assert "Finished 20" in run(tmp_path, source, JOB, status=7).stdout

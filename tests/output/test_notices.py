@@ -1,0 +1,189 @@
+"""Lasting lines, stalls, deadlines, and all of those as JSON."""
+
+import datetime
+import json
+import logging
+import math
+import threading
+import time
+
+import numpy as np
+import pytest
+from harness import TIMEOUT, wait_until
+
+from progressbar_kit import ProgressBar, Renderer, track
+
+
+def block(bar):
+    return "\n".join(Renderer().render(bar.snapshot(), 100))
+
+
+def test_log_leaves_a_line_each_time(make_bar, out):
+    bar = make_bar(label="fit")
+    bar.report(loss=1.0)
+    for step in range(1, 2001):
+        bar.update()
+        bar.log({"val/acc": step})
+    assert out.getvalue().splitlines() == [
+        f"[0:00:00] fit: {step} iter | val/acc={step}" for step in range(1, 2001)
+    ]
+
+
+def test_on_a_terminal_lasting_lines_stay_above_the_block(pty):
+    terminal = pty("""
+        with ProgressBar((3, "epoch")) as bar:
+            for epoch in bar.epochs():
+                for step in bar.track(range(2)):
+                    bar.average(loss=epoch)
+                epoch == 1 and bar.log(val=float("inf"))
+            hold()
+    """)
+    lines = [line.split("] ")[-1].split(" took")[0] for line in terminal.wait_for("total")[:5]]
+    assert lines == [
+        "epoch 1",
+        "val is inf at iteration 4",
+        "4 iter, 2 epoch | val=inf",
+        "epoch 2",
+        "epoch 3",
+    ]
+
+
+@pytest.mark.parametrize("give", [ProgressBar.report, ProgressBar.average])
+@pytest.mark.parametrize("kind", [float, np.float32])
+def test_a_value_that_is_not_finite_is_told_once(make_bar, out, give, kind):
+    bar = make_bar()
+    for step in range(100):
+        give(bar, loss=kind(math.nan if step in (40, 41, 42, 90) else 1))
+        bar.update()
+    assert out.getvalue() == "[0:00:00] loss is nan at iteration 40\n"
+
+
+def test_a_hung_job_says_so_and_does_not_flood_the_log(make_bar, steps, clock, out):
+    bar = make_bar(1000)
+    steps(bar, 30, 0.3)
+    with bar.stage("backward"):
+        clock.now += 1
+        assert bar.snapshot().idle == pytest.approx(1) and "no step" not in block(bar)
+        clock.now += 13
+        assert "no step for 0:00:14 (in backward)" in block(bar) and "iters/sec" not in block(bar)
+        wait_until(lambda: out.getvalue().count("no step") == 2)  # the notice, and a frame
+        for _ in range(3):
+            clock.now += 0.5
+            time.sleep(0.11)
+    assert "] no step for 0:00:14 (in backward) at iteration 30\n" in out.getvalue()
+    steps(bar, 1)
+    assert out.getvalue().count("no step") == 2 and bar.snapshot().idle == 0
+
+
+def test_idle_after_steps_that_did_not_read_the_clock(make_bar, steps, clock):
+    bar = make_bar(mode="off")
+    steps(bar, 10_007, 0.001)
+    clock.now += 14
+    assert bar.snapshot().idle == pytest.approx(14, abs=0.2)
+
+
+@pytest.mark.parametrize("epoch_length", [100, None])
+def test_a_pause_that_is_due_is_no_stall(make_bar, steps, clock, epoch_length):
+    bar = make_bar(1000, epoch_length=epoch_length, mode="off")
+    for epoch in range(4):
+        steps(bar, 100)
+        clock.now += 45
+        assert ("no step" in block(bar)) == (epoch == 0 and epoch_length is None)
+    clock.now += 100
+    assert "no step for 0:02:25" in block(bar)
+
+
+def test_slow_steps_and_moving_nested_bars_are_no_stall(make_bar, clock, out):
+    bar = make_bar(mode="off")
+    for _ in range(3):
+        clock.now += 200
+        assert "no step" not in block(bar)
+        bar.update(200)
+    outer = make_bar(mode="live")
+    for _ in range(9):
+        clock.now += 0.5
+        outer.update()
+    for _ in track(range(3), out=out, clock=clock, mode="live"):
+        clock.now += 20
+        wait_until(lambda: "no step" not in block(outer))
+
+
+@pytest.mark.parametrize(
+    "deadline",
+    [
+        lambda: 625,
+        lambda: datetime.timedelta(seconds=625),
+        lambda: datetime.datetime.now() + datetime.timedelta(seconds=623),
+        lambda: datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(seconds=623),
+        lambda: None,
+    ],
+)
+def test_a_run_that_will_not_fit(make_bar, steps, out, monkeypatch, deadline):
+    monkeypatch.setenv("SLURM_JOB_END_TIME", str(int(time.time()) + (9999 if deadline() else 623)))
+    bar = make_bar(1000, deadline=624 if deadline() == 625 else deadline())
+    steps(bar, 100)
+    assert "will reach 62% by the deadline" in block(bar) and "will reach 62%" in out.getvalue()
+    bar.total = 600
+    assert "deadline" not in block(bar)
+    steps(bar, 600)
+    assert not bar.stopped
+
+
+@pytest.mark.parametrize("value", ["soon", "", "nan", "-5", "0", "9" * 400])
+def test_a_malformed_end_time_is_ignored(make_bar, steps, monkeypatch, value):
+    monkeypatch.setenv("SLURM_JOB_END_TIME", value)
+    steps(bar := make_bar(1000), 10)
+    assert "deadline" not in block(bar)
+
+
+def test_json_lines(make_bar, clock, out, monkeypatch):
+    monkeypatch.setenv("PROGRESSBAR_KIT_MODE", "json")
+    with make_bar((2, "epoch"), label="a\n学") as bar:
+        for epoch in bar.epochs():
+            for _ in bar.track(range(3)):
+                clock.now += 1
+                bar.average(loss=math.nan if epoch else 0.5)
+                bar.tally(tokens=2)
+            bar.log(val=-math.inf if epoch else 1)
+        bar.stop("enough")
+    events = [json.loads(line, parse_constant=pytest.fail) for line in out.getvalue().splitlines()]
+    assert {event["event"] for event in events} == {"progress", "epoch", "log", "notice", "end"}
+    fields = "event time label iteration epoch fraction elapsed speed eta metrics tallies stages"
+    extras = {"end": ["outcome", "reason"], "notice": ["text"]}
+    for event in events:
+        assert list(event) == fields.split() + extras.get(event["event"], [])
+        assert event["label"] == "a\n学" and abs(event["time"] - time.time()) < TIMEOUT
+    assert [(e["epoch"], e["metrics"]) for e in events if e["event"] == "epoch"] == [
+        (1, {"loss": 0.5, "val": 1}),
+        (2, {"loss": "nan", "val": "-inf"}),
+    ]
+    end = events[-1]
+    assert (end["outcome"], end["reason"], end["tallies"]) == ("stopped", "enough", {"tokens": 12})
+
+
+@pytest.mark.parametrize(("mode", "line"), [("auto", "1 iter | val=2"), ("json", '"event": "log"')])
+def test_to_a_logger(caplog, mode, line):
+    caplog.set_level(logging.INFO)
+    with ProgressBar(out=logging.getLogger("job"), mode=mode) as bar:
+        bar.update()
+        bar.log(val=2)
+    assert line in caplog.messages[0]
+
+
+def test_lasting_lines_outlast_a_stalled_stream_up_to_a_limit(capsys):
+    class Blocked:
+        def __init__(self):
+            self.lines, self.opened = [], threading.Event()
+
+        def write(self, text):
+            self.opened.wait(TIMEOUT)
+            self.lines += text.splitlines()
+
+    with ProgressBar(out=(out := Blocked())) as bar:
+        for step in range(6000):
+            bar.log(step=step)
+        out.opened.set()
+        wait_until(lambda: "lines were dropped" in capsys.readouterr().err)
+    wait_until(lambda: "Finished" in out.lines[-1])
+    logged = [int(line.rpartition("=")[2]) for line in out.lines if "] 0 iter | step=" in line]
+    assert logged[-5000:] == list(range(1000, 6000)) and len(logged) < 5010

@@ -1,0 +1,77 @@
+"""The shape of the package, as docs/development.rst gives it."""
+
+import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import progressbar_kit
+
+ROOT = Path(progressbar_kit.__file__).parent
+LAYERS = [
+    {"_checks", "_formatting", "_locks"},
+    {"triggers", "timers", "snapshot", "_events"},
+    {"_estimate"},
+    {"_model"},
+    {"_phrases", "renderer", "_layout"},
+    {"_output"},
+    {"_course"},
+    {"callbacks", "bar", "tracking", "__init__"},
+    {"integrations", "__main__"},
+]
+TREES = {
+    path.relative_to(ROOT).with_suffix("").parts: ast.parse(path.read_text("utf-8"))
+    for path in ROOT.rglob("*.py")
+}
+
+
+def running_nodes(node):
+    """Without what is only there for the type checker."""
+    yield node
+    if not (isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from running_nodes(child)
+
+
+def imports(module):
+    for node in running_nodes(TREES[module]):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            source = (*module[: -node.level], *filter(None, (node.module or "").split(".")))
+            for name in node.names:
+                yield (*source, name.name) if (*source, name.name) in TREES else source
+
+
+def layer(module):
+    return next(index for index, names in enumerate(LAYERS) if module[0] in names)
+
+
+def test_imports_point_up_the_list():
+    assert [(m, other) for m in TREES for other in imports(m) if layer(other) > layer(m)] == []
+
+
+def test_no_import_circle():
+    order = TopologicalSorter({module: set(imports(module)) for module in TREES}).static_order()
+    assert set(order) == set(TREES)
+
+
+def test_integrations_keep_to_the_public_api_and_the_driver():
+    used = {other for m in TREES if m[0] == "integrations" for other in imports(m)}
+    assert {other for other in used if other[0] in ("_course", "_output")} == {
+        ("_course", "driver"),
+        ("_output", "environment"),  # whether the profiler's table may have colour
+    }
+
+
+def test_no_module_reaches_into_anothers_private_attributes():
+    def attributes(tree, on_self):
+        return {
+            node.attr
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Attribute)
+            and node.attr.startswith("_")
+            and not node.attr.startswith(("__", "_replace"))  # that one is NamedTuple's
+            and (getattr(node.value, "id", "") == "self") == on_self
+        }
+
+    ours = set().union(*(attributes(tree, on_self=True) for tree in TREES.values()))
+    for module, tree in TREES.items():
+        assert attributes(tree, False) & ours - attributes(tree, True) == set(), module
