@@ -66,15 +66,15 @@ def train(bar: ProgressBar) -> None:
     loader, validation, network = Loader(spirals(6400), 32), spirals(4000), Network()
     with bar:
         for epoch in bar.epochs():
-            learning_rate, losses = 0.008 / (1 + epoch / 4), []
+            learning_rate = 0.008 / (1 + epoch / 4)
             for batch in bar.track(loader):
                 with bar.stage("forward"):
                     results = [network.forward(point) for point, _ in batch]
                 with bar.stage("backward"):
                     for (point, arm), (units, guess) in zip(batch, results, strict=True):
                         network.backward(point, units, learning_rate * (guess - arm))
-                        losses.append(-math.log(guess if arm else 1 - guess))
-                bar.report(loss=sum(losses) / len(losses))
+                        bar.average(loss=-math.log(guess if arm else 1 - guess))
+                bar.tally(points=len(batch))
 
             with bar.stage("validate"):
                 right = 0
@@ -86,7 +86,7 @@ def train(bar: ProgressBar) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m progressbar_kit", description=__doc__)
     parser.add_argument("--epochs", type=float, default=6, help="how long to train (default: 6)")
-    parser.add_argument("--style", choices=["classic", "blocks"], default="classic")
+    parser.add_argument("--style", choices=["classic", "blocks", "line"], default="classic")
     options = parser.parse_args()
     try:
         bar = ProgressBar((options.epochs, "epoch"), renderer=Renderer(style=options.style))

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
 __all__ = ["ProgressBar"]
 
 _ONE = 1
+_NUMBERS = (int, float)
 _FROM_TQDM = {
     "desc": "label=",
     "description": "label=",
@@ -170,12 +171,17 @@ class ProgressBar(Driven):
         self, values: Mapping[str, Any] | None = None, /, *, weight: Any = 1, **metrics: Any
     ) -> None:
         """Show weighted means: over the epoch, or with no epochs over about 100 steps."""
-        if values is None and type(weight) in (int, float) and 0 < weight < checks.LARGEST:
+        plain = weight is _ONE or (type(weight) in _NUMBERS and 0 < weight < 1_000_000_000)
+        if plain and values is None:
             current: dict[str, Any] = self._current
+            # All are checked before any is added, so that a wrong one changes nothing.
             for name in metrics:
-                value = metrics[name]
-                if type(value) is not float or type(current.get(name)) is not Mean or value - value:
+                value, mean = metrics[name], current.get(name)
+                if type(value) is not float or type(mean) is not Mean or value - value:
                     break
+                if len(metrics) == 1:
+                    mean.add(value, weight)
+                    return
             else:
                 for name in metrics:
                     if type(mean := current.get(name)) is Mean:  # unless another thread ended it

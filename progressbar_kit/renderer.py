@@ -67,7 +67,7 @@ def compact(renderer: Renderer, snapshot: Snapshot, width: int, rows: int = 1) -
     if rows > 1:
         return wrap([shorten(label, width // 3), *figures, pace, *values], width)[:rows]
 
-    # The label gives way first, down to a quarter of the line. Then the speed, unless it is a stall.
+    # The label gives way first, down to a quarter of the line; then the speed, but not a stall.
     fewest, most = (min(marks, renderer.bar_length) for marks in _MARKS_IN_A_LINE)
     room = width - (fewest + 3 if known else 0) - 1
     least_label = min(text_width(label), width // 4)
@@ -79,7 +79,7 @@ def compact(renderer: Renderer, snapshot: Snapshot, width: int, rows: int = 1) -
     spare = width - text_width(lead + " ".join(pieces)) - (most + 3 if known else 0)
     if label:  # line the bar up with those of a block
         lead += " " * min(spare, _LABEL_COLUMNS - text_width(label))
-    pieces += filter(None, [phrases.ends(snapshot), known and elapsed])
+    pieces += filter(None, [phrases.ends(snapshot), elapsed if known else ""])
     pieces += filter(None, [" | ".join(phrases.stages(snapshot))])
     after_lead = width - text_width(lead)
     marks = min(max(most + spare, fewest), most, after_lead - text_width(" ".join(figures)) - 3)

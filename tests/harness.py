@@ -1,5 +1,6 @@
 """Real processes to test with: redirected, or on a pty whose screen pyte emulates."""
 
+import ctypes
 import os
 import re
 import select
@@ -19,6 +20,10 @@ if os.name == "posix":
     import termios
 
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs a pty, fork or signals")
+
+# Wine 8 hangs in ProcessPoolExecutor, also with no bar.
+UNDER_WINE = os.name == "nt" and hasattr(ctypes.windll.ntdll, "wine_get_version")
+needs_executor = pytest.mark.skipif(UNDER_WINE, reason="needs ProcessPoolExecutor")
 
 TIMEOUT = int(os.environ.get("TEST_TIMEOUT", 120))  # only ever reached by a failure
 

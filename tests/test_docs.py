@@ -1,6 +1,7 @@
 """Every Python example of the manual runs by itself, and so does the demo."""
 
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -21,7 +22,8 @@ def examples():
         )
         for number, block in enumerate(blocks, 1):
             source = textwrap.dedent(block)
-            needs = re.findall(r"progressbar_kit\.integrations\.(\w+)", source)
+            needs = re.findall(r"(?:integrations\.|^import |^from )(\w+)", source, re.M)
+            needs = sorted(set(needs) - {"progressbar_kit", *sys.stdlib_module_names})
             yield pytest.param(source, needs, id="-".join([page.stem, str(number), *needs]))
 
 
@@ -30,7 +32,7 @@ def python(folder, *arguments):
         [sys.executable, *arguments], cwd=folder, capture_output=True, timeout=TIMEOUT
     )
     assert done.returncode == 0, done.stderr.decode()
-    return done.stdout.decode() + done.stderr.decode()
+    return (done.stdout + done.stderr).decode().replace(os.linesep, "\n")
 
 
 @pytest.mark.parametrize(("source", "needs"), list(examples()))

@@ -15,7 +15,7 @@ from .._output.panel import Panel
 
 class _Ended(NamedTuple):
     position: Position
-    count: float
+    iteration: float
     seconds: float
 
 
@@ -40,7 +40,7 @@ class Announcer:
     def seal_epoch(self, *, only_if_moved: bool = False) -> None:
         """Give the epoch that ended its line."""
         meter, ended = self._meter, self._ended
-        if ended is None or (only_if_moved and meter.count == ended.count):
+        if ended is None or (only_if_moved and meter.count == ended.iteration):
             return
         self._ended, metrics, epoch = None, meter.values.metrics, ended.position.epoch
         try:
@@ -50,10 +50,10 @@ class Announcer:
                 if due:
                     self.read_devices(everything=True)
                     snapshot = meter.snapshot(
-                        iteration=ended.count,
+                        iteration=ended.iteration,
                         epoch=epoch,
                         epoch_detail=epoch,
-                        fraction=ended.position.fraction(ended.count, meter.elapsed),
+                        fraction=ended.position.fraction(ended.iteration, meter.elapsed),
                         metrics=metrics.of_epoch(),
                     )
                     DISPLAY.show(panel, [Event.epoch(snapshot, ended.seconds)])

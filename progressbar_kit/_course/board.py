@@ -27,7 +27,14 @@ _NOTES_AT = _LOOP_COUNTS_AT + 8 * SLOTS
 _SIZE = _NOTES_AT + SLOTS * _NOTE_BYTES
 
 if sys.platform == "win32":
+    import _winapi
     import msvcrt
+
+    def _open(path: str) -> int:
+        # The parent's file deletes itself, so it opens only to those who allow for that.
+        access, share_all = _winapi.GENERIC_READ | _winapi.GENERIC_WRITE, 7
+        handle = _winapi.CreateFile(path, access, share_all, 0, _winapi.OPEN_EXISTING, 0, 0)
+        return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
 
     def _lock(descriptor: int, slot: int, take: bool) -> None:
         os.lseek(descriptor, _SIZE + slot, os.SEEK_SET)
@@ -35,14 +42,23 @@ if sys.platform == "win32":
 else:
     import fcntl
 
+    def _open(path: str) -> int:
+        return os.open(path, os.O_RDWR)
+
     def _lock(descriptor: int, slot: int, take: bool) -> None:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if take else fcntl.LOCK_UN, 1, slot)
 
 
 class Address(NamedTuple):
     path: str
-    inode: int
+    inode: int | None  # if the path is a descriptor's, which the next file to be opened takes
     token: bytes
+
+    def exists(self) -> bool:
+        try:
+            return self.inode in (os.stat(self.path).st_ino, None)
+        except OSError:
+            return False
 
 
 class Board:
@@ -62,20 +78,20 @@ class Board:
             file: Any = open(os.memfd_create("progressbar_kit"), "r+b", 0)  # noqa: SIM115
             os.fchmod(file.fileno(), 0o600)
             path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
+            inode = os.fstat(file.fileno()).st_ino
         else:
             file = tempfile.NamedTemporaryFile(buffering=0, prefix="progressbar_kit")  # noqa: SIM115
-            path = file.name
+            path, inode = file.name, None
         file.write(token := os.urandom(_TOKEN_BYTES))
         file.truncate(_SIZE)
-        return cls(file, Address(path, os.fstat(file.fileno()).st_ino, token))
+        return cls(file, Address(path, inode, token))
 
     @classmethod
     def attach(cls, address: Address) -> Board:
         """Raises OSError once the bar is closed, when its path may well be another file's."""
-        if os.stat(address.path).st_ino == address.inode:
-            flags = os.O_RDWR | getattr(os, "O_TEMPORARY", 0) | getattr(os, "O_BINARY", 0)
-            file = open(os.open(address.path, flags), "r+b", 0)  # noqa: SIM115
-            same = os.fstat(file.fileno()).st_ino == address.inode
+        if address.exists():
+            file = open(_open(address.path), "r+b", 0)  # noqa: SIM115
+            same = address.inode in (os.fstat(file.fileno()).st_ino, None)
             if same and file.read(_TOKEN_BYTES) == address.token:
                 return cls(file, address)
             file.close()

@@ -16,9 +16,8 @@ from .passes import CONTAINERS, Pass, State, is_one_shot
 
 _UNCHANGING = (range, tuple, str)
 # None of these ever waits for an item.
-_ITERATORS = {
-    type(iter(kind)) for kind in ([], (), range(0), "", set(), {}, {}.values(), {}.items())
-}
+_SAMPLES: tuple[Any, ...] = ([], (), range(0), "", "é", set(), {}, {}.values(), {}.items())
+_ITERATORS = {repeat, *(type(iter(sample)) for sample in _SAMPLES)}
 
 
 class _Chain(chain):  # type: ignore[type-arg]
@@ -30,10 +29,9 @@ class FastPass(Pass):
 
     _taken: Callable[[], int] | None = None
     _generator: GeneratorType[Any, Any, Any] | None = None
-    _stepped = 0
 
     def items(self, bar: object) -> Iterator[Any]:
-        return self._watched(_Chain.from_iterable(self._legs(bar)))  # type: ignore[no-any-return]
+        return self._watched(_Chain.from_iterable(self._legs(bar)))
 
     @property
     def in_hand(self) -> int:
@@ -63,7 +61,7 @@ class FastPass(Pass):
                 deque(source, 0)
 
     def _legs(self, bar: object) -> Iterator[Iterator[Any]]:
-        """Iterators for `chain` to run through. This frame holds the bar, and resumes after each."""
+        """Iterators for `chain` to run through. This frame holds the bar between them."""
         while self.state is not State.OVER:  # again, if the source raised and is asked for more
             try:
                 self.open()
@@ -77,7 +75,7 @@ class FastPass(Pass):
                 raise
             yield leg
             if self.state is State.OPEN:
-                self._stop_reading()
+                self._stop_reading(body_is_through=True)
                 self.end(exhausted=not self.run.stopped)
 
     def _counted_source(self) -> Iterator[Any]:
@@ -92,20 +90,19 @@ class FastPass(Pass):
             self._read_from(lambda: sys.maxsize - length_hint(selectors))
             return compress(source, selectors)
         else:
-            self._stepped = 0
-            self._read_from(lambda: self._stepped + 1)
             # `for` would call the iterator's __iter__ again, which may rewind it.
             return self._in_python(source if is_one_shot(source) else map(next, repeat(source)))
         return source  # type: ignore[no-any-return]
 
     def _in_python(self, source: Iterator[Any]) -> Iterator[Any]:
         """Exact while the source waits, too, and it sees the source's exceptions."""
-        run = self.run
+        run, taken = self.run, 1
+        self._read_from(lambda: taken)
         try:
             for item in source:
                 yield item
                 del item
-                self._stepped += 1
+                taken += 1
                 if run.stopped:
                     break
         except GeneratorExit:
@@ -125,10 +122,14 @@ class FastPass(Pass):
         taken = self._taken
         return 0 if taken is None else max(0, taken() - self.in_hand)
 
-    def _stop_reading(self, *, in_hand: bool = True) -> None:
+    def _stop_reading(self, *, in_hand: bool = True, body_is_through: bool = False) -> None:
         """Go back to the plain counts of a `Pass`."""
+        counter = self.run.meter.counter
         with self.run.meter.lock:
             if self._taken:
                 self._counted, self._in_hand = self.done(), self.in_hand * in_hand
-                self.run.meter.counter.detach(self)
+                counter.detach(self)
                 self._taken = self._generator = None
+            if body_is_through:
+                counter.added += self._in_hand
+                self._counted, self._in_hand = self._counted + self._in_hand, 0

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
+from time import sleep
 
 from .. import _checks as checks
 from .._estimate.profile import MOST_POINTS, Profile
@@ -19,6 +20,7 @@ from .._output.environment import is_first_rank
 
 FORMAT, VERSION = "progressbar_kit.remember", 1
 _MOST_BYTES = 1 << 20
+_TRIES, _SECONDS_BETWEEN_TRIES = 10, 0.02
 _SECONDS_BETWEEN_WRITES = 2.0, 300.0  # and a tenth of the elapsed time, within these
 
 
@@ -48,7 +50,7 @@ class Memory:
         def run() -> None:
             try:
                 with self._disk:
-                    action()
+                    _patiently(action)
             except Exception as error:
                 if self._writes:
                     self._writes = False
@@ -87,6 +89,15 @@ class Memory:
         finally:
             with suppress(OSError):
                 os.remove(draft)
+
+
+def _patiently(action: Callable[[], None]) -> None:
+    """Windows refuses to open or replace a file while another run is at it."""
+    for _ in range(_TRIES - 1):
+        with suppress(PermissionError):
+            return action()
+        sleep(_SECONDS_BETWEEN_TRIES)
+    return action()
 
 
 def _load(path: str) -> Profile | None:

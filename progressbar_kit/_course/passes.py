@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import nullcontext
 from enum import Enum
-from typing import Any
+from typing import Any, TypeVar
 from weakref import ref
 
 from .._checks import size_of
@@ -18,8 +18,17 @@ from .run import Run, ending_by
 # so it opens only if one comes.
 State = Enum("State", "NEW OPEN LEFT SPENT OVER")
 
+_Iterator = TypeVar("_Iterator")
+_OPEN = State.OPEN  # looking up a member is slow, and each item asks
 _END = object()
-CONTAINERS = (list, dict, set, type({}.keys()), type({}.values()), type({}.items()))
+CONTAINERS: tuple[type, ...] = (
+    list,
+    dict,
+    set,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
 
 
 class Pass:
@@ -98,22 +107,22 @@ class Pass:
     def wants_item(self) -> bool:
         """Count the item that the body is through with, and say whether to fetch another."""
         run = self.run
-        if self.state is State.OVER:
-            return False
-        if self.state is State.SPENT and run.meter.position.owner is not Owner.LOOP:
-            return not run.stopped
-        if self.state is not State.OPEN:
+        if self.state is not _OPEN:
+            if self.state is State.OVER:
+                return False
+            if self.state is State.SPENT and run.meter.position.owner is not Owner.LOOP:
+                return not run.stopped
             self.open()
         if self._in_hand:
             self._count_one()
         if run.stopped or run.cut:
             self.end(exhausted=False)
-        return self.state is State.OPEN
+        return self.state is _OPEN
 
     def hands_out(self) -> bool:
         """An item has come. Returns whether the loop gets it."""
         run = self.run
-        if self.state is not State.OPEN:
+        if self.state is not _OPEN:
             self.open()
         if run.announcer.awaits_a_step:
             run.announcer.seal_epoch()
@@ -233,7 +242,7 @@ class Pass:
         meter.expect(total)
         meter.sample()
 
-    def _watched(self, items: Any) -> Any:
+    def _watched(self, items: _Iterator) -> _Iterator:
         self._items = ref(items, self._dropped)
         return items
 

@@ -32,6 +32,7 @@ class Remote:
 
     def __init__(self, board: Board | None) -> None:
         self._board = board
+        self._read_at = 0.0
         self._forget_slot()
 
     def update(self, n: float = 1) -> None:
@@ -103,7 +104,6 @@ class Remote:
         self._slot: int | None = None
         self._count: Any = None
         self._metrics: dict[str, tuple[float, object]] = {}  # when it was given, and the value
-        self._read_at = 0.0
 
     def _claim_slot(self) -> None:
         with _turn:
@@ -175,19 +175,12 @@ def open_remote(run: Run) -> Remote:
 def _handle_for(address: Address | None) -> Remote:
     with _turn, suppress(OSError):
         if address and address not in _handles:
-            for old in [old for old in _handles if not _is_open(old)]:
+            for old in [old for old in _handles if not old.exists()]:
                 del _handles[old]
             _handles[address] = Remote(Board.attach(address))
         if address:
             return _handles[address]
     return Remote(None)
-
-
-def _is_open(address: Address) -> bool:
-    try:
-        return os.stat(address.path).st_ino == address.inode
-    except OSError:
-        return False
 
 
 def _sendable(value: object) -> object:

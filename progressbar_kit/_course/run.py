@@ -171,7 +171,10 @@ class Run:
                 room = min(announcer.iterations_to_frame(), self.check_length())
                 if self.hooks or (announcer.awaits_a_step and meter.values.metrics):
                     room = 0
-                meter.let_run(n, room, ticking=ticking)
+                watched = announcer.panel is not None and not announcer.panel.loop_paced
+                meter.let_run(
+                    n, room, ticking=ticking, watched=watched and meter.clock is monotonic
+                )
 
     def unsettled(self) -> tuple[int, bool]:
         """The items that loop bodies have in hand, and whether their passes may have more."""

@@ -165,7 +165,7 @@ class _Backwards:
         self._sequence = sequence
 
     def __iter__(self) -> Iterator[Any]:
-        return reversed(self._sequence)
+        yield from reversed(self._sequence)
 
     def __len__(self) -> int:
         return len(self._sequence)

@@ -20,7 +20,7 @@ class Pauses:
         self._seen: list[tuple[float, float]] = []  # position, seconds
         self._guess = 0.0  # the period to assume from a lone pause, or 0
         self._width = 0.0  # of the last pause: it lay somewhere in so long a stretch
-        self._find_rhythm()
+        self._period = self._last = self._seconds = self._stray_seconds = 0.0
 
     def __bool__(self) -> bool:
         return bool(self._seen)

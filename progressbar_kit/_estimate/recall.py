@@ -25,7 +25,7 @@ class Recall:
 
     @property
     def epoch_length(self) -> float | None:
-        return self._earlier and self._earlier.epoch_length
+        return self._earlier.epoch_length if self._earlier else None
 
     def add(self, now: float, count: float, epoch_length: float | None) -> None:
         if now == self.today.start[1]:  # counted in no time

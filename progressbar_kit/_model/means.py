@@ -27,7 +27,8 @@ class Mean:
         self._recent: deque[tuple[Any, Any]] = deque(maxlen=_RECENT_BUCKETS)
 
     def add(self, value: Any, weight: Any) -> None:
-        self._total, self._weight = self._total + value * weight, self._weight + weight
+        self._total = self._total + value * weight  # not +=, which a tensor would do in place
+        self._weight = self._weight + weight
         self._room -= 1
         if self._room <= 0:
             total, weight = bucket = self._total, self._weight

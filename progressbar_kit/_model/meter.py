@@ -148,7 +148,7 @@ class Meter:
 
     def to_remember(self) -> Profile | None:
         with self.lock:
-            return self._recall and self._recall.to_remember()
+            return self._recall.to_remember() if self._recall else None
 
     def lap_epochs(self, epochs: int) -> float:
         """The seconds that each of the `epochs` took, which have ended since the last call."""
@@ -169,9 +169,9 @@ class Meter:
             if self._zero is not None:
                 self.start()
 
-    def let_run(self, step: float, limit: float, *, ticking: bool) -> None:
+    def let_run(self, step: float, limit: float, *, ticking: bool, watched: bool) -> None:
         """After a `sample`, let the loop count up to `limit` more without reading the clock."""
-        room = self.timing.stride(self.elapsed, step)
+        room = self.timing.stride(self.elapsed, step, watched)
         room = room if room >= 2 else 0
         length = self.position.epoch_length
         # Stop at an epoch's end, to time what follows it, unless epochs fly by with no metrics.

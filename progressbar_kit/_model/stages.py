@@ -12,6 +12,9 @@ DATA = "data"
 OTHER = "other"
 _DATA_SHARE_WORTH_SHOWING = 0.2
 
+# Weak, so that a stage whose exit was interrupted does not stay open.
+_Entry = tuple[str, "ref[Stage]"]
+
 
 class Stages:
     """One lap runs at a time, so nothing is counted twice and shares never pass 100%."""
@@ -21,8 +24,7 @@ class Stages:
         self._clock, self._warnings = clock, warnings
         self._times: dict[str, float] = {}
         self._lap_start = 0.0
-        # Weak, so that a stage whose exit was interrupted does not stay open.
-        self._open: list[ref[Stage]] = []
+        self._open: list[_Entry] = []
 
     def named_stage(self, name: str) -> Stage:
         self.named = True
@@ -34,19 +36,26 @@ class Stages:
                 name = OTHER
         return Stage(self, name)
 
-    def enter(self, stage: Stage) -> None:
-        self._charge()
-        self._times.setdefault(stage.name, 0.0)
-        self._open.append(ref(stage))
+    def enter(self, entry: _Entry) -> None:
+        if self._open:
+            self._charge()
+        else:
+            self._lap_start = self._clock()
+        self._open.append(entry)
 
-    def leave(self, stage: Stage) -> None:
-        self._charge()
-        self._open.remove(ref(stage))  # not pop(): tasks and threads leave out of order
+    def leave(self, entry: _Entry) -> None:
+        if self._open[-1] is entry:  # as for each tracked item, so it skips the search
+            now, name = self._clock(), entry[0]
+            self._times[name] = self._times.get(name, 0.0) + now - self._lap_start
+            self._lap_start = now
+        else:
+            self._charge()
+        self._open.remove(entry)  # not pop(): tasks and threads leave out of order
 
     def innermost(self) -> str | None:
-        for entry in self._open[::-1]:
-            if stage := entry():
-                return stage.name
+        for name, stage in reversed(self._open):
+            if stage():
+                return name
         return None
 
     def seconds(self) -> dict[str, float]:
@@ -64,7 +73,7 @@ class Stages:
 
     def _charge(self) -> None:
         now = self._clock()
-        if self._open and (name := self.innermost()) is not None:
+        if (name := self.innermost()) is not None:
             self._times[name] = self._times.get(name, 0.0) + now - self._lap_start
         self._lap_start = now
 
@@ -72,13 +81,13 @@ class Stages:
 class Stage:
     """The context manager that `ProgressBar.stage` returns."""
 
-    __slots__ = ("__weakref__", "_stages", "name")
+    __slots__ = ("__weakref__", "_stages", "entry")
 
     def __init__(self, stages: Stages, name: str) -> None:
-        self._stages, self.name = stages, name
+        self._stages, self.entry = stages, (name, ref(self))
 
     def __enter__(self) -> None:
-        self._stages.enter(self)
+        self._stages.enter(self.entry)
 
     def __exit__(self, *error: object) -> None:
-        self._stages.leave(self)
+        self._stages.leave(self.entry)

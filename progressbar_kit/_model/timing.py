@@ -11,6 +11,8 @@ from .._estimate.speed import SpeedWindow
 # The loop reads the clock about this often; a slower loop, at every step.
 _SAMPLE_SECONDS = 0.1
 _STRIDE_SHARE = 1 / 32  # of the steps so far
+# The display's thread notices steps that have turned slow, so under its eye the loop may run on.
+_WATCHED_SAMPLE_SECONDS, _WATCHED_STRIDE_SHARE = 0.5, 1
 _LONGEST_STRIDE = 4096  # updates
 
 
@@ -51,13 +53,16 @@ class Timing:
             else None
         )
 
-    def stride(self, elapsed: float, step: float) -> float:
+    def stride(self, elapsed: float, step: float, watched: bool) -> float:
         """How much a loop that counts `step` at a time may count without reading the clock."""
         since, work = self._stride_from
         if elapsed > since and self._work > work:
-            fits = _SAMPLE_SECONDS * (self._work - work) / (elapsed - since)
+            seconds, share = _SAMPLE_SECONDS, _STRIDE_SHARE
+            speed = (self._work - work) / (elapsed - since)
+            if watched and speed * seconds >= 2 * step:
+                seconds, share = _WATCHED_SAMPLE_SECONDS, _WATCHED_STRIDE_SHARE
             # It grows slowly: a burst of skipped items must not hide the slow steps after it.
-            self._stride = min(fits, (self._work - self._untimed) * _STRIDE_SHARE)
+            self._stride = min(speed * seconds, (self._work - self._untimed) * share)
             self._stride_from = elapsed, self._work
         return min(self._stride, _LONGEST_STRIDE * max(1, step))
 

@@ -58,6 +58,10 @@ def watch_ranks(bar: ProgressBar) -> None:
         _Watcher(Driver(bar), distributed).start()
 
 
+def seconds_between_reports(world: int) -> float:
+    return max(1.0, world / _REPORTS_A_SECOND)
+
+
 def key_of(rank: int) -> str:
     return f"progressbar_kit/{rank}"
 
@@ -133,7 +137,7 @@ class _Watcher:
             self._judge = None
 
     def _watch(self, store: Any) -> None:
-        period, rng = max(1.0, self._world / _REPORTS_A_SECOND), random.Random()
+        period, rng = seconds_between_reports(self._world), random.Random()
         due, beat, since = monotonic() + period * rng.random(), 0, 0
         # At random moments, lest the samples keep step with the loop.
         while not self._open.acquire(timeout=_SECONDS_BETWEEN_SAMPLES * rng.uniform(0.5, 1.5)):

@@ -170,7 +170,8 @@ class tqdm(_base):  # type: ignore[misc]
 
 
 def trange(*args: int, **kwargs: Any) -> tqdm:
-    return tqdm(range(*args), **kwargs)
+    bar: tqdm = tqdm(range(*args), **kwargs)
+    return bar
 
 
 class Installation:

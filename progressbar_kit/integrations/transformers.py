@@ -74,7 +74,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
 
     def __init__(self, follower: Follower | None = None) -> None:
         if follower is None:  # restore_callback_states_from_checkpoint makes us anew
-            self.__dict__ = vars(_running.get())
+            self.__dict__ = _running.get().__dict__
         else:
             self.follower = follower
             self.task: str | None = None

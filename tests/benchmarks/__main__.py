@@ -1,4 +1,7 @@
-"""Print the tables of docs/performance.rst: python tests/benchmarks [eta] [overhead] ..."""
+"""Print the tables of docs/performance.rst: python tests/benchmarks [eta] [overhead] ... [FOLDER]
+
+FOLDER holds long runs, as long_runs_table.py describes.
+"""
 
 import importlib
 import importlib.util
@@ -10,8 +13,11 @@ sys.path += [str(TESTS), str(TESTS / "integrations")]
 
 tables = ["eta", "overhead", "scaling"]
 if importlib.util.find_spec("torch"):
-    tables.append("profiler")
+    tables += ["profiler", "ranks"]
 for name in sys.argv[1:] or tables:
-    if name not in tables:
-        sys.exit(f"no table {name!r}; choose from {', '.join(tables)}")
-    importlib.import_module(f"{name}_table").print_table()
+    if name in tables:
+        importlib.import_module(f"{name}_table").print_table()
+    elif Path(name).is_dir():
+        importlib.import_module("long_runs_table").print_table(Path(name))
+    else:
+        sys.exit(f"no table {name!r}; give a folder of runs, or one of {', '.join(tables)}")

@@ -115,7 +115,8 @@ def test_exit_while_a_daemon_thread_is_stuck_in_a_callback(tmp_path, mode):
         from progressbar_kit.callbacks import LambdaCallback
         inside = threading.Event()
         stuck = lambda *_: inside.set() or threading.Event().wait()
-        bar = ProgressBar(mode="{mode}", callbacks=[LambdaCallback(on_batch_end=stuck, on_train_end=stuck)])
+        hooks = LambdaCallback(on_batch_end=stuck, on_train_end=stuck)
+        bar = ProgressBar(mode="{mode}", callbacks=[hooks])
         threading.Thread(target=bar.update, daemon=True).start()
         inside.wait()
     """
@@ -144,7 +145,8 @@ def test_the_jobs_mocks_of_the_clock_are_its_own(tmp_path):
     source = """
         from unittest import mock
         sleep = time.sleep
-        with mock.patch("time.monotonic", side_effect=[0, 5]), mock.patch("time.time", side_effect=[1]):
+        monotonic = mock.patch("time.monotonic", side_effect=[0, 5])
+        with monotonic, mock.patch("time.time", side_effect=[1]):
             with ProgressBar(2, mode="live") as bar:
                 bar.log(a=1)
                 sleep(0.3)

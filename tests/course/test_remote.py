@@ -7,7 +7,7 @@ import re
 from itertools import takewhile
 
 import pytest
-from harness import needs_posix, run
+from harness import needs_executor, needs_posix, run
 
 from progressbar_kit import ProgressBar
 
@@ -21,14 +21,14 @@ WORK = """
         remote.update(0.5)
         remote.report(last=index)
 """
-POOLS = {
-    "Pool": "context.Pool(2, maxtasksperchild=3)",
-    "ProcessPoolExecutor": "ProcessPoolExecutor(2, context)",
-}
+POOLS = [
+    pytest.param("context.Pool(2, maxtasksperchild=3)", id="Pool"),
+    pytest.param("ProcessPoolExecutor(2, context)", id="executor", marks=needs_executor),
+]
 
 
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
-@pytest.mark.parametrize("pool", POOLS.values(), ids=POOLS)
+@pytest.mark.parametrize("pool", POOLS)
 def test_the_count_is_exact_with_the_results(tmp_path, tmp_path_factory, method, pool):
     source = f"""
         if __name__ == "__main__":
@@ -46,6 +46,7 @@ def test_the_count_is_exact_with_the_results(tmp_path, tmp_path_factory, method,
     assert done.stderr == "" and os.listdir(temporary) == []
 
 
+@needs_executor
 def test_joblib(tmp_path):
     pytest.importorskip("joblib")
     source = """
@@ -81,7 +82,8 @@ def test_a_workers_loop_is_a_line_until_it_is_killed(pty):
                 index == "a" or hold("never")
         if __name__ == "__main__":
             with ProgressBar(10) as bar:
-                worker = multiprocessing.get_context("spawn").Process(target=slow, args=[bar.remote()])
+                context = multiprocessing.get_context("spawn")
+                worker = context.Process(target=slow, args=[bar.remote()])
                 worker.start()
                 hold("seen")
                 worker.kill()

@@ -252,7 +252,8 @@ def test_the_other_package_alone(tmp_path):
             def configure_optimizers(self):
                 return torch.optim.SGD(self.parameters(), lr=0.1)
         options = {"max_epochs": 2, "enable_model_summary": False, "callbacks": [ProgressBar()]}
-        pytorch_lightning.Trainer(**options).fit(Model(), torch.utils.data.DataLoader(torch.ones(3, 2)))
+        data = torch.utils.data.DataLoader(torch.ones(3, 2))
+        pytorch_lightning.Trainer(**options).fit(Model(), data)
     """
     check_redirected(tmp_path, source, "Finished 6 iter, 2 epoch .* loss=")
 

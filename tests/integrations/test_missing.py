@@ -3,11 +3,10 @@ import sys
 
 import pytest
 
+FRAMEWORKS = "torch lightning pytorch_lightning transformers keras chainer pytorch_pfn_extras tqdm"
 
-@pytest.mark.parametrize(
-    "framework",
-    ["torch", "lightning", "pytorch_lightning", "transformers", "keras", "chainer", "pytorch_pfn_extras", "tqdm"],
-)
+
+@pytest.mark.parametrize("framework", FRAMEWORKS.split())
 def test_a_missing_framework_names_its_extra(monkeypatch, framework):
     for name in [framework, *(name for name in sys.modules if name.startswith(f"{framework}."))]:
         monkeypatch.setitem(sys.modules, name, None)

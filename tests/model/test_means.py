@@ -109,7 +109,8 @@ def test_means_and_tallies_survive_a_resume(make_bar):
                 states.append(json.dumps(bar.state_dict(), allow_nan=False))
         return bar.snapshot().metrics["loss"], bar.snapshot().tallies
 
-    assert train(make_bar((2, "epoch"), mode="off"), states := []) == (116, {"tokens": 150})
+    states = []
+    assert train(make_bar((2, "epoch"), mode="off"), states) == (116, {"tokens": 150})
     for state in states:
         bar = make_bar((2, "epoch"), mode="off")
         bar.load_state_dict(json.loads(state))

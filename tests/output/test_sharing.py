@@ -1,11 +1,12 @@
 """The terminal is the job's: its text reads as it would with no bar."""
 
 import json
+import os
 import shutil
 import subprocess
 
 import pytest
-from harness import TIMEOUT, is_plain, needs_posix
+from harness import TIMEOUT, is_plain, needs_posix, run
 
 from progressbar_kit._output.sharing import codes
 
@@ -97,7 +98,8 @@ REPLAY = """
             else await new Promise(done => terminal.write(step, done));
         }
         const buffer = terminal.buffer.active;
-        for (let y = 0; y < buffer.length; y++) console.log(buffer.getLine(y).translateToString(true));
+        for (let y = 0; y < buffer.length; y++)
+            console.log(buffer.getLine(y).translateToString(true));
     })();
 """
 
@@ -131,3 +133,21 @@ def test_narrowing_xterm_js(pty, printed):
     )
     lines = [line.rstrip() for line in screen.rstrip().splitlines()]
     assert lines == [*(f"line {index}" for index in range(printed)), "after"]
+
+
+if os.name == "nt":
+
+    @pytest.mark.parametrize("env", [{}, {"TERM": "xterm"}, {"WT_SESSION": "1"}])
+    def test_a_windows_console(tmp_path, env):
+        source = """
+            import ctypes, msvcrt
+            from progressbar_kit._output.sharing.files import destination
+            one, other = open("CONOUT$", "w"), open("CONOUT$", "w")
+            kernel, mode = ctypes.windll.kernel32, ctypes.c_ulong()
+            with ProgressBar(out=one):
+                handle = ctypes.c_void_p(msvcrt.get_osfhandle(one.fileno()))
+                kernel.GetConsoleMode(handle, ctypes.byref(mode))
+            print(mode.value & 4, destination(one) == destination(other))
+        """
+        done = run(tmp_path, source, env=env, creationflags=subprocess.CREATE_NO_WINDOW)
+        assert done.stdout == "4 True\n"

@@ -137,7 +137,7 @@ class Channel:
 
 def join(stream: Any, place: Hashable) -> tuple[Channel, Tap]:
     """Tap `stream`, and the standard streams that lead to the same `place`."""
-    channel = _channels.setdefault(place, Channel())
+    channel = _channels[place] = _channels.get(place) or Channel()
     tap = channel.tap(stream)
     standard = sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__
     for other in {id(other): other for other in standard if other is not stream}.values():

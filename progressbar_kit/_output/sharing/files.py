@@ -74,7 +74,7 @@ def write_beside(stream: Any, text: str) -> None:
     Text that failed to leave the user's buffer would fail again in their next flush, or at
     exit, where Python makes it status 120. And a thread stuck there would hold their lock.
     """
-    with open(stream.fileno(), "w", 1 << 16, stream.encoding, "replace", closefd=False) as ours:
+    with open(stream.fileno(), "w", 8192, stream.encoding, "replace", closefd=False) as ours:
         ours.write(text)
 
 

@@ -12,7 +12,7 @@ class PlainStream(Stream):
     def __init__(self, out: Any) -> None:
         self._out = out
         self.place = files.destination(out)
-        self.key = type(self), self.place
+        self.key = type(self).__name__, self.place
         self.encoding = getattr(out, "encoding", None) or "utf-8"
 
     def open(self) -> None:
