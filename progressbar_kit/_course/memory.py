@@ -84,15 +84,17 @@ class Memory:
         try:
             with open(draft, "x", encoding="utf-8") as file:
                 json.dump({**saved, "points": points}, file, separators=(",", ":"))
-            os.replace(draft, path)
-            self._known = Profile(points)
+            # On Windows that error means that another run is at it, whose memory is as good.
+            with suppress(*[PermissionError] * (os.name == "nt")):
+                os.replace(draft, path)
+                self._known = Profile(points)
         finally:
             with suppress(OSError):
                 os.remove(draft)
 
 
 def _patiently(action: Callable[[], None]) -> None:
-    """Windows refuses to open or replace a file while another run is at it."""
+    """Windows refuses to open a file while another run replaces it."""
     for _ in range(_TRIES - 1):
         with suppress(PermissionError):
             return action()

@@ -29,6 +29,7 @@ class Metrics:
 
     def __init__(self, warnings: Warnings, by_epoch: Callable[[], bool]) -> None:
         self.current: dict[str, object] = {}  # given in this epoch
+        self.uses_a_device = False
         self._warnings, self._by_epoch = warnings, by_epoch
         self._earlier: dict[str, object] = {}
         self._ended: dict[str, object] | None = None  # of the last epoch, until the next step
@@ -61,6 +62,7 @@ class Metrics:
     def set(self, name: str, value: Any) -> None:
         try:
             if scalars.is_on_a_device(value):
+                self.uses_a_device = True
                 value = _Deferred(scalars.detached(value), self._last_known(name))
             else:
                 value = self._checked(name, scalars.plain(value))
@@ -76,7 +78,8 @@ class Metrics:
         mean = self._epoch_for(name).get(name)
         if not isinstance(mean, Mean):
             self._put(name, mean := Mean(self._last_known(name)))
-        mean.unread |= not on_host
+        if not on_host:
+            mean.unread = self.uses_a_device = True
         try:
             mean.add(self._checked(name, value), weight)
         except Exception as error:  # such as tensors on two devices

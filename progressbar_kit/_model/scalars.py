@@ -12,8 +12,8 @@ from .. import _checks as checks
 
 def is_being_compiled() -> bool:
     """True while torch.compile traces the caller, to which it is a constant."""
-    compiler = getattr(sys.modules.get("torch"), "compiler", None)
-    return hasattr(compiler, "is_dynamo_compiling") and bool(compiler.is_dynamo_compiling())  # type: ignore[union-attr]
+    compiler: Any = getattr(sys.modules.get("torch"), "compiler", None)
+    return hasattr(compiler, "is_dynamo_compiling") and compiler.is_dynamo_compiling() is True
 
 
 def is_on_a_device(value: Any) -> bool:

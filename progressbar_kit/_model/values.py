@@ -40,5 +40,6 @@ class Values:
 
     def read(self, *, everything: bool) -> None:
         wanted = (lambda name: True) if everything else self.claim_read
-        self.metrics.read(wanted)
+        if self.metrics.uses_a_device:
+            self.metrics.read(wanted)
         self.tallies.read(wanted)

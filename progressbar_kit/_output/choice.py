@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import _checks as checks
 from . import environment
+from .display import DISPLAY
 from .ipython import current_shell
 from .sharing import files
 from .streams.base import Stream
@@ -40,7 +41,7 @@ def choose(out: Any, mode: str) -> Stream | None:
     out = sys.stdout if out is None else out
     if out is None or mode == "off" or (mode == "auto" and not environment.is_first_rank()):
         return None
-    if mode == "json":
+    if mode == "json" or (mode == "auto" and DISPLAY.is_strict(out)):
         from .streams.json_lines import JsonStream
 
         return JsonStream(LoggerStream(out) if _is_logger(out) else PlainStream(out))

@@ -14,7 +14,7 @@ from .._events import Event, Kind
 from .._formatting import clean
 from . import block
 from .panel import Panel
-from .sharing import channel
+from .sharing import channel, files
 from .worker import Worker
 
 # How long the job waits for a stream, in seconds. After that the output follows when it can.
@@ -49,6 +49,11 @@ class Display:
             self.tidy()
         if panel.stream.shows_start:
             self.show(panel, [panel.frame()])
+
+    def is_strict(self, out: object) -> bool:
+        """Does an open bar write something to `out` that no other kind of line may come into?"""
+        strict = [panel.stream.place for panel in self._panels if panel.stream.is_strict]
+        return bool(strict) and files.destination(out) in strict
 
     def show(self, panel: Panel, events: Sequence[Event]) -> None:
         if events[0].kind is Kind.FRAME and self._worker.backlog > _BACKLOG_WITHOUT_FRAMES:

@@ -109,10 +109,7 @@ class Panel:
     def claim_notices(self, *, stalls: bool) -> list[Event]:
         meter = self.meter
         texts = [f"{name} is {value}" for name, value in meter.values.metrics.take_not_finite()]
-        # A block shows a stall by itself. A log tells each once, and only so many.
-        quiet_until = self._stall_told_at + _GAPS_BETWEEN_STALL_NOTICES * self._gap
-        untold = self._stall_told_at < meter.timing.moved_at and meter.elapsed > quiet_until
-        if stalls and untold and meter.is_stalled() and not self.stream.live:
+        if stalls and self._has_a_stall_to_tell():
             self._stall_told_at = meter.elapsed
             texts.append(phrases.stall(meter.snapshot()))
         if not texts:
@@ -170,6 +167,13 @@ class Panel:
         if self._is_delayed():
             return []
         return [self._delayed.popleft() for _ in range(len(self._delayed))]
+
+    def _has_a_stall_to_tell(self) -> bool:
+        """A block shows a stall by itself. A log tells each once, and only so many."""
+        meter, told_at = self.meter, self._stall_told_at
+        quiet_until = told_at + _GAPS_BETWEEN_STALL_NOTICES * self._gap
+        untold = told_at < meter.timing.moved_at and meter.elapsed > quiet_until
+        return untold and meter.is_stalled() and not self.stream.live
 
     def _is_delayed(self) -> bool:
         return self.meter.elapsed < self._shown_from

@@ -11,9 +11,7 @@ from progressbar_kit.integrations._ranks import Judge, key_of, seconds_between_r
 
 
 def print_table():
-    print(
-        f"\n{'Ranks':8}{'every, s':>10}{'verdict, ms':>14}{'all reports, ms':>18}{'% of a core':>14}"
-    )
+    print(f"\n{'Ranks':8}{'every, s':>10}{'verdict, ms':>14}{'reports, ms':>18}{'% of a core':>14}")
     for world in (8, 128, 1024):
         server = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
         others, judge = server.clone(), Judge(server.clone(), world)

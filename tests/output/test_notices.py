@@ -161,6 +161,12 @@ def test_json_lines(make_bar, clock, out, monkeypatch):
     assert (end["outcome"], end["reason"], end["tallies"]) == ("stopped", "enough", {"tokens": 12})
 
 
+def test_a_bar_inside_a_json_one_keeps_to_json(make_bar, out):
+    with make_bar(mode="json"):
+        list(track("ab", "inner", out=out, leave=True))
+    assert [json.loads(line)["label"] for line in out.getvalue().splitlines()] == ["inner", None]
+
+
 @pytest.mark.parametrize(("mode", "line"), [("auto", "1 iter | val=2"), ("json", '"event": "log"')])
 def test_to_a_logger(caplog, mode, line):
     caplog.set_level(logging.INFO)

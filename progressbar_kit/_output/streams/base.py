@@ -14,6 +14,7 @@ class Stream:
     key: Hashable
     place: Hashable = None  # the terminal or file that it shares with the job
     encoding = "utf-8"
+    is_strict = False  # do programs read it?
     shows_start = False  # does it need a first frame at once?
 
     @property

@@ -16,6 +16,8 @@ _MAPPINGS = ("metrics", "tallies", "stages")
 class JsonStream(Stream):
     """Words the events, and leaves the writing to another stream."""
 
+    is_strict = True
+
     def __init__(self, lines: Stream) -> None:
         self._lines = lines
         self.key, self.place = (JsonStream, lines.key), lines.place

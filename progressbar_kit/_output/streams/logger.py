@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 class LoggerStream(Stream):
     def __init__(self, logger: Logger) -> None:
         self._logger = logger
-        self.key = id(logger)
+        self.key = self.place = id(logger)
 
     def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
         for line in lines:
