@@ -15,7 +15,6 @@ from .sharing import files
 from .streams.base import Stream
 from .streams.logger import LoggerStream
 from .streams.plain import PlainStream
-from .streams.terminal import TerminalStream
 
 _MODES = ("auto", "live", "plain", "json", "off")
 _MODE_VARIABLE = "PROGRESSBAR_KIT_MODE"
@@ -54,6 +53,8 @@ def choose(out: Any, mode: str) -> Stream | None:
 
         return NotebookStream(shell)
     if environment.can_redraw(out) or mode == "live":
+        from .streams.terminal import TerminalStream
+
         guest = mode == "auto" and environment.is_worker()
         return TerminalStream(out, environment.wants_colour(out), guest)
     return PlainStream(out)

@@ -10,12 +10,14 @@ from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from time import monotonic, sleep
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._locks import within
 from . import files
-from .screen import Screen
 from .tap import Tap
+
+if TYPE_CHECKING:
+    from .screen import Screen
 
 LONGEST_SILENCE = 299.0  # under five minutes, with time to notice
 _MOST_HELD_LINES = 1000
