@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterable, Sequence
 from time import localtime, strftime
 
+from ._locks import importing
+
 MAX_TEXT = 1000
 MAX_NAMES = 256
 _DAY = 86400
@@ -55,10 +57,10 @@ def text_width(text: str) -> int:
 def prepare_to_measure() -> None:
     """Import what `text_width` needs for text beyond ASCII. Call it in the job's thread.
 
-    Beside a busy loop the display's thread would take seconds over it, and a child forked
-    meanwhile would inherit the import's lock, held.
+    Beside a busy loop the display's thread would take seconds over it.
     """
-    import wcwidth  # noqa: F401
+    with importing():
+        import wcwidth  # noqa: F401
 
 
 def shorten(text: str, width: int) -> str:

@@ -15,6 +15,7 @@ from ._course.driver import Driven
 from ._course.epochs import epochs
 from ._course.run import OTHER_PROCESS, Run
 from ._course.wrapper import Item, Tracked, wrap
+from ._locks import importing
 from ._model import saved
 from ._model.counter import HAS_GIL
 from ._model.deadline import parse_deadline
@@ -226,7 +227,8 @@ class ProgressBar(Driven):
 
     def remote(self) -> Remote:
         """A handle, which can be pickled, for worker processes to count and report through."""
-        from ._course.remote import open_remote
+        with importing():
+            from ._course.remote import open_remote
 
         with self._run.turn:
             self._remote = self._remote or open_remote(self._run)

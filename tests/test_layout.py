@@ -1,8 +1,11 @@
 """The shape of the package, as docs/development.rst gives it."""
 
 import ast
+import dis
+import re
 from graphlib import TopologicalSorter
 from pathlib import Path
+from types import CodeType
 
 import progressbar_kit
 
@@ -75,3 +78,24 @@ def test_no_module_reaches_into_anothers_private_attributes():
     ours = set().union(*(attributes(tree, on_self=True) for tree in TREES.values()))
     for module, tree in TREES.items():
         assert attributes(tree, False) & ours - attributes(tree, True) == set(), module
+
+
+def test_no_loop_lets_an_interrupt_past_a_lock():
+    """See `_locks`. Only Python 3.12 and later can fail this."""
+
+    def leaks(code):
+        listing = dis.Bytecode(code)
+        guarded = {at for e in getattr(listing, "exception_entries", ()) for at in range(*e[:2])}
+        jumps = [step for step in listing if step.opname == "JUMP_BACKWARD"]
+        return any(jump.argval in guarded and jump.offset not in guarded for jump in jumps)
+
+    holding = [
+        function
+        for tree in TREES.values()
+        for function in ast.walk(tree)
+        if isinstance(function, ast.FunctionDef)
+        and re.search(r"with .*(lock|turn|busy|disk)\b.*:", ast.unparse(function))
+    ]
+    codes = [compile(ast.Module([function], []), "", "exec").co_consts for function in holding]
+    functions = [code for consts in codes for code in consts if isinstance(code, CodeType)]
+    assert len(functions) > 20 and [code.co_name for code in functions if leaks(code)] == []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from time import monotonic
 from typing import NamedTuple
 
 from .._events import Event, Outcome
@@ -30,6 +31,12 @@ class Announcer:
     @property
     def awaits_a_step(self) -> bool:
         return self._ended is not None
+
+    @property
+    def is_watching(self) -> bool:
+        """Does the display's thread keep up with the run by itself?"""
+        panel = self.panel
+        return panel is not None and not panel.loop_paced and self._meter.clock is monotonic
 
     def epochs_ended(self, how_many: int) -> None:
         meter = self._meter

@@ -108,12 +108,11 @@ class Board:
 
     def claim(self) -> int | None:
         with self._turn:
-            for slot in range(SLOTS):
-                if slot not in self._ours and self._try_to_lock(slot):
-                    self._ours.add(slot)
-                    self._memory[_USED_AT + slot] = 1
-                    return slot
-        return None
+            slot = next(filter(self._try_to_lock, range(SLOTS)), None)
+            if slot is not None:
+                self._ours.add(slot)
+                self._memory[_USED_AT + slot] = 1
+        return slot
 
     def release(self, slot: int) -> None:
         with self._turn:
@@ -123,7 +122,7 @@ class Board:
 
     def is_held(self, slot: int) -> bool:
         with self._turn:
-            if slot in self._ours or not self._try_to_lock(slot):
+            if not self._try_to_lock(slot):
                 return True
             _lock(self._file.fileno(), slot, False)
             return False
@@ -153,6 +152,8 @@ class Board:
         return _NOTES_AT + slot * _NOTE_BYTES
 
     def _try_to_lock(self, slot: int) -> bool:
+        if slot in self._ours:
+            return False
         try:
             _lock(self._file.fileno(), slot, True)
         except (OSError, ValueError):  # another has it, or the file is closed

@@ -14,6 +14,7 @@ from time import sleep
 
 from .. import _checks as checks
 from .._estimate.profile import MOST_POINTS, Profile
+from .._estimate.recall import Recall
 from .._model.meter import Meter
 from .._output.display import CLOSING_PATIENCE, DISPLAY
 from .._output.environment import is_first_rank
@@ -34,7 +35,7 @@ class Memory:
         self._disk = threading.Lock()
         self._next_write = meter.elapsed + _SECONDS_BETWEEN_WRITES[0]
         self._in_thread(self._read, CLOSING_PATIENCE)
-        meter.recall(self._known, self._on_progress)
+        meter.recall(Recall(self._known, meter.count, meter.elapsed), self._on_progress)
 
     def close(self) -> None:
         self._in_thread(self._write, CLOSING_PATIENCE)

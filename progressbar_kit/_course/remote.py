@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import filterfalse
 from time import time
 from typing import Any, TypeVar
 
@@ -60,10 +61,7 @@ class Remote:
         if self._count is None:
             self._claim_slot()
         with _turn:
-            if self._board and self._slot is not None:
-                self._metrics.update(fresh)
-                while not self._board.write(self._slot, {"metrics": self._metrics}):
-                    del self._metrics[min(self._metrics, key=lambda name: self._metrics[name][0])]
+            self._send(fresh)
 
     def track(
         self, iterable: Iterable[Item], label: str | None = None, *, total: float | None = None
@@ -99,6 +97,13 @@ class Remote:
             if pid == os.getpid():
                 board.write(slot, {**note, "loop": None})
                 board.release(slot)
+
+    def _send(self, fresh: dict[str, tuple[float, object]]) -> None:
+        """The oldest values make room, if need be."""
+        if self._board and self._slot is not None:
+            self._metrics.update(fresh)
+            while not self._board.write(self._slot, {"metrics": self._metrics}):
+                del self._metrics[min(self._metrics, key=lambda name: self._metrics[name][0])]
 
     def _forget_slot(self) -> None:
         self._slot: int | None = None
@@ -175,7 +180,7 @@ def open_remote(run: Run) -> Remote:
 def _handle_for(address: Address | None) -> Remote:
     with _turn, suppress(OSError):
         if address and address not in _handles:
-            for old in [old for old in _handles if not old.exists()]:
+            for old in list(filterfalse(Address.exists, _handles)):
                 del _handles[old]
             _handles[address] = Remote(Board.attach(address))
         if address:

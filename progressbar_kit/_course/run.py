@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import atexit
 import math
 import os
-import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from enum import Enum
-from functools import partial
 from time import monotonic
 from typing import Protocol
 from weakref import ref
 
 from .._events import Outcome
-from .._locks import within
+from .._locks import importing, within
 from .._model.meter import Meter
 from .._model.position import Owner, Position
 from .._output.display import CLOSING_PATIENCE, DISPLAY
@@ -25,6 +21,7 @@ from .._output.panel import Look, Panel
 from .._output.streams.base import Stream
 from .announcer import Announcer
 from .hooks import Hooks
+from .process import running
 
 OTHER_PROCESS = (
     "a progress bar counts only in the process that made it; give workers bar.remote(), or count "
@@ -33,8 +30,6 @@ OTHER_PROCESS = (
 
 Phase = Enum("Phase", "NEW RUNNING CLOSED FORKED")
 Ending = tuple[Outcome, str | None]
-
-_running: dict[Run, None] = {}  # in order of starting
 
 
 class OpenPass(Protocol):
@@ -95,18 +90,19 @@ class Run:
             if self.phase is not Phase.NEW or (bar := self._bar()) is None:
                 return
             try:
-                self.phase, _running[self] = Phase.RUNNING, None
+                self.phase, running[self] = Phase.RUNNING, None
                 self._bar = ref(bar, lambda _: self.close())
                 self._open_display()
                 self.on_close(watch_cell(self.close_after))
                 if self._remember:
-                    from .memory import Memory
+                    with importing():
+                        from .memory import Memory
 
                     self.on_close(Memory(self._remember, self.meter).close)
                 self.meter.start()
             except BaseException:  # an interrupt: the next use starts afresh
                 self.phase, self.announcer.panel = Phase.NEW, None
-                _running.pop(self, None)
+                running.pop(self, None)
                 DISPLAY.tidy()
                 raise
             if self.hooks:
@@ -126,9 +122,9 @@ class Run:
         """How a close with no outcome of its own is to end. Else the progress decides."""
         self._ending = outcome, reason
 
-    def close(self, ending: Ending | None = None, patience: float = CLOSING_PATIENCE) -> None:
+    def close(self, ending: Ending | None = None) -> None:
         # Bounded, since another thread may be stuck in a callback.
-        within(self.turn, patience, lambda our_turn: self._close(ending))
+        within(self.turn, CLOSING_PATIENCE, lambda our_turn: self._close(ending))
 
     def close_after(self, error: BaseException | None) -> None:
         self.close(ending_by(error))
@@ -171,10 +167,7 @@ class Run:
                 room = min(announcer.iterations_to_frame(), self.check_length())
                 if self.hooks or (announcer.awaits_a_step and meter.values.metrics):
                     room = 0
-                watched = announcer.panel is not None and not announcer.panel.loop_paced
-                meter.let_run(
-                    n, room, ticking=ticking, watched=watched and meter.clock is monotonic
-                )
+                meter.let_run(n, room, ticking=ticking, watched=announcer.is_watching)
 
     def unsettled(self) -> tuple[int, bool]:
         """The items that loop bodies have in hand, and whether their passes may have more."""
@@ -304,7 +297,8 @@ class Run:
             return
         try:
             if self.phase is Phase.RUNNING:
-                self._wind_up(failed=(ending or self._ending or (None,))[0] is Outcome.FAILED)
+                known = ending or self._ending
+                self._wind_up(failed=known is not None and known[0] is Outcome.FAILED)
         except BaseException as error:
             ending = ending_by(error)
             raise
@@ -316,7 +310,8 @@ class Run:
                 self.announcer.end(*self._final(ending or self._ending))
             finally:
                 self.announcer.panel = None
-                _running.pop(self, None)
+                running.pop(self, None)
+                # Without its callback: a Ctrl-C that lands in a finalizer is lost.
                 self._bar = ref(bar) if (bar := self._bar()) else self._bar
                 while self._on_close:
                     self._on_close.pop()()
@@ -357,23 +352,3 @@ def ending_by(error: BaseException | None) -> Ending | None:
     if error is None or asked_to_exit or isinstance(error, GeneratorExit):
         return None
     return Outcome.FAILED, type(error).__name__
-
-
-@atexit.register
-def _close_all() -> None:
-    # At a prompt, the last exception may be long past.
-    error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-    until = monotonic() + CLOSING_PATIENCE
-    with ExitStack() as closing:  # inner bars first, and all of them whatever a callback raises
-        closing.callback(DISPLAY.shut_down)
-        for run in list(_running):
-            closing.callback(partial(run.close_at_exit, error, until))
-
-
-def _disown_all() -> None:
-    while _running:
-        _running.popitem()[0].disown()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_all)

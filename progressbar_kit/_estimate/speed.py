@@ -18,7 +18,8 @@ class SpeedWindow:
 
     def add(self, now: float, count: float) -> None:
         points = self._points
-        if now - points[0][0] < _INSTANT:  # counted in no time: that says nothing about speed
+        # What is counted in no time says nothing about speed.
+        if now - points[0][0] < _INSTANT or (now, count) < points[-1]:
             points[:] = [(now, count)]
         elif len(points) > 1 and points[-1][0] - points[-2][0] < _SPACING_SECONDS:
             points[-1] = now, count

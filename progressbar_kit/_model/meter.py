@@ -140,11 +140,9 @@ class Meter:
         """Pass each snapshot through `change`, for what only an integration knows."""
         self._amendments.append(change)
 
-    def recall(self, earlier: Profile | None, on_progress: Callable[[], None]) -> None:
-        """Record the run from here on, and let an `earlier` one inform the ETA."""
-        from .._estimate.recall import Recall
-
-        self._on_progress, self._recall = on_progress, Recall(earlier, self.count, self.elapsed)
+    def recall(self, recall: Recall, on_progress: Callable[[], None]) -> None:
+        """Record the run from here on, and let an earlier one inform the ETA."""
+        self._on_progress, self._recall = on_progress, recall
 
     def to_remember(self) -> Profile | None:
         with self.lock:

@@ -190,7 +190,9 @@ class Position(NamedTuple):
     def skipped(self, count: float, items: int) -> Position:
         """A pass that began at this count has set out to discard `items`."""
         earlier = None if self.owner is Owner.COUNT else self.earlier
-        return self._replace(pass_start=max(0, count - items), earlier=earlier)
+        # Passes that are each an epoch will go on so. Others say nothing of the next.
+        length = self.pass_length if self.pass_length == self.epoch_length else None
+        return self._replace(pass_start=max(0, count - items), pass_length=length, earlier=earlier)
 
     def pass_ended(self, count: float, items: int) -> Position:
         """The pass ran out after `items`, those that it discarded included."""

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from .. import _checks as checks
+from .._locks import importing
 from . import environment
 from .display import DISPLAY
 from .ipython import current_shell
@@ -41,7 +42,8 @@ def choose(out: Any, mode: str) -> Stream | None:
     if out is None or mode == "off" or (mode == "auto" and not environment.is_first_rank()):
         return None
     if mode == "json" or (mode == "auto" and DISPLAY.is_strict(out)):
-        from .streams.json_lines import JsonStream
+        with importing():
+            from .streams.json_lines import JsonStream
 
         return JsonStream(LoggerStream(out) if _is_logger(out) else PlainStream(out))
     if _is_logger(out):
@@ -49,11 +51,13 @@ def choose(out: Any, mode: str) -> Stream | None:
     if mode == "plain":
         return PlainStream(out)
     if shell := _notebook_shell(out):
-        from .streams.notebook import NotebookStream
+        with importing():
+            from .streams.notebook import NotebookStream
 
         return NotebookStream(shell)
     if environment.can_redraw(out) or mode == "live":
-        from .streams.terminal import TerminalStream
+        with importing():
+            from .streams.terminal import TerminalStream
 
         guest = mode == "auto" and environment.is_worker()
         return TerminalStream(out, environment.wants_colour(out), guest)

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from .._events import Event, Kind
@@ -73,7 +74,7 @@ class Display:
 
     def tidy(self) -> None:
         with self._lock:
-            panels = [panel for panel in self._panels if panel.is_open]
+            panels = list(filter(attrgetter("is_open"), self._panels))
             channel.keep_only({panel.stream.place for panel in panels})
             block.nest(panels)
             self._panels = panels

@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import pairwise
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -66,13 +67,15 @@ class Machine(RuleBasedStateMachine):
 
     @rule(source=SOURCES, size=SIZES, epochs=st.integers(1, 3))
     def epochs(self, source, size, epochs):
-        indexes = []
+        # A count from before there were epochs finds its own only once a pass is seen.
+        indexes, unplaced = [], self.bar.snapshot().epoch_detail is None
         for index in self.bar.epochs():
             self.run_pass(source, size, size)
             indexes.append(index)
             if len(indexes) == epochs:
                 break
-        assert indexes == ([] if self.stopped else list(range(indexes[0], indexes[0] + epochs)))
+        assert len(indexes) == (0 if self.stopped else epochs) == len(set(indexes))
+        assert all(later == earlier + 1 for earlier, later in pairwise(indexes[unplaced:]))
 
     @precondition(lambda self: not self.stopped)
     @rule(source=SOURCES, size=SIZES, at=st.integers(0, 6))

@@ -1,7 +1,5 @@
 """Real signals at random moments, and other ways in which a job's own life crosses ours."""
 
-import os
-
 import pytest
 from harness import needs_posix, run
 
@@ -16,13 +14,16 @@ INTERRUPTING = """
             armed = False
             raise KeyboardInterrupt
 
+    def repeat(action):  # apart from the `try`, which Python 3.13 would skip at a loop's end
+        while armed:
+            action()
+
     def interrupt(action, within):
         global armed
         try:
             armed = True
             signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-6, within))
-            while armed:
-                action()
+            repeat(action)
         except KeyboardInterrupt:
             pass
 
@@ -124,21 +125,13 @@ def test_exit_while_a_daemon_thread_is_stuck_in_a_callback(tmp_path, mode):
 
 
 @needs_posix
-def test_the_training_timer_on_a_pipe_that_nobody_reads(tmp_path):
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    with pytest.raises(BlockingIOError):
-        while True:
-            os.write(writer, b"x" * 4096)
-    os.set_blocking(writer, True)
+def test_the_training_timer_on_a_pipe_that_nobody_reads(tmp_path, full_pipe):
     source = """
         from progressbar_kit.callbacks import TrainingTimer
         ProgressBar(mode="off", callbacks=[TrainingTimer()]).close()
         sys.exit(7)
     """
-    run(tmp_path, source, stdout=writer, status=7)
-    os.close(reader)
-    os.close(writer)
+    run(tmp_path, source, stdout=full_pipe, status=7)
 
 
 def test_the_jobs_mocks_of_the_clock_are_its_own(tmp_path):

@@ -138,3 +138,26 @@ def test_workers_own_bars_leave_the_parents_block_alone(pty, method):
     whole = r"\[.*\] own\d: .* ETA [\d:?]+|own\d: Finished.*\)"
     assert [line for line in lines if not re.fullmatch(whole, line)] == []
     assert len(lines) == 4 * 3 and b"] own0:  50.00%" in terminal.raw
+
+
+@needs_posix
+def test_a_fork_from_another_thread_while_the_first_handle_is_made(tmp_path):
+    source = """
+        import threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside threads
+        def fork():
+            if (child := os.fork()) == 0:
+                import progressbar_kit._course.remote
+                os._exit(0)
+            os.waitpid(child, 0)
+        def in_the_middle(event, arguments):
+            if event == "import" and arguments[0] == "mmap" and not thread.ident:
+                thread.start()
+                time.sleep(0.2)
+        thread = threading.Thread(target=fork)
+        sys.addaudithook(in_the_middle)
+        with ProgressBar() as bar:
+            bar.remote()
+            thread.join()
+    """
+    assert "Finished" in run(tmp_path, source).stdout

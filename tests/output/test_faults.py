@@ -98,17 +98,9 @@ STALLED = """
 
 
 @needs_posix
-def test_a_reader_that_stops_reading(tmp_path):
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    with pytest.raises(BlockingIOError):
-        while True:
-            os.write(writer, b"x" * 4096)
-    os.set_blocking(writer, True)
+def test_a_reader_that_stops_reading(tmp_path, full_pipe):
     (tmp_path / "go").touch()
-    run(tmp_path, STALLED, stdout=writer, status=7)
-    os.close(reader)
-    os.close(writer)
+    run(tmp_path, STALLED, stdout=full_pipe, status=7)
 
 
 def test_ctrl_s(pty):

@@ -9,6 +9,8 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from ..._locks import importing
+
 _COLOURS = {"red": 1, "green": 2, "yellow": 3, "cyan": 6}
 
 
@@ -42,7 +44,8 @@ def codes_of(kind: str, descriptor: int) -> Codes:
 
 @cache
 def from_terminfo(kind: str, descriptor: int) -> Codes:
-    import blessed
+    with importing():
+        import blessed
 
     class Terminal(blessed.Terminal):
         @property
