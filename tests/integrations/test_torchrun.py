@@ -50,7 +50,7 @@ def test_one_clean_log(torchrun, tmp_path):
 
 def test_one_bar(torchrun, pty):
     terminal = pty(SOURCE, command=torchrun, columns=200)
-    assert "".join(terminal.wait_for("20 iter")).count("total [") == 1
+    assert "".join(terminal.wait_for(r"\b20 iter\b")).count("total [") == 1
     text = "".join(terminal.finish())
     assert text.count("Finished 30 iter") == 1 and "total [" not in text
 

@@ -51,7 +51,7 @@ def test_a_child_inside_suspended(pty):
             bar.update()
             hold()
     """)
-    assert terminal.wait_for(r"7 iter")[:-3] == list("abc") * 6
+    assert terminal.wait_for(r"\b7 iter / ")[:-3] == list("abc") * 6
 
 
 def test_under_timeout_in_a_script_there_are_plain_lines(pty):
@@ -121,7 +121,7 @@ def test_narrowing_xterm_js(pty, printed):
     """
     terminal, steps = pty(source, columns=100), []
     for count, (step, width) in enumerate(zip("abc", (50, 90, 30), strict=True), 1):
-        terminal.wait_for(rf"(?s)\b{count} iter.*(finish|ETA)")
+        terminal.wait_for(rf"(?s)\b{count} iter\b.*(finish|ETA)")
         steps += [terminal.raw.decode(), width]
         terminal.raw = b""
         terminal.resize(width)
