@@ -1,4 +1,4 @@
-"""The one background thread. All output happens in it, so the job can always stop waiting.
+"""The one background thread. Output that can block happens in it, so the job can stop waiting.
 
 The job's side uses only bare locks and a deque. Each operation on those is one step in C,
 whereas an interrupt can leave an Event or a Condition locked for good.
@@ -13,6 +13,8 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic, thread_time
+
+from .._locks import Result, within
 
 _SHORTEST_REST, _LONGEST_REST = 0.1, 1.0
 _SHARE_OF_A_CORE = 0.002  # dearer frames come less often
@@ -98,6 +100,12 @@ class Worker:
             shift.rouse()
             shift.wait(done, patience)
 
+    def if_idle(self, action: Callable[[], Result]) -> Result | None:
+        """Run `action` here, with the thread held, unless that has anything to do."""
+        if (shift := self._shift) is None or self.is_here():
+            return None
+        return within(shift.busy, 0, lambda held: action() if held and not self._jobs else None)
+
     def finish(self, patience: float, *, for_good: bool = False) -> bool:
         """Have the thread end now, unless it is wanted. Returns whether it did."""
         self._retired |= for_good
@@ -135,8 +143,9 @@ class Worker:
 
     def _work(self, shift: _Shift) -> bool:
         while self._jobs:
-            job, done = self._jobs.popleft()
-            self._do(shift, job)
+            with shift.busy:  # so that it never looks idle with a job in hand
+                job, done = self._jobs.popleft()
+                self._do(shift, job)
             if not self._jobs:
                 shift.stuck_since = None
             done.release()

@@ -92,6 +92,26 @@ def test_interrupts_while_bars_start_draw_and_close(tmp_path):
     assert "last: Finished 3" in done.stdout and done.stderr == ""
 
 
+@needs_posix
+def test_interrupts_in_a_series_of_short_bars_on_a_terminal(tmp_path):
+    source = """
+        import subprocess
+        master, slave = os.openpty()  # our own, since an emulator would not keep up
+        reader = subprocess.Popen(["cat"], stdin=master, stdout=subprocess.DEVNULL)
+        out = open(slave, "w")
+        descriptors = len(os.listdir("/dev/fd"))
+        sys.unraisablehook = lambda interrupt_in_a_finalizer: None
+        for _ in range(3000):
+            interrupt(lambda: list(track("ab", out=out, mode="live")), 0.0005)
+        gc.collect()
+        while "write" in vars(out) or threading.active_count() > 1:
+            time.sleep(0.01)
+        reader.kill()
+        print(len(os.listdir("/dev/fd")) - descriptors, "leaked")
+    """
+    assert run(tmp_path, INTERRUPTING, source).stdout == "0 leaked\n"
+
+
 def test_interrupted_prints_leave_the_terminal_free(pty):
     source = """
         def prints():

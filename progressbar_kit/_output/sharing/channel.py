@@ -13,7 +13,7 @@ from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any
 
 from ..._locks import within
-from . import files
+from . import at_once, files
 from .tap import Tap
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Channel:
             return
         if closing and self._unfinished:
             sleep(_PRINT_SECONDS)
-        files.wait_until_writable(tap.stream)
+        files.wait_until_writable(tap.stream)  # here, where no lock is held
         with self._lock:
             self._held += [(tap, line) for line in lines]
             overdue = monotonic() - self._last_line_at > LONGEST_SILENCE
@@ -75,6 +75,24 @@ class Channel:
                 self._emit(force=closing or overdue or len(self._held) >= _MOST_HELD_LINES)
             finally:
                 self._writing = False
+
+    def send_at_once(self, tap: Tap, line: str) -> at_once.Rest:
+        """With no block on the screen, write `line` if that needs no wait."""
+
+        def send(our_turn: bool) -> at_once.Rest:
+            if not our_turn or self._writing or self._held or self._unfinished:
+                return None
+            # The job may have text from before the bar in its buffers, which goes first.
+            if not files.wait_until_writable(tap.stream, 0):
+                return None
+            for each in list(self._taps.values()):
+                if not each.is_bare:
+                    return None
+                each.stream.flush()
+            data = f"{line}\n".encode(tap.stream.encoding, "replace")
+            return at_once.write(tap.stream.fileno(), data)
+
+        return within(self._lock, 0, send)
 
     def _relay(self, tap: Tap, text: str) -> int:
         """The job writes `text`. Only an error of that very write may come out of here."""

@@ -78,10 +78,11 @@ def write_beside(stream: Any, text: str) -> None:
         ours.write(text)
 
 
-def wait_until_writable(stream: Any) -> None:
-    """Sit out a stalled reader or Ctrl-S here, where no lock is held."""
+def wait_until_writable(stream: Any, milliseconds: int | None = None) -> bool:
+    """Sit out a stalled reader or Ctrl-S. Returns whether it is known to be writable."""
     number = descriptor(stream)
-    if number is not None and hasattr(select, "poll"):
-        poll = select.poll()
-        poll.register(number, select.POLLOUT)
-        poll.poll()
+    if number is None or not hasattr(select, "poll"):
+        return False
+    poll = select.poll()
+    poll.register(number, select.POLLOUT)
+    return bool(poll.poll(milliseconds))

@@ -1,0 +1,79 @@
+"""A bar that ends before its first frame, whose closing line the job's own thread may write."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from harness import wait_until
+
+from progressbar_kit._output.sharing import at_once
+
+SERIES = """
+    for index in range(3000):  # with the interval, one that the scheduler delays draws no frame
+        list(track("abc", f"é{index}", update_interval=9))
+    open("done", "w").close()
+    hold()
+    assert os.get_blocking(1)
+    sys.exit(7)
+"""
+
+
+def labels(terminal):
+    """Of all that was written, which must be closing lines and nothing else."""
+    lines = terminal.raw.decode().split("\r\n")[:-1]
+    whole = r"(.*): \x1b\[32mFinished\x1b\[m 3 iter in 0:00:0\d \([^(]*\)"
+    return [(match := re.fullmatch(whole, line)) and match[1] for line in lines]
+
+
+def test_a_terminal_that_fills_up_holds_nobody_and_loses_nothing(pty, tmp_path):
+    terminal = pty(SERIES)
+    wait_until((tmp_path / "done").exists)
+    terminal.wait_for("é2999: Finished")
+    terminal.finish(7)
+    assert labels(terminal) == [f"é{index}" for index in range(3000)]
+
+
+def test_ctrl_s_before_the_first(pty):
+    source = "print('ready'); hold('start'); print('unfinished', end='')"
+    terminal = pty([source, SERIES], env={"PYTHONUNBUFFERED": None}, stderr=subprocess.DEVNULL)
+    terminal.wait_for("ready")
+    terminal.type("\x13")
+    terminal.release("start")
+    wait_until((terminal.folder / "done").exists)
+    terminal.type("\x11")
+    assert len(terminal.wait_for("é2999: Finished")) == 1 + 3000
+
+
+def test_the_jobs_text_comes_in_order(pty):
+    source = """
+        sys.stdout.reconfigure(line_buffering=False, write_through=False)
+        print("before")
+        list(track("abc", "first"))
+        os.write(1, b"behind our back\\n")
+        for _ in track("abc", "second"):
+            print("x", end="")
+    """
+    lines = [line.split(" iter")[0] for line in pty(source).finish()]
+    assert lines == ["before", "first: Finished 3", "behind our back", "xxx", "second: Finished 3"]
+
+
+def test_warnings_and_delayed_lines_are_not_lost(pty):
+    source = """
+        list(track("abc", "x" * 1001))
+        with ProgressBar(delay=60) as bar:
+            bar.log(seen=1)
+            raise KeyError
+    """
+    text = "".join(pty(source).finish(1))
+    assert re.search("Finished 3.*texts are cut.*seen=1.*Failed", text)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's ptys")
+def test_only_the_slave_side_of_a_pty_is_opened_afresh():
+    master, slave = os.openpty()
+    assert at_once.write(master, b"lost") is None
+    assert at_once.write(slave, b"text") == [] and os.read(master, 9) == b"text"
+    os.close(master)
+    os.close(slave)
