@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import wait_until
+from harness import needs_posix, run, wait_until
 
 from progressbar_kit._output.sharing import at_once
 
@@ -44,6 +44,27 @@ def test_ctrl_s_before_the_first(pty):
     wait_until((terminal.folder / "done").exists)
     terminal.type("\x11")
     assert len(terminal.wait_for("é2999: Finished")) == 1 + 3000
+
+
+@needs_posix
+@pytest.mark.parametrize("buffering", [1, 16384])
+def test_buffered_text_that_a_stalled_terminal_has_no_room_for(tmp_path, buffering):
+    source = f"""
+        import contextlib, select
+        master, slave = os.openpty()
+        os.set_blocking(slave, False)
+        while select.select([], [slave], [], 0.1)[1]:
+            with contextlib.suppress(BlockingIOError):
+                os.write(slave, b"x" * 100)
+        while not select.select([], [slave], [], 0.01)[1]:  # a little room, and no reader
+            os.read(master, 100)
+        os.set_blocking(slave, True)
+        out = open(slave, "w", {buffering})
+        out.write("y" * 8000)
+        list(track("abc", out=out, mode="live"))
+        os._exit(7)
+    """
+    run(tmp_path, source, status=7)
 
 
 def test_the_jobs_text_comes_in_order(pty):

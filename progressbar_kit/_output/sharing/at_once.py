@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from functools import partial
 
@@ -14,6 +15,8 @@ _PTY_MASTER = 0x502  # the device number of /dev/ptmx, which opens a new pty eac
 
 def write(terminal: int, data: bytes) -> Rest:
     """It is opened afresh, since the job's own descriptor must stay a blocking one."""
+    if sys.platform != "linux":
+        return None
     opened: list[int] = []
     try:
         if os.fstat(terminal).st_rdev == _PTY_MASTER:

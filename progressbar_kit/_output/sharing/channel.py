@@ -66,7 +66,7 @@ class Channel:
             return
         if closing and self._unfinished:
             sleep(_PRINT_SECONDS)
-        files.wait_until_writable(tap.stream)  # here, where no lock is held
+        files.wait_until_writable(tap.stream)
         with self._lock:
             self._held += [(tap, line) for line in lines]
             overdue = monotonic() - self._last_line_at > LONGEST_SILENCE
@@ -82,13 +82,10 @@ class Channel:
         def send(our_turn: bool) -> at_once.Rest:
             if not our_turn or self._writing or self._held or self._unfinished:
                 return None
-            # The job may have text from before the bar in its buffers, which goes first.
-            if not files.wait_until_writable(tap.stream, 0):
+            # The job's lines go first, and flushing them here could block.
+            taps = list(self._taps.values())
+            if not all(each.is_bare and files.keeps_no_lines(each.stream) for each in taps):
                 return None
-            for each in list(self._taps.values()):
-                if not each.is_bare:
-                    return None
-                each.stream.flush()
             data = f"{line}\n".encode(tap.stream.encoding, "replace")
             return at_once.write(tap.stream.fileno(), data)
 

@@ -68,6 +68,12 @@ def is_bare_file(stream: Any) -> bool:
     return unpatched and type(raw).__name__ in ("FileIO", "_WindowsConsoleIO")
 
 
+def keeps_no_lines(bare: Any) -> bool:
+    """Does this bare file pass each finished line on by itself?"""
+    unbuffered = bare.write_through and isinstance(bare.buffer, io.RawIOBase)
+    return bool(bare.line_buffering or unbuffered)
+
+
 def write_beside(stream: Any, text: str) -> None:
     """Write to a bare file through a stream of our own.
 
@@ -78,11 +84,10 @@ def write_beside(stream: Any, text: str) -> None:
         ours.write(text)
 
 
-def wait_until_writable(stream: Any, milliseconds: int | None = None) -> bool:
-    """Sit out a stalled reader or Ctrl-S. Returns whether it is known to be writable."""
+def wait_until_writable(stream: Any) -> None:
+    """Sit out a stalled reader or Ctrl-S here, where no lock is held."""
     number = descriptor(stream)
-    if number is None or not hasattr(select, "poll"):
-        return False
-    poll = select.poll()
-    poll.register(number, select.POLLOUT)
-    return bool(poll.poll(milliseconds))
+    if number is not None and hasattr(select, "poll"):
+        poll = select.poll()
+        poll.register(number, select.POLLOUT)
+        poll.poll()
