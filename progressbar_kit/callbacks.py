@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from . import _checks as checks
 from . import _formatting as formatting
 from ._course.driver import Driver, say
+from ._locks import importing
 
 if TYPE_CHECKING:
     from .bar import ProgressBar
@@ -59,7 +60,8 @@ class LambdaCallback(Callback):
         self._adopt("on_train_end", on_train_end, "bar")
 
     def _adopt(self, hook: str, function: Callable[..., object] | None, *arguments: str) -> None:
-        from inspect import signature
+        with importing():
+            from inspect import signature
 
         if function is None:
             return

@@ -11,6 +11,7 @@ from typing import Any
 from .. import _checks as checks
 from .._course.driver import Driver, warn
 from .._events import Outcome
+from .._locks import importing
 from ..bar import ProgressBar
 from ..triggers import Length
 
@@ -93,7 +94,8 @@ class Follower:
             self._resume(bar, self._saved)
         self.bar = bar.__enter__()
         if self._watch_ranks:
-            from ._ranks import watch_ranks
+            with importing():
+                from ._ranks import watch_ranks
 
             watch_ranks(bar)
 
