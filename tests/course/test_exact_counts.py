@@ -112,6 +112,15 @@ def test_resuming_an_epoch_of_two_passes_or_of_a_new_length(make_bar):
         assert [step for step, _ in train(bar, [])] == [step for step, _ in whole[done:]]
 
 
+def test_resuming_a_pass_at_the_length_of_the_one_before(make_bar):
+    first, second = (make_bar(100, mode="off") for _ in "12")
+    list(first.track(numbers(3)))
+    for item in first.track(numbers(7)):
+        if item == 2:
+            second.load_state_dict(first.state_dict())
+    assert list(second.track(numbers(7), skip_done=True)) == [3, 4, 5, 6]
+
+
 def test_a_state_saved_by_a_loop_starts_the_next_epoch_at_its_count(make_bar):
     bar, resumed = (make_bar((3, "epoch"), epoch_length=4) for _ in "12")
     for _ in bar.epochs():

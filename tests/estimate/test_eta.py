@@ -11,6 +11,7 @@ from pytest import approx
 from replay import Clock, ours, recordings, replay, score, whole_run_mean
 
 from progressbar_kit import ProgressBar
+from progressbar_kit._estimate.speed import SpeedWindow
 
 
 @pytest.fixture
@@ -212,6 +213,14 @@ def test_any_history_gives_a_sane_eta_and_a_loadable_state(length, epoch_length,
     resumed = ProgressBar(length, epoch_length=epoch_length, mode="off", clock=clock)
     resumed.load_state_dict(json.loads(json.dumps(bar.state_dict(), allow_nan=False)))
     assert resumed.snapshot() == bar.snapshot()
+
+
+def test_a_speed_window_loads_after_the_count_fell_in_no_time():
+    window, resumed = SpeedWindow(0, 0), SpeedWindow(0, 0)
+    for now, count in [(1, 5), (2, 9), (2, 7), (3, 11)]:
+        window.add(now, count)
+    resumed.load(window.save())
+    assert resumed.speed(3) == 4
 
 
 def test_real_runs():
