@@ -70,10 +70,9 @@ def has_method(name: str, value: object, method: str, takes: str) -> None:
 
 def iterable(name: str, value: object) -> None:
     """Without starting it, which for a DataLoader would start its workers."""
-    for way in ("__iter__", "__aiter__", "__getitem__"):
-        if getattr(type(value), way, None):
-            return
-    raise TypeError(wrong(name, "an iterable or an async iterable", value))
+    kind = type(value)
+    if not any(getattr(kind, way, None) for way in ("__iter__", "__aiter__", "__getitem__")):
+        raise TypeError(wrong(name, "an iterable or an async iterable", value))
 
 
 def named(values: object, keywords: dict[str, Any]) -> dict[str, Any]:

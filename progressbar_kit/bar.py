@@ -101,15 +101,13 @@ class ProgressBar(Driven):
         length = parse_length("training_length", training_length) or parse_length("total", total)
         if epoch_length is not None:
             epoch_length = checks.number("epoch_length", epoch_length, positive=True)
-        if renderer is None:
-            renderer = Renderer(bar_length)
-        else:
-            checks.whole("bar_length", bar_length, positive=True)
+        default_renderer = Renderer(bar_length)
+        if renderer is not None:
             checks.has_method("renderer", renderer, "render", "an object with a render() method")
         if leave is not None and not isinstance(leave, bool):
             raise TypeError(checks.wrong("leave", "True, False or None", leave))
         look = Look(
-            renderer,
+            default_renderer if renderer is None else renderer,
             parse_length("update_interval", update_interval, interval=True),
             leave,
             checks.number("delay", delay),
@@ -304,8 +302,8 @@ class ProgressBar(Driven):
 
 
 def _check_callbacks(callbacks: Iterable[Callback]) -> tuple[Callback, ...]:
-    if isinstance(callbacks, (tuple, Iterable)):
+    if isinstance(callbacks, Iterable):
         listed = tuple(callbacks)
-        if not listed or all(isinstance(callback, Callback) for callback in listed):
+        if all(isinstance(callback, Callback) for callback in listed):
             return listed
     raise TypeError(checks.wrong("callbacks", "a list of Callback objects", callbacks))

@@ -34,7 +34,7 @@ def track(
     has_epochs = (length and length[1] == "epoch") or options.get("epoch_length") is not None
     if options.get("renderer") is None and not has_epochs:
         options["renderer"] = Renderer(options.get("bar_length", 50), "line")
-    if "callbacks" in options and isinstance(options["callbacks"], Iterator):
-        options["callbacks"] = list(options["callbacks"])  # each loop's bar needs them
+    if isinstance(options.get("callbacks"), Iterator):  # each loop's bar needs them
+        options["callbacks"] = list(options["callbacks"])
     new_bar = partial(ProgressBar, length, label=label, **options)
     return wrap(iterable, new_bar(), new_bar, False)  # the first now, to check the options at once

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from time import monotonic
 from typing import NamedTuple
 
 from .._events import Event, Outcome
@@ -36,7 +35,7 @@ class Announcer:
     def is_watching(self) -> bool:
         """Does the display's thread keep up with the run by itself?"""
         panel = self.panel
-        return panel is not None and not panel.loop_paced and self._meter.clock is monotonic
+        return panel is not None and not panel.loop_paced and self._meter.in_real_time
 
     def epochs_ended(self, how_many: int) -> None:
         meter = self._meter

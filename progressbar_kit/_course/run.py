@@ -190,7 +190,7 @@ class Run:
     def needs_every_step(self) -> bool:
         """Is there anything to do between two items, that the display's thread cannot do?"""
         position, paced = self.meter.position, self._look.interval is not None
-        return bool(self.hooks or paced or position.has_epochs or self.meter.clock is not monotonic)
+        return bool(self.hooks or paced or position.has_epochs or not self.meter.in_real_time)
 
     def catch_up(self) -> None:
         """Tell the callbacks and the display of all that the position has come to."""

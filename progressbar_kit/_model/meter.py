@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from .._checks import LARGEST
@@ -42,6 +43,7 @@ class Meter:
     ) -> None:
         self.renew_locks()
         self.clock = clock
+        self.in_real_time = clock is monotonic
         self.warnings = Warnings()
         self.label: str | None = None
         self.unit = self.warnings.bounded(unit)

@@ -7,7 +7,6 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from time import monotonic
 from typing import NamedTuple
 
 from .. import _phrases as phrases
@@ -81,7 +80,7 @@ class Panel:
     @property
     def loop_paced(self) -> bool:
         """Must the loop watch for frames? A thread can only keep up with real time."""
-        own_clock = self.meter.clock is not monotonic
+        own_clock = not self.meter.in_real_time
         return self._look.interval is not None or (own_clock and not self.stream.live)
 
     def claim_frame(self, *, by_loop: bool) -> bool:

@@ -145,7 +145,7 @@ class Worker:
         while self._jobs:
             with shift.busy:  # so that it never looks idle with a job in hand
                 job, done = self._jobs.popleft()
-                self._do(shift, job)
+                _do(job)
             if not self._jobs:
                 shift.stuck_since = None
             done.release()
@@ -153,7 +153,8 @@ class Worker:
                 break  # a stream of jobs must not starve the ticks
         if monotonic() >= shift.next_tick:
             shift.next_tick, began = monotonic() + _LONGEST_REST, thread_time()
-            self._do(shift, self._tick)
+            with shift.busy:
+                _do(self._tick)
             rest = (thread_time() - began) / _SHARE_OF_A_CORE
             if shift.next_tick:
                 shift.next_tick = monotonic() + min(max(rest, _SHORTEST_REST), _LONGEST_REST)
@@ -168,6 +169,7 @@ class Worker:
             shift.rouse()
         return True
 
-    def _do(self, shift: _Shift, job: Callable[[], None]) -> None:
-        with shift.busy, suppress(BaseException):
-            job()
+
+def _do(job: Callable[[], None]) -> None:
+    with suppress(BaseException):
+        job()
