@@ -47,7 +47,7 @@ class Display:
         with self._lock:
             self._panels = [*self._panels, panel]
             self._worker.start()
-            panel.stream.open()
+            panel.open_stream()
             self.tidy()
         if panel.stream.shows_start:
             self.show(panel, [panel.frame()])
@@ -144,6 +144,8 @@ class Display:
             self._show(panel, ())
 
     def _show(self, panel: Panel, events: Sequence[Event], redraw: bool = True) -> None:
+        if not panel.is_ready:  # it is listed first, so that `tidy` leaves its taps in place
+            return
         stream = panel.stream
         try:
             lasting = panel.take_in(events)

@@ -48,6 +48,7 @@ class Panel:
         self.in_main_thread = threading.current_thread() is threading.main_thread()
         self.outer: Panel | None = None  # the outermost bar that this one is nested in
         self.resting = False  # no loop is running over it, so later bars are not inside it
+        self.is_ready = False  # its stream has been opened
         self.latest: Snapshot | None = None  # what the block shows
         self.workers: Callable[[], list[Snapshot]] = list  # loops in other processes
         self._has_logged = False
@@ -55,6 +56,10 @@ class Panel:
         self._short_epoch: tuple[int, float] | None = None
         self._epoch_lines = 0
         self.restart()
+
+    def open_stream(self) -> None:
+        self.stream.open()
+        self.is_ready = True
 
     def restart(self) -> None:
         """Pace the lines from where the meter is now."""

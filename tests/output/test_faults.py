@@ -135,3 +135,17 @@ def test_without_threads(tmp_path):
         threading.Thread.start = refuse
     """
     assert "Finished 20" in run(tmp_path, source, JOB, status=7).stdout
+
+
+def test_a_tick_while_the_stream_is_being_opened(tmp_path):
+    source = """
+        import io
+        class SlowToTap(io.StringIO):
+            def __setattr__(self, name, value):
+                time.sleep(0.5)
+                super().__setattr__(name, value)
+        list(track("abc", out=(out := SlowToTap()), mode="live"))
+        print(out.getvalue())
+    """
+    done = run(tmp_path, source)
+    assert "Finished 3" in done.stdout and done.stderr == ""
