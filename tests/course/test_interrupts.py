@@ -66,8 +66,8 @@ def test_a_signal_handler_may_save_and_count(tmp_path, loop):
         for _ in {loop.replace(": ", ":" + chr(10) + " " * 12) + ":" * (":" not in loop)}
             done += 1
             if extra >= 2000:
+                signal.signal(signal.SIGALRM, signal.SIG_IGN)  # first: `break` uncounts its item
                 break
-        signal.signal(signal.SIGALRM, signal.SIG_IGN)
     """
     run(tmp_path, source)
 
