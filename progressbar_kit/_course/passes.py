@@ -143,14 +143,7 @@ class Pass:
         with meter.lock:
             if anew:
                 self._size, self._skipped, self._counted = size_of(self.iterable), 0, 0
-            if not run.stopped:
-                meter.move(Position.pass_begun, self._size, alone=not run.passes, anew=anew)
-            if anew:
-                if self._skip_done:
-                    self._skipped = self.to_skip = meter.position.items_done(
-                        meter.count, self._size
-                    )
-                meter.move(Position.skipped, self._skipped)
+            meter.move(self._placed, anew)
             self.state, run.passes[self] = State.OPEN, None
             self._expect()
         if self._may_wait:
@@ -182,6 +175,14 @@ class Pass:
         if self._may_wait:
             self.run.expect_ending(*ending_by(error) or (Outcome.STOPPED, None))
             self._close_unless_waiting()
+
+    def _placed(self, position: Position, count: float, anew: bool) -> Position:
+        """The position once this pass has opened."""
+        if not self.run.stopped:
+            position = position.pass_begun(count, self._size, alone=not self.run.passes, anew=anew)
+        if anew and self._skip_done:
+            self._skipped = self.to_skip = position.items_done(count, self._size)
+        return position.skipped(count, self._skipped) if anew else position
 
     def _count_one(self) -> None:
         meter = self.run.meter
@@ -240,7 +241,6 @@ class Pass:
             return None if None in sizes else before + sum(filter(None, sizes))
 
         meter.expect(total)
-        meter.sample()
 
     def _watched(self, items: _Iterator) -> _Iterator:
         self._items = ref(items, self._dropped)

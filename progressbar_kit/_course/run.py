@@ -329,8 +329,9 @@ class Run:
                 if meter.position.owner is not Owner.COUNT:
                     meter.move(Position.given_up)
                 self._confirm_last_item()
-                meter.sample()
-                meter.end_epochs_by_count()
+                if meter.position.has_epochs:
+                    meter.sample()
+                    meter.end_epochs_by_count()
                 self._tell_ended_epochs()
                 if self.hooks:
                     self.hooks.end_epoch()

@@ -90,8 +90,8 @@ class Meter:
         with self.lock:
             before, self.count = self.count, self.counter.read()
             self.elapsed = min(self.now(), LARGEST)
-            if self._expected and (total := self._expected()) != self.position.inferred:
-                self.position = self.position._replace(inferred=total)
+            if self._expected:
+                self._infer(self._expected())
             if self.count < before:
                 self.position = self.position.rewound(self.count)
                 self.timing.go_back(self.elapsed, self.count)
@@ -133,6 +133,8 @@ class Meter:
         """Infer the length from `total`, which may change. None keeps its last answer."""
         with self.lock:
             self._expected = total
+            if total:
+                self._infer(total())
 
     def feed(self, pull: Callable[[], None]) -> None:
         """Call `pull` before each snapshot, to fetch what is kept elsewhere."""
@@ -254,6 +256,10 @@ class Meter:
         """For the closing line: speeds are the means of the whole run."""
         speed = self.timing.mean_speed(self.elapsed)
         return self.snapshot(speed=speed, tally_rates=self.values.tallies.means(self.elapsed))
+
+    def _infer(self, total: float | None) -> None:
+        if total != self.position.inferred:
+            self.position = self.position._replace(inferred=total)
 
     def _pull(self) -> None:
         for pull in self._feeds:
