@@ -55,12 +55,12 @@ def choose(out: Any, mode: str) -> Stream | None:
             from .streams.notebook import NotebookStream
 
         return NotebookStream(shell)
-    if environment.can_redraw(out) or mode == "live":
+    terminal = environment.terminal_of(out)
+    if terminal.can_redraw or mode == "live":
         with importing():
             from .streams.terminal import TerminalStream
 
-        guest = mode == "auto" and environment.is_worker()
-        return TerminalStream(out, environment.wants_colour(out), guest)
+        return TerminalStream(out, terminal, mode == "auto" and environment.is_worker())
     return PlainStream(out)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import NamedTuple
 
 from .sharing import files
 
@@ -20,7 +21,10 @@ def is_first_rank() -> bool:
         return rank == 0
     if world > 1 and (_whole("LOCAL_RANK") or _whole("NODE_RANK")):  # Lightning's children
         return False
-    return not next((rank for rank in map(_whole, _LAUNCHER_RANKS) if rank is not None), 0)
+    for variable in _LAUNCHER_RANKS:
+        if (rank := _whole(variable)) is not None:
+            return rank == 0
+    return True
 
 
 def is_worker() -> bool:
@@ -30,17 +34,24 @@ def is_worker() -> bool:
     return bool(child) and _torch_rank() is None  # a spawned rank 0 speaks for the whole job
 
 
-def wants_colour(out: object) -> bool:
-    return not os.environ.get("NO_COLOR") and (
-        files.is_terminal(out) or bool(os.environ.get("FORCE_COLOR"))
-    )
+class Terminal(NamedTuple):
+    """What a stream is, as a terminal."""
+
+    descriptor: int | None  # if it leads to one
+    kind: str
+    can_redraw: bool
+    wants_colour: bool
 
 
-def can_redraw(out: object) -> bool:
-    descriptor = files.terminal_descriptor(out)
-    if descriptor is None or not files.is_terminal(out):
-        return False
+def terminal_of(out: object) -> Terminal:
+    descriptor, claims = files.terminal_descriptor(out), files.is_terminal(out)
     kind = os.environ.get("TERM", "")
+    redraws = claims and descriptor is not None and _can_redraw(descriptor, kind)
+    colour = not os.environ.get("NO_COLOR") and (claims or bool(os.environ.get("FORCE_COLOR")))
+    return Terminal(descriptor, kind, redraws, colour)
+
+
+def _can_redraw(descriptor: int, kind: str) -> bool:
     # Some CI services give jobs a pty, and keep all that is written to it.
     in_ci = _is_true("CI") or _is_true("TF_BUILD")
     # `!python job.py` in a notebook has a pty too, but the cell ignores cursor movement.

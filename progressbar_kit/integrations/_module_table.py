@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._formatting import clean, clip, text_width
-from .._output.environment import can_redraw, wants_colour
+from .._output.environment import terminal_of
 
 _WIDTH = 80
 _LEAF_COLOUR = "\x1b[36m{}\x1b[39m"
@@ -38,7 +38,8 @@ def table(
     heading = f"{'seconds':>8}{'share':>7}{'forward':>9}{'backward':>9}"
     heading += f"{'us/sample':>10}" if samples else ""
     room = _WIDTH - len(heading)
-    coloured = can_redraw(sys.stdout) and wants_colour(sys.stdout)
+    terminal = terminal_of(sys.stdout)
+    coloured = terminal.can_redraw and terminal.wants_colour
 
     def row(name: str, timing: ModuleTiming, leaf: bool = False) -> str:
         share = f"{timing.seconds / total:.1%}" if total else "?"

@@ -8,7 +8,7 @@ from typing import Any
 from ..._events import Event
 from ..._formatting import Accented
 from ..._layout import Layout
-from ..sharing import files
+from ..environment import Terminal
 from ..sharing.at_once import Rest
 from ..sharing.codes import codes_of
 from ..sharing.screen import Screen
@@ -16,13 +16,12 @@ from .plain import PlainStream
 
 
 class TerminalStream(PlainStream):
-    def __init__(self, out: Any, colour: bool, guest: bool) -> None:
+    def __init__(self, out: Any, terminal: Terminal, guest: bool) -> None:
         super().__init__(out)
-        tty, kind = files.terminal_descriptor(out), os.environ.get("TERM", "")
+        tty, kind, _, self._colour = terminal
         # Joined rows are for xterm.js. A multiplexer would only have more rows to wrap.
         join_rows = tty is not None and kind.startswith("xterm") and "TMUX" not in os.environ
         self._screen = Screen(codes_of(kind, tty or 1), tty, guest, join_rows)
-        self._colour = colour
 
     @property
     def live(self) -> bool:
