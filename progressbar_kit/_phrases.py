@@ -105,9 +105,10 @@ def tallies(snapshot: Snapshot) -> list[str]:
 
 def stages(snapshot: Snapshot) -> list[str]:
     """``time: data 59%``, ``forward 22%`` and so on, by falling share."""
+    if not snapshot.show_stages:
+        return []
     charged = sum(snapshot.stages.values())
-    total = max(snapshot.elapsed, charged)
-    if not snapshot.show_stages or not total:
+    if not (total := max(snapshot.elapsed, charged)):
         return []
     named = dict(snapshot.stages)
     other = named.pop("other", 0) + total - charged

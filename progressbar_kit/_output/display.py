@@ -48,7 +48,8 @@ class Display:
             self._panels = [*self._panels, panel]
             self._worker.start()
             panel.open_stream()
-            self.tidy()
+            if len(self._panels) > 1:  # it may be nested
+                self.tidy()
         if panel.stream.shows_start:
             self.show(panel, [panel.frame()])
 
