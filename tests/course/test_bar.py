@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import itertools
 import threading
 import weakref
@@ -208,6 +209,24 @@ def test_an_item_counts_after_its_body_and_is_not_kept(make_bar):
         del item
         assert gone() is None
     assert [bar.snapshot().iteration for _ in bar.track("ab")] == [3, 4]
+
+
+def test_a_bar_works_in_the_finalizer_of_a_cycle_that_holds_it():
+    seen = []
+
+    class Trainer:
+        def __init__(self):
+            self.itself, self.bar = self, ProgressBar(mode="off")
+            self.bar.close()
+
+        def __del__(self):  # by now, weak references to the bar's parts are dead
+            self.bar.tally(tokens=2)
+            self.bar.average(loss=0.5)
+            seen.append(self.bar.snapshot())
+
+    Trainer()
+    gc.collect()
+    assert [(shot.tallies, shot.metrics) for shot in seen] == [({"tokens": 2}, {"loss": 0.5})]
 
 
 def test_async_passes(make_bar):
