@@ -274,3 +274,22 @@ def test_a_short_slow_stretch_is_no_new_pace(make_bar, steps):
         assert eta(bar) < 85_000
     steps(bar, 2)
     assert eta(bar) == approx(82_615)
+
+
+def run_of(seconds):
+    return {"epochs": None, "epoch_length": None, "iteration_ends": list(accumulate(seconds))}
+
+
+@pytest.mark.parametrize("steps_to_double", [1000, 2000])
+def test_a_pace_that_keeps_climbing(steps_to_double):
+    run = run_of(1 + index / steps_to_double for index in range(2000))
+    assert score(ours, run, every=5) < 0.75 * score(whole_run_mean, run, every=5)
+
+
+def test_a_long_slowdown_is_forgotten_soon_after_it_passes():
+    run = run_of(2 if 500 <= index < 900 else 1 for index in range(2000))
+    # It passes with 1,100 s left, which the mean then takes for 1,589.
+    errors = [
+        abs(eta - left) / whole for eta, left, whole in replay(ours, run, every=5) if left < 750
+    ]
+    assert max(errors) < 0.03
