@@ -170,10 +170,13 @@ NOISES = {
 }
 
 
+def run_of(seconds):
+    return {"epochs": None, "epoch_length": None, "iteration_ends": list(accumulate(seconds))}
+
+
 def noisy_run(noise, seed):
     rng = random.Random(seed)
-    ends = list(accumulate(NOISES[noise](rng) for _ in range(2000)))
-    return {"epochs": None, "epoch_length": None, "iteration_ends": ends}
+    return run_of(NOISES[noise](rng) for _ in range(2000))
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -274,10 +277,6 @@ def test_a_short_slow_stretch_is_no_new_pace(make_bar, steps):
         assert eta(bar) < 85_000
     steps(bar, 2)
     assert eta(bar) == approx(82_615)
-
-
-def run_of(seconds):
-    return {"epochs": None, "epoch_length": None, "iteration_ends": list(accumulate(seconds))}
 
 
 @pytest.mark.parametrize("steps_to_double", [1000, 2000])
