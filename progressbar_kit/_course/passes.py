@@ -177,7 +177,7 @@ class Pass:
             self._close_unless_waiting()
 
     def _placed(self, position: Position, count: float, anew: bool) -> Position:
-        """The position once this pass has opened."""
+        """The position once this pass has opened. Also sets how many items it skips."""
         if not self.run.stopped:
             position = position.pass_begun(count, self._size, alone=not self.run.passes, anew=anew)
         if anew and self._skip_done:

@@ -18,10 +18,11 @@ from .plain import PlainStream
 class TerminalStream(PlainStream):
     def __init__(self, out: Any, terminal: Terminal, guest: bool) -> None:
         super().__init__(out)
-        tty, kind, _, self._colour = terminal
+        tty, kind = terminal.descriptor, terminal.kind
         # Joined rows are for xterm.js. A multiplexer would only have more rows to wrap.
         join_rows = tty is not None and kind.startswith("xterm") and "TMUX" not in os.environ
         self._screen = Screen(codes_of(kind, tty or 1), tty, guest, join_rows)
+        self._colour = terminal.wants_colour
 
     @property
     def live(self) -> bool:
