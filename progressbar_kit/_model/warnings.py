@@ -17,10 +17,6 @@ class Warnings:
             self._kinds.add(kind)
             self._untold.append(message)
 
-    @property
-    def any_untold(self) -> bool:
-        return bool(self._untold)
-
     def take(self) -> list[str]:
         untold, self._untold = self._untold, []
         return untold

@@ -16,7 +16,6 @@ from .._formatting import clean
 from . import block
 from .panel import Panel
 from .sharing import channel, files
-from .sharing.at_once import Rest
 from .worker import Worker
 
 # How long the job waits for a stream, in seconds. After that the output follows when it can.
@@ -48,8 +47,7 @@ class Display:
             self._panels = [*self._panels, panel]
             self._worker.start()
             panel.open_stream()
-            if len(self._panels) > 1:  # it may be nested
-                self.tidy()
+            self.tidy()
         if panel.stream.shows_start:
             self.show(panel, [panel.frame()])
 
@@ -70,20 +68,9 @@ class Display:
             if panel.outer:
                 panel.outer.meter.note_life()
             if events or panel.latest:
-                rest = self._worker.if_idle(partial(self._end_at_once, panel, events))
-                for job in [partial(self._show, panel, events)] if rest is None else rest:
-                    self._worker.submit(job, CLOSING_PATIENCE)
+                self._worker.submit(partial(self._show, panel, events), CLOSING_PATIENCE)
         finally:
             self.tidy()
-
-    def _end_at_once(self, panel: Panel, events: Sequence[Event]) -> Rest:
-        """For a bar too short to have drawn, the trip to the thread is a third of the cost."""
-        if self._panels != [panel] or not panel.is_blank:
-            return None
-        try:
-            return panel.stream.show_at_once(events[0], panel.layout)
-        except Exception:  # the thread will meet it too, and tell of it
-            return None
 
     def tidy(self) -> None:
         with self._lock:

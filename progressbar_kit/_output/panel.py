@@ -78,11 +78,6 @@ class Panel:
         return self._is_open(self)
 
     @property
-    def is_blank(self) -> bool:
-        """Has it no block on the screen, and no line or warning to come?"""
-        return not (self.latest or self._delayed or self.meter.warnings.any_untold)
-
-    @property
     def loop_paced(self) -> bool:
         """Must the loop watch for frames? A thread can only keep up with real time."""
         own_clock = not self.meter.in_real_time

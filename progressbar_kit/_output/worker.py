@@ -12,12 +12,10 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from time import monotonic, thread_time
+from time import monotonic
 
-from .._locks import Result, within
-
-_SHORTEST_REST, _LONGEST_REST = 0.1, 1.0
-_SHARE_OF_A_CORE = 0.002  # dearer frames come less often
+_SECONDS_BETWEEN_TICKS = 0.1
+_MOST_SECONDS_WITHOUT_TICK = 1.0
 _MOST_JOBS = 5000
 
 
@@ -36,7 +34,7 @@ class _Shift:
         self.wake, self.over = _taken(), _taken()
         self.ident: int | None = None
         self.started_by = threading.get_native_id()
-        self.next_tick = monotonic() + _SHORTEST_REST
+        self.next_tick = monotonic() + _SECONDS_BETWEEN_TICKS
         self.stuck_since: float | None = None
 
     def rouse(self) -> None:
@@ -100,12 +98,6 @@ class Worker:
             shift.rouse()
             shift.wait(done, patience)
 
-    def if_idle(self, action: Callable[[], Result]) -> Result | None:
-        """Run `action` here, with the thread held, unless that has anything to do."""
-        if (shift := self._shift) is None or self.is_here():
-            return None
-        return within(shift.busy, 0, lambda held: action() if held and not self._jobs else None)
-
     def finish(self, patience: float, *, for_good: bool = False) -> bool:
         """Have the thread end now, unless it is wanted. Returns whether it did."""
         self._retired |= for_good
@@ -143,21 +135,18 @@ class Worker:
 
     def _work(self, shift: _Shift) -> bool:
         while self._jobs:
-            with shift.busy:  # so that it never looks idle with a job in hand
+            with shift.busy:
                 job, done = self._jobs.popleft()
                 _do(job)
             if not self._jobs:
                 shift.stuck_since = None
             done.release()
-            if monotonic() > shift.next_tick + _LONGEST_REST:
+            if monotonic() > shift.next_tick + _MOST_SECONDS_WITHOUT_TICK:
                 break  # a stream of jobs must not starve the ticks
         if monotonic() >= shift.next_tick:
-            shift.next_tick, began = monotonic() + _LONGEST_REST, thread_time()
+            shift.next_tick = monotonic() + _SECONDS_BETWEEN_TICKS
             with shift.busy:
                 _do(self._tick)
-            rest = (thread_time() - began) / _SHARE_OF_A_CORE
-            if shift.next_tick:
-                shift.next_tick = monotonic() + min(max(rest, _SHORTEST_REST), _LONGEST_REST)
             with shift.busy, self._lock:
                 if not self._jobs:
                     shift.stuck_since = None

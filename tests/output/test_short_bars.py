@@ -1,14 +1,10 @@
-"""A bar that ends before its first frame, whose closing line the job's own thread may write."""
+"""A bar that ends before its first frame and so writes only its closing line."""
 
-import os
 import re
 import subprocess
-import sys
 
 import pytest
 from harness import needs_posix, run, wait_until
-
-from progressbar_kit._output.sharing import at_once
 
 SERIES = """
     for index in range(3000):  # with the interval, one that the scheduler delays draws no frame
@@ -89,12 +85,3 @@ def test_warnings_and_delayed_lines_are_not_lost(pty):
     """
     text = "".join(pty(source).finish(1))
     assert re.search("Finished 3.*texts are cut.*seen=1.*Failed", text)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's ptys")
-def test_only_the_slave_side_of_a_pty_is_opened_afresh():
-    master, slave = os.openpty()
-    assert at_once.write(master, b"lost") is None
-    assert at_once.write(slave, b"text") == [] and os.read(master, 9) == b"text"
-    os.close(master)
-    os.close(slave)

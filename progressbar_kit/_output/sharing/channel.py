@@ -13,7 +13,7 @@ from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any
 
 from ..._locks import within
-from . import at_once, files
+from . import files
 from .tap import Tap
 
 if TYPE_CHECKING:
@@ -75,21 +75,6 @@ class Channel:
                 self._emit(force=closing or overdue or len(self._held) >= _MOST_HELD_LINES)
             finally:
                 self._writing = False
-
-    def send_at_once(self, tap: Tap, line: str) -> at_once.Rest:
-        """With no block on the screen, write `line` if that needs no wait."""
-
-        def send(our_turn: bool) -> at_once.Rest:
-            if not our_turn or self._writing or self._held or self._unfinished:
-                return None
-            # The job's lines go first, and flushing them here could block.
-            taps = list(self._taps.values())
-            if not all(each.is_bare and files.keeps_no_lines(each.stream) for each in taps):
-                return None
-            data = f"{line}\n".encode(tap.stream.encoding, "replace")
-            return at_once.write(tap.stream.fileno(), data)
-
-        return within(self._lock, 0, send)
 
     def _relay(self, tap: Tap, text: str) -> int:
         """The job writes `text`. Only an error of that very write may come out of here."""

@@ -68,12 +68,6 @@ def is_bare_file(stream: Any) -> bool:
     return unpatched and type(raw).__name__ in ("FileIO", "_WindowsConsoleIO")
 
 
-def keeps_no_lines(bare: Any) -> bool:
-    """Does this bare file pass each finished line on by itself?"""
-    unbuffered = bare.write_through and isinstance(bare.buffer, io.RawIOBase)
-    return bool(bare.line_buffering or unbuffered)
-
-
 def write_beside(stream: Any, text: str) -> None:
     """Write to a bare file through a stream of our own.
 

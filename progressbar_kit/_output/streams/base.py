@@ -6,7 +6,6 @@ from collections.abc import Hashable, Sequence
 
 from ..._events import Event, Kind
 from ..._layout import Layout
-from ..sharing.at_once import Rest
 
 
 class Stream:
@@ -34,10 +33,6 @@ class Stream:
         """Write `events` for good, and replace the block. Called in the display's thread."""
         lines = [line for event in events for line in self.lines(event, layout)]
         self.write(lines, block, closing=bool(events) and events[-1].kind is Kind.END)
-
-    def show_at_once(self, event: Event, layout: Layout) -> Rest:
-        """Like `show` with no block, but in the job's thread, and so only if it needs no wait."""
-        return None
 
     def lines(self, event: Event, layout: Layout) -> list[str]:
         return layout.lines(event, self.size()[0] if event.kind is Kind.FRAME else 0)

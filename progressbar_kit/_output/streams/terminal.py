@@ -5,11 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ..._events import Event
 from ..._formatting import Accented
-from ..._layout import Layout
 from ..environment import Terminal
-from ..sharing.at_once import Rest
 from ..sharing.codes import codes_of
 from ..sharing.screen import Screen
 from .plain import PlainStream
@@ -40,12 +37,6 @@ class TerminalStream(PlainStream):
         wrapped = self._screen.tty is not None and not self._tap.is_bare  # it may keep a log
         lasting = list(map(self._encodable if wrapped else self._styled, lines))
         self._channel.send(self._tap, lasting, list(map(self._styled, block)), closing=closing)
-
-    def show_at_once(self, event: Event, layout: Layout) -> Rest:
-        if self._screen.tty is None or not self.live:
-            return None
-        (line,) = layout.lines(event, 0)
-        return self._channel.send_at_once(self._tap, self._styled(line))
 
     def _styled(self, text: str) -> str:
         shown = self._encodable(text)
