@@ -10,11 +10,6 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _checks as checks
-from ._course import reporting
-from ._course.driver import Driven
-from ._course.epochs import epochs
-from ._course.run import OTHER_PROCESS, Run
-from ._course.wrapper import Item, Tracked, wrap
 from ._locks import importing
 from ._model import saved
 from ._model.counter import HAS_GIL
@@ -26,6 +21,11 @@ from ._model.scalars import is_being_compiled
 from ._output import choice
 from ._output.display import DISPLAY
 from ._output.panel import Look
+from ._run import reporting
+from ._run.driver import Driven
+from ._run.epochs import epochs
+from ._run.run import OTHER_PROCESS, Run
+from ._run.wrapper import Item, Tracked, wrap
 from .callbacks import Callback
 from .renderer import Renderer
 from .snapshot import Snapshot
@@ -37,8 +37,8 @@ if TYPE_CHECKING:
     from os import PathLike
     from typing import Protocol, TextIO
 
-    from ._course.remote import Remote
     from ._layout import AnyRenderer
+    from ._run.remote import Remote
 
     class HasLength(Protocol):
         def get_training_length(self) -> tuple[float, str]: ...
@@ -228,7 +228,7 @@ class ProgressBar(Driven):
     def remote(self) -> Remote:
         """A handle, which can be pickled, for worker processes to count and report through."""
         with importing():
-            from ._course.remote import open_remote
+            from ._run.remote import open_remote
 
         with self._run.turn:
             self._remote = self._remote or open_remote(self._run)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from . import _checks as checks
 from . import _formatting as formatting
-from ._course.driver import Driver, say
 from ._locks import importing
+from ._run.driver import Driver, say
 
 if TYPE_CHECKING:
     from .bar import ProgressBar

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import _checks as checks
-from ._course.wrapper import Item, Tracked, wrap
+from ._run.wrapper import Item, Tracked, wrap
 from .bar import ProgressBar
 from .renderer import Renderer
 from .triggers import parse_length

@@ -17,7 +17,7 @@ LAYERS = [
     {"_model"},
     {"_phrases", "renderer", "_layout"},
     {"_output"},
-    {"_course"},
+    {"_run"},
     {"callbacks", "bar", "tracking", "__init__"},
     {"integrations", "__main__"},
 ]
@@ -58,8 +58,8 @@ def test_no_import_circle():
 
 def test_integrations_keep_to_the_public_api_and_the_driver():
     used = {other for m in TREES if m[0] == "integrations" for other in imports(m)}
-    assert {other for other in used if other[0] in ("_course", "_output")} == {
-        ("_course", "driver"),
+    assert {other for other in used if other[0] in ("_run", "_output")} == {
+        ("_run", "driver"),
         ("_output", "environment"),  # whether the profiler's table may have colour
     }
 

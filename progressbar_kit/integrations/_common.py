@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from .. import _checks as checks
-from .._course.driver import Driver, warn
 from .._events import Outcome
 from .._locks import importing
+from .._run.driver import Driver, warn
 from ..bar import ProgressBar
 from ..triggers import Length
 

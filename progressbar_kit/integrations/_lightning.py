@@ -8,8 +8,8 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any
 
-from .._course.driver import Driver
 from .._events import Outcome
+from .._run.driver import Driver
 from ..snapshot import Snapshot
 from ..triggers import Length
 from ._common import Follower

@@ -15,8 +15,8 @@ from types import FrameType
 from typing import Any
 
 from .. import _checks as checks
-from .._course.driver import Driver
 from .._model.stages import DATA, OTHER
+from .._run.driver import Driver
 from ..bar import ProgressBar
 from ..snapshot import Snapshot
 from ._blame import Report, hung_rank, slow_rank

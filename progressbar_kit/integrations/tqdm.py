@@ -13,9 +13,9 @@ from functools import wraps
 from typing import Any
 
 from .. import _checks as checks
-from .._course.driver import Driver
 from .._events import Outcome
 from .._model.counter import snap
+from .._run.driver import Driver
 from ..bar import ProgressBar
 from ..renderer import Renderer
 from ._common import needs_extra

@@ -16,8 +16,8 @@ from .._model import scalars
 from .._model.counter import HAS_GIL, snap
 from .._output.display import DISPLAY
 from ..snapshot import Snapshot
-from .board import Address, Board
 from .run import Phase, Run
+from .shared_slots import Address, Board
 
 Item = TypeVar("Item")
 

@@ -147,7 +147,7 @@ def test_a_fork_from_another_thread_while_the_first_handle_is_made(tmp_path):
         warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside threads
         def fork():
             if (child := os.fork()) == 0:
-                import progressbar_kit._course.remote
+                import progressbar_kit._run.remote
                 os._exit(0)
             os.waitpid(child, 0)
         def in_the_middle(event, arguments):
