@@ -14,7 +14,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-_IMPORT_PATIENCE = 5.0
+_IMPORT_TIMEOUT = 5.0
 _importing = threading.RLock()
 
 
@@ -49,7 +49,7 @@ def _forget_imports() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=lambda: _importing.acquire(timeout=_IMPORT_PATIENCE),
+        before=lambda: _importing.acquire(timeout=_IMPORT_TIMEOUT),
         after_in_parent=_allow_imports,
         after_in_child=_forget_imports,
     )

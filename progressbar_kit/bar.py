@@ -20,7 +20,7 @@ from ._model.position import Position
 from ._model.scalars import is_being_compiled
 from ._output import choice
 from ._output.display import DISPLAY
-from ._output.panel import Look
+from ._output.panel import DisplayOptions
 from ._run import reporting
 from ._run.driver import Driven
 from ._run.epochs import epochs
@@ -106,7 +106,7 @@ class ProgressBar(Driven):
             checks.has_method("renderer", renderer, "render", "an object with a render() method")
         if leave is not None and not isinstance(leave, bool):
             raise TypeError(checks.wrong("leave", "True, False or None", leave))
-        look = Look(
+        options = DisplayOptions(
             default_renderer if renderer is None else renderer,
             parse_length("update_interval", update_interval, interval=True),
             leave,
@@ -124,7 +124,7 @@ class ProgressBar(Driven):
         )
         meter.set_label(None if label is None else checks.string("label", label))
         path = None if remember is None else checks.path("remember", remember)
-        self._run = Run(self, meter, choose_stream, look, _check_callbacks(callbacks), path)
+        self._run = Run(self, meter, choose_stream, options, _check_callbacks(callbacks), path)
         self._counter = meter.counter
         self._current = meter.values.metrics.current
         self._remote: Remote | None = None
@@ -230,7 +230,7 @@ class ProgressBar(Driven):
         with importing():
             from ._run.remote import open_remote
 
-        with self._run.turn:
+        with self._run.lock:
             self._remote = self._remote or open_remote(self._run)
         return self._remote
 

@@ -94,7 +94,7 @@ def test_no_loop_lets_an_interrupt_past_a_lock():
         for tree in TREES.values()
         for function in ast.walk(tree)
         if isinstance(function, ast.FunctionDef)
-        and re.search(r"with .*(lock|turn|busy|disk)\b.*:", ast.unparse(function))
+        and re.search(r"with .*(lock|busy|disk)\b.*:", ast.unparse(function))
     ]
     codes = [compile(ast.Module([function], []), "", "exec").co_consts for function in holding]
     functions = [code for consts in codes for code in consts if isinstance(code, CodeType)]

@@ -171,7 +171,9 @@ class Meter:
             if self._zero is not None:
                 self.start()
 
-    def let_run(self, step: float, limit: float, *, ticking: bool, watched: bool) -> None:
+    def schedule_checkpoint(
+        self, step: float, limit: float, *, ticking: bool, watched: bool
+    ) -> None:
         """After a `sample`, let the loop count up to `limit` more without reading the clock."""
         room = self.timing.stride(self.elapsed, step, watched)
         room = room if room >= 2 else 0
@@ -187,7 +189,7 @@ class Meter:
             self.sample()
             return self.position.reached(self.count, self.elapsed)
 
-    def look(self) -> None:
+    def poll(self) -> None:
         """Sample from outside the loop, whose next update will then read the clock."""
         with self.lock:
             self.sample(seen_late=True)
@@ -218,7 +220,7 @@ class Meter:
     def snapshot(self, **instead: Any) -> Snapshot:
         with self.lock:
             self._pull()
-            self.look()
+            self.poll()
             position, count, elapsed = self.position, self.count, self.elapsed
             fraction = position.fraction(count, elapsed)
             try:

@@ -19,14 +19,14 @@ from .sharing import channel, files
 from .worker import Worker
 
 # How long the job waits for a stream, in seconds. After that the output follows when it can.
-CLOSING_PATIENCE = 2.0
-_FRAME_PATIENCE = 1.0
-_LINE_PATIENCE = 0.05  # only to keep our lines in order with the job's own
+CLOSING_TIMEOUT = 2.0
+_FRAME_TIMEOUT = 1.0
+_LINE_TIMEOUT = 0.05  # only to keep our lines in order with the job's own
 _BACKLOG_WITHOUT_FRAMES = 500
 
 
 class Display:
-    """What is registered or patched follows from which panels are open, in `tidy`.
+    """What is registered or patched follows from which panels are open, in `sync_hooks`.
 
     Every tick calls that too, so an interrupt in the job's thread can only delay it.
     """
@@ -47,7 +47,7 @@ class Display:
             self._panels = [*self._panels, panel]
             self._worker.start()
             panel.open_stream()
-            self.tidy()
+            self.sync_hooks()
         if panel.stream.shows_start:
             self.show(panel, [panel.frame()])
 
@@ -59,8 +59,8 @@ class Display:
     def show(self, panel: Panel, events: Sequence[Event]) -> None:
         if events[0].kind is Kind.FRAME and self._worker.backlog > _BACKLOG_WITHOUT_FRAMES:
             return
-        patience = _FRAME_PATIENCE if panel.loop_paced else _LINE_PATIENCE
-        self._worker.submit(partial(self._show, panel, events), patience)
+        timeout = _FRAME_TIMEOUT if panel.loop_paced else _LINE_TIMEOUT
+        self._worker.submit(partial(self._show, panel, events), timeout)
 
     def close(self, panel: Panel, events: Sequence[Event]) -> None:
         """`panel` is no longer open."""
@@ -68,11 +68,11 @@ class Display:
             if panel.outer:
                 panel.outer.meter.note_life()
             if events or panel.latest:
-                self._worker.submit(partial(self._show, panel, events), CLOSING_PATIENCE)
+                self._worker.submit(partial(self._show, panel, events), CLOSING_TIMEOUT)
         finally:
-            self.tidy()
+            self.sync_hooks()
 
-    def tidy(self) -> None:
+    def sync_hooks(self) -> None:
         with self._lock:
             panels = list(filter(attrgetter("is_open"), self._panels))
             channel.keep_only({panel.stream.place for panel in panels})
@@ -84,7 +84,7 @@ class Display:
         try:
             self._suspensions += 1
             if self._panels:
-                self._worker.submit(self._redraw_all, CLOSING_PATIENCE)
+                self._worker.submit(self._redraw_all, CLOSING_TIMEOUT)
             yield
         finally:
             self._suspensions -= 1
@@ -94,7 +94,7 @@ class Display:
             with suppress(Exception):
                 channel.say(stream, line)
         else:
-            self._worker.submit(partial(channel.say, stream, line), CLOSING_PATIENCE)
+            self._worker.submit(partial(channel.say, stream, line), CLOSING_TIMEOUT)
 
     def warn(self, message: str) -> None:
         """Not `warnings.warn`, which a filter can turn into an exception."""
@@ -112,7 +112,7 @@ class Display:
                 self._show(panel, self._due_events(panel), redraw=False)
         self._redraw_all()
         if not all(panel.is_open for panel in panels) or not panels:
-            self.tidy()
+            self.sync_hooks()
         if dropped := self._worker.dropped - self._dropped_told:
             self._dropped_told += dropped
             self.warn(f"{dropped} lines were dropped while the stream was stalled")
@@ -120,7 +120,7 @@ class Display:
     def _due_events(self, panel: Panel) -> list[Event]:
         meter = panel.meter
         with suppress(Exception), meter.lock:  # one bar's clock must not stop the other bars
-            meter.look()
+            meter.poll()
             if panel.outer and not meter.is_stalled():
                 panel.outer.meter.note_life()
             frames = [panel.frame()] if panel.claim_frame(by_loop=False) else []
@@ -132,7 +132,7 @@ class Display:
             self._show(panel, ())
 
     def _show(self, panel: Panel, events: Sequence[Event], redraw: bool = True) -> None:
-        if not panel.is_ready:  # it is listed first, so that `tidy` leaves its taps in place
+        if not panel.is_ready:  # it is listed first, so that `sync_hooks` leaves its taps in place
             return
         stream = panel.stream
         try:
@@ -152,7 +152,7 @@ class Display:
 
     def shut_down(self) -> None:
         """At exit, after the bars are closed: a thread that writes any later can crash Python."""
-        if not self._worker.finish(CLOSING_PATIENCE, for_good=True):
+        if not self._worker.finish(CLOSING_TIMEOUT, for_good=True):
             # If it is stuck flushing the job's own text, Python would abort on the stream's lock.
             for stream in (sys.__stdout__, sys.__stderr__):
                 with suppress(Exception):
@@ -161,8 +161,8 @@ class Display:
     def before_fork(self) -> None:
         """A child forked in the middle of a write would inherit the stream's lock, held."""
         if not self._panels:
-            self._worker.finish(_LINE_PATIENCE)
-        self._worker.hold(_FRAME_PATIENCE)
+            self._worker.finish(_LINE_TIMEOUT)
+        self._worker.hold(_FRAME_TIMEOUT)
 
     def after_fork_in_parent(self) -> None:
         self._worker.let_go()

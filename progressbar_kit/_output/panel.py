@@ -27,7 +27,7 @@ _GAPS_BETWEEN_STALL_NOTICES = 10
 _MOST_DELAYED_EVENTS = 1000
 
 
-class Look(NamedTuple):
+class DisplayOptions(NamedTuple):
     """What the user asked of the display."""
 
     renderer: AnyRenderer
@@ -40,10 +40,14 @@ class Panel:
     """The `claim_` methods need the meter's lock, and a sampled meter."""
 
     def __init__(
-        self, meter: Meter, stream: Stream, look: Look, is_open: Callable[[Panel], bool]
+        self,
+        meter: Meter,
+        stream: Stream,
+        options: DisplayOptions,
+        is_open: Callable[[Panel], bool],
     ) -> None:
-        self.meter, self.stream, self._look, self._is_open = meter, stream, look, is_open
-        self.layout = Layout(look.renderer, stream.encoding, meter.warnings.add)
+        self.meter, self.stream, self._options, self._is_open = meter, stream, options, is_open
+        self.layout = Layout(options.renderer, stream.encoding, meter.warnings.add)
         self.owner = _current_task() or threading.current_thread()
         self.in_main_thread = threading.current_thread() is threading.main_thread()
         self.outer: Panel | None = None  # the outermost bar that this one is nested in
@@ -64,7 +68,7 @@ class Panel:
     def restart(self) -> None:
         """Pace the lines from where the meter is now."""
         self._last_line = self._last_epoch_line = self.meter.elapsed
-        self._shown_from = self.meter.elapsed + self._look.delay
+        self._shown_from = self.meter.elapsed + self._options.delay
         self._gap = _SHORTEST_GAP
         self._mark = self._intervals_passed()
         self._stall_told_at = -math.inf
@@ -81,11 +85,11 @@ class Panel:
     def loop_paced(self) -> bool:
         """Must the loop watch for frames? A thread can only keep up with real time."""
         own_clock = not self.meter.in_real_time
-        return self._look.interval is not None or (own_clock and not self.stream.live)
+        return self._options.interval is not None or (own_clock and not self.stream.live)
 
     def claim_frame(self, *, by_loop: bool) -> bool:
         """Whether a frame is due. If so, the caller must show `frame()`."""
-        if interval := self._look.interval:
+        if interval := self._options.interval:
             if not by_loop and interval[1] != "second":
                 return self.stream.live and self.meter.is_stalled()
             before, self._mark = self._mark, self._intervals_passed()
@@ -122,9 +126,9 @@ class Panel:
         return [Event.notice(snapshot, phrases.at_iteration(text, snapshot)) for text in texts]
 
     def iterations_to_frame(self) -> float:
-        if self._look.interval is None:
+        if self._options.interval is None:
             return math.inf
-        period, unit = self._look.interval
+        period, unit = self._options.interval
         ahead = (self._mark + 1) * period
         left = self.meter.position.iterations_until(ahead, unit, self.meter.count)
         return math.inf if left is None else left
@@ -146,7 +150,7 @@ class Panel:
         return True
 
     def leaves_a_line(self, outcome: Outcome) -> bool:
-        failed, leave = outcome is Outcome.FAILED, self._look.leave
+        failed, leave = outcome is Outcome.FAILED, self._options.leave
         if self._is_delayed() and not failed:
             return False
         return self.outer is None or self._has_logged if leave is None else leave or failed
@@ -183,9 +187,9 @@ class Panel:
         return self.meter.elapsed < self._shown_from
 
     def _intervals_passed(self) -> int:
-        if self._look.interval is None:
+        if self._options.interval is None:
             return 0
-        period, unit = self._look.interval
+        period, unit = self._options.interval
         meter = self.meter
         done = meter.position.progress(unit, meter.count, meter.elapsed)
         return math.floor(snap(min((done or 0) / period, 1e100)))

@@ -26,7 +26,7 @@ def _taken() -> threading.Lock:
     return lock
 
 
-class _Shift:
+class ThreadState:
     """One thread's life. Made late, so that its locks suit any monkey-patching."""
 
     def __init__(self) -> None:
@@ -37,14 +37,14 @@ class _Shift:
         self.next_tick = monotonic() + _SECONDS_BETWEEN_TICKS
         self.stuck_since: float | None = None
 
-    def rouse(self) -> None:
+    def wake_up(self) -> None:
         with suppress(RuntimeError):
             self.wake.release()
 
-    def wait(self, lock: threading.Lock | threading.RLock, patience: float) -> bool:
-        """All waits for one stall share their patience, so that they cannot add up."""
+    def wait(self, lock: threading.Lock | threading.RLock, timeout: float) -> bool:
+        """All waits for one stall share their timeout, so that they cannot add up."""
         since = self.stuck_since or monotonic()
-        if lock.acquire(timeout=max(0.0, since + patience - monotonic())):
+        if lock.acquire(timeout=max(0.0, since + timeout - monotonic())):
             return True
         self.stuck_since = since
         return False
@@ -61,7 +61,7 @@ class Worker:
         self._tick, self._wanted = tick, wanted
         self._jobs: deque[tuple[Callable[[], None], threading.Lock]] = deque(maxlen=_MOST_JOBS)
         self._lock = threading.RLock()  # reentrant: a collected bar closes at any moment
-        self._shift: _Shift | None = None
+        self._thread_state: ThreadState | None = None
         self._retired = False
 
     @property
@@ -70,92 +70,92 @@ class Worker:
 
     def start(self) -> None:
         with self._lock:
-            if self._shift is None and not self._retired:
-                shift = _Shift()
+            if self._thread_state is None and not self._retired:
+                state = ThreadState()
                 try:
-                    self._shift = shift
+                    self._thread_state = state
                     # Thread.start() waits on an Event, so that is left to a thread of its own.
-                    _thread.start_new_thread(self._launch, (shift,))
+                    _thread.start_new_thread(self._launch, (state,))
                 except RuntimeError:  # at shutdown, or out of threads: jobs run in the caller
-                    self._shift = None
+                    self._thread_state = None
 
     def is_here(self) -> bool:
-        shift = self._shift
-        return shift is not None and shift.ident == threading.get_ident()
+        state = self._thread_state
+        return state is not None and state.ident == threading.get_ident()
 
-    def submit(self, job: Callable[[], None], patience: float) -> None:
-        """Run `job` in the thread, and wait for it for at most `patience` seconds."""
+    def submit(self, job: Callable[[], None], timeout: float) -> None:
+        """Run `job` in the thread, and wait for it for at most `timeout` seconds."""
         done = _taken()
         with self._lock:
             self.start()
-            if shift := self._shift:
+            if state := self._thread_state:
                 self.dropped += len(self._jobs) == _MOST_JOBS
                 self._jobs.append((job, done))
-        if shift is None:
+        if state is None:
             with suppress(Exception):
                 job()
         elif not self.is_here():
-            shift.rouse()
-            shift.wait(done, patience)
+            state.wake_up()
+            state.wait(done, timeout)
 
-    def finish(self, patience: float, *, for_good: bool = False) -> bool:
+    def finish(self, timeout: float, *, for_good: bool = False) -> bool:
         """Have the thread end now, unless it is wanted. Returns whether it did."""
         self._retired |= for_good
-        if (shift := self._shift) is None:
+        if (state := self._thread_state) is None:
             return True
-        shift.next_tick = 0
-        shift.rouse()
-        return shift.wait(shift.over, patience)
+        state.next_tick = 0
+        state.wake_up()
+        return state.wait(state.over, timeout)
 
-    def hold(self, patience: float) -> None:
+    def hold(self, timeout: float) -> None:
         """Keep the thread from writing, until `let_go`."""
-        if shift := self._shift:
-            shift.wait(shift.busy, patience)
+        if state := self._thread_state:
+            state.wait(state.busy, timeout)
 
     def let_go(self) -> None:
-        if shift := self._shift:
+        if state := self._thread_state:
             with suppress(RuntimeError):  # it was not to be had
-                shift.busy.release()
+                state.busy.release()
 
-    def _launch(self, shift: _Shift) -> None:
+    def _launch(self, state: ThreadState) -> None:
         try:
-            threading.Thread(None, self._run, "progressbar_kit", (shift,), daemon=True).start()
+            threading.Thread(None, self._run, "progressbar_kit", (state,), daemon=True).start()
         except RuntimeError:
-            self._run(shift)
+            self._run(state)
 
-    def _run(self, shift: _Shift) -> None:
-        shift.ident = threading.get_ident()
+    def _run(self, state: ThreadState) -> None:
+        state.ident = threading.get_ident()
         # Our writes must not kill or stop the job, however it has set these up. But under
         # gevent this is the job's own thread, whose mask is not ours to change.
-        if hasattr(signal, "pthread_sigmask") and threading.get_native_id() != shift.started_by:
+        if hasattr(signal, "pthread_sigmask") and threading.get_native_id() != state.started_by:
             signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGPIPE, signal.SIGTTOU))
-        while self._work(shift):
-            shift.wake.acquire(timeout=max(0.0, shift.next_tick - monotonic()))
-        shift.over.release()
+        while self._work(state):
+            state.wake.acquire(timeout=max(0.0, state.next_tick - monotonic()))
+        state.over.release()
 
-    def _work(self, shift: _Shift) -> bool:
+    def _work(self, state: ThreadState) -> bool:
         while self._jobs:
-            with shift.busy:
+            with state.busy:
                 job, done = self._jobs.popleft()
                 _do(job)
             if not self._jobs:
-                shift.stuck_since = None
+                state.stuck_since = None
             done.release()
-            if monotonic() > shift.next_tick + _MOST_SECONDS_WITHOUT_TICK:
+            if monotonic() > state.next_tick + _MOST_SECONDS_WITHOUT_TICK:
                 break  # a stream of jobs must not starve the ticks
-        if monotonic() >= shift.next_tick:
-            shift.next_tick = monotonic() + _SECONDS_BETWEEN_TICKS
-            with shift.busy:
+        if monotonic() >= state.next_tick:
+            state.next_tick = monotonic() + _SECONDS_BETWEEN_TICKS
+            with state.busy:
                 _do(self._tick)
-            with shift.busy, self._lock:
+            with state.busy, self._lock:
                 if not self._jobs:
-                    shift.stuck_since = None
+                    state.stuck_since = None
                     if self._retired or not self._wanted():
-                        self._shift = None
+                        self._thread_state = None
                         return False
         if self._jobs:
-            shift.next_tick = 0 if self._retired else shift.next_tick
-            shift.rouse()
+            state.next_tick = 0 if self._retired else state.next_tick
+            state.wake_up()
         return True
 
 

@@ -103,7 +103,7 @@ class Announcer:
     def rest(self, resting: bool) -> None:
         if (panel := self.panel) and panel.resting != resting:
             panel.resting = resting
-            DISPLAY.tidy()
+            DISPLAY.sync_hooks()
 
     def end(self, outcome: Outcome, reason: str | None) -> None:
         meter, events = self._meter, []

@@ -68,7 +68,7 @@ class Driver:
 
     def reach(self, count: float) -> None:
         """The count never goes back, since Keras may call from several threads, out of order."""
-        with self._run.turn:
+        with self._run.lock:
             if count > self.count:
                 self._run.count_to(count)
 

@@ -17,7 +17,7 @@ def epochs(run: Run) -> Iterator[int]:
     meter.expect(None)
     if not run.stopped:
         meter.move(Position.taken, Owner.LOOP)
-    run.catch_up()
+    run.dispatch_epoch_events()
     run.announcer.seal_epoch()
     try:
         while not run.stopped and not _is_done(meter):

@@ -16,7 +16,7 @@ from .. import _checks as checks
 from .._estimate.profile import MOST_POINTS, Profile
 from .._estimate.recall import Recall
 from .._model.meter import Meter
-from .._output.display import CLOSING_PATIENCE, DISPLAY
+from .._output.display import CLOSING_TIMEOUT, DISPLAY
 from .._output.environment import is_first_rank
 
 FORMAT, VERSION = "progressbar_kit.remember", 1
@@ -34,11 +34,11 @@ class Memory:
         self._writes = is_first_rank()
         self._disk = threading.Lock()
         self._next_write = meter.elapsed + _SECONDS_BETWEEN_WRITES[0]
-        self._in_thread(self._read, CLOSING_PATIENCE)
+        self._in_thread(self._read, CLOSING_TIMEOUT)
         meter.recall(Recall(self._known, meter.count, meter.elapsed), self._on_progress)
 
     def close(self) -> None:
-        self._in_thread(self._write, CLOSING_PATIENCE)
+        self._in_thread(self._write, CLOSING_TIMEOUT)
 
     def _on_progress(self) -> None:
         """So that a run that is killed is remembered too."""
@@ -47,7 +47,7 @@ class Memory:
             self._next_write = elapsed + min(max(elapsed / 10, least), most)
             self._in_thread(self._write, 0)
 
-    def _in_thread(self, action: Callable[[], None], patience: float) -> None:
+    def _in_thread(self, action: Callable[[], None], timeout: float) -> None:
         def run() -> None:
             try:
                 with self._disk:
@@ -62,7 +62,7 @@ class Memory:
         (done := threading.Lock()).acquire()
         with suppress(RuntimeError):  # no thread is to be had
             _thread.start_new_thread(run, ())
-            done.acquire(timeout=patience)
+            done.acquire(timeout=timeout)
 
     def _read(self) -> None:
         self._known = _load(self._path)

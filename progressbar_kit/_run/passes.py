@@ -150,7 +150,7 @@ class Pass:
             run.expect_ending(Outcome.STOPPED)
             run.start()
             run.announcer.rest(False)
-        run.catch_up()  # it may have ended an epoch that an earlier loop left
+        run.dispatch_epoch_events()  # it may have ended an epoch that an earlier loop left
         if anew:
             run.announcer.seal_epoch()
         run.begin_epoch()
@@ -166,7 +166,7 @@ class Pass:
         if self._may_wait:
             self.run.close()
         else:
-            self.run.catch_up()
+            self.run.dispatch_epoch_events()
             self.run.announcer.frame_if_due()
 
     def fail(self, error: BaseException) -> None:

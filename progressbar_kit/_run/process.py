@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from .._output.display import CLOSING_PATIENCE, DISPLAY
+from .._output.display import CLOSING_TIMEOUT, DISPLAY
 
 if TYPE_CHECKING:
     from .run import Run
@@ -21,7 +21,7 @@ running: dict[Run, None] = {}  # in order of starting
 def _close_all() -> None:
     # At a prompt, the last exception may be long past.
     error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-    until = monotonic() + CLOSING_PATIENCE
+    until = monotonic() + CLOSING_TIMEOUT
     with ExitStack() as closing:  # inner bars first, and all of them whatever a callback raises
         closing.callback(DISPLAY.shut_down)
         for run in list(running):

@@ -17,7 +17,7 @@ from .._model.counter import HAS_GIL, snap
 from .._output.display import DISPLAY
 from ..snapshot import Snapshot
 from .run import Phase, Run
-from .shared_slots import Address, Board
+from .shared_slots import Address, SharedSlots
 
 Item = TypeVar("Item")
 
@@ -25,14 +25,14 @@ _SECONDS_BETWEEN_READS = 1.0
 
 # A pool unpickles the handle anew for each task, and they all share one slot.
 _handles: dict[Address, Remote] = {}
-_turn = threading.RLock()
+_lock = threading.RLock()
 
 
 class Remote:
-    """Once its bar is closed, or if there is no room on the board, it does nothing."""
+    """Once its bar is closed, or if there is no free slot, it does nothing."""
 
-    def __init__(self, board: Board | None) -> None:
-        self._board = board
+    def __init__(self, slots: SharedSlots | None) -> None:
+        self._slots = slots
         self._read_at = 0.0
         self._forget_slot()
 
@@ -45,7 +45,7 @@ class Remote:
         if HAS_GIL:
             self._count[0] += n  # no call on this line, so no other thread can come between
         else:
-            with _turn:
+            with _lock:
                 self._count[0] += n
 
     def report(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
@@ -60,7 +60,7 @@ class Remote:
             fresh[name[:MAX_TEXT]] = now, _sendable(value)
         if self._count is None:
             self._claim_slot()
-        with _turn:
+        with _lock:
             self._send(fresh)
 
     def track(
@@ -76,33 +76,33 @@ class Remote:
         return self._loop(iterable, label, total)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _handle_for, (self._board and self._board.address,)
+        return _handle_for, (self._slots and self._slots.address,)
 
     def _loop(
         self, iterable: Iterable[Item], label: str | None, total: float | None
     ) -> Iterator[Item]:
-        board = self._board
-        if board is None or (slot := board.claim()) is None:
+        slots = self._slots
+        if slots is None or (slot := slots.claim()) is None:
             yield from iterable
             return
         # The slot's last holder may have left values that the parent has yet to see.
-        note, counts, pid = board.read(slot) or {}, board.loop_counts, os.getpid()
+        note, counts, pid = slots.read(slot) or {}, slots.loop_counts, os.getpid()
         try:
             counts[slot] = 0
-            board.write(slot, {**note, "loop": [label, total, time()]})
+            slots.write(slot, {**note, "loop": [label, total, time()]})
             for item in iterable:
                 yield item
                 counts[slot] += 1
         finally:
             if pid == os.getpid():
-                board.write(slot, {**note, "loop": None})
-                board.release(slot)
+                slots.write(slot, {**note, "loop": None})
+                slots.release(slot)
 
     def _send(self, fresh: dict[str, tuple[float, object]]) -> None:
         """The oldest values make room, if need be."""
-        if self._board and self._slot is not None:
+        if self._slots and self._slot is not None:
             self._metrics.update(fresh)
-            while not self._board.write(self._slot, {"metrics": self._metrics}):
+            while not self._slots.write(self._slot, {"metrics": self._metrics}):
                 del self._metrics[min(self._metrics, key=lambda name: self._metrics[name][0])]
 
     def _forget_slot(self) -> None:
@@ -111,14 +111,14 @@ class Remote:
         self._metrics: dict[str, tuple[float, object]] = {}  # when it was given, and the value
 
     def _claim_slot(self) -> None:
-        with _turn:
+        with _lock:
             if self._count is not None:
                 return
-            board = self._board
-            if board and (slot := board.claim()) is not None:
-                self._metrics = (board.read(slot) or {}).get("metrics", {})
-                board.write(slot, {"metrics": self._metrics})
-                self._slot, self._count = slot, board.counts[slot : slot + 1]
+            slots = self._slots
+            if slots and (slot := slots.claim()) is not None:
+                self._metrics = (slots.read(slot) or {}).get("metrics", {})
+                slots.write(slot, {"metrics": self._metrics})
+                self._slot, self._count = slot, slots.counts[slot : slot + 1]
             else:
                 self._count = [0]
 
@@ -126,12 +126,12 @@ class Remote:
 class _Listener:
     """Brings what the workers have written into the bar."""
 
-    def __init__(self, run: Run, board: Board) -> None:
-        self._meter, self._board = run.meter, board
+    def __init__(self, run: Run, slots: SharedSlots) -> None:
+        self._meter, self._slots = run.meter, slots
         self._heard: dict[str, float] = {}
 
     def count(self) -> float:
-        return snap(self._board.total())
+        return snap(self._slots.total())
 
     def pull_metrics(self) -> None:
         metrics = self._meter.values.metrics
@@ -143,13 +143,13 @@ class _Listener:
 
     def loops(self) -> list[Snapshot]:
         return [
-            _snapshot(snap(self._board.loop_counts[slot]), *note["loop"])
+            _snapshot(snap(self._slots.loop_counts[slot]), *note["loop"])
             for slot, note in self._notes()
-            if note.get("loop") and self._board.is_held(slot)
+            if note.get("loop") and self._slots.is_held(slot)
         ]
 
     def _notes(self) -> list[tuple[int, dict[str, Any]]]:
-        return [(slot, self._board.read(slot) or {}) for slot in range(self._board.slots_used())]
+        return [(slot, self._slots.read(slot) or {}) for slot in range(self._slots.slots_used())]
 
 
 def open_remote(run: Run) -> Remote:
@@ -157,32 +157,32 @@ def open_remote(run: Run) -> Remote:
     if run.phase is not Phase.RUNNING:
         return Remote(None)
     try:
-        board = Board.create()
+        slots = SharedSlots.create()
     except OSError as error:
         DISPLAY.warn_once("remote", f"cannot count the work of other processes: {error!r}")
         return Remote(None)
-    meter, listener = run.meter, _Listener(run, board)
+    meter, listener = run.meter, _Listener(run, slots)
 
     def close() -> None:
         with meter.lock:
             meter.counter.detach(listener)
-        _handles.pop(board.address, None)
-        board.close()
+        _handles.pop(slots.address, None)
+        slots.close()
 
     run.on_close(close)
     meter.counter.attach(listener, listener.count)
     meter.feed(listener.pull_metrics)
     if panel := run.announcer.panel:
         panel.show_workers(listener.loops)
-    return _handles.setdefault(board.address, Remote(board))
+    return _handles.setdefault(slots.address, Remote(slots))
 
 
 def _handle_for(address: Address | None) -> Remote:
-    with _turn, suppress(OSError):
+    with _lock, suppress(OSError):
         if address and address not in _handles:
             for old in list(filterfalse(Address.exists, _handles)):
                 del _handles[old]
-            _handles[address] = Remote(Board.attach(address))
+            _handles[address] = Remote(SharedSlots.attach(address))
         if address:
             return _handles[address]
     return Remote(None)
@@ -207,12 +207,12 @@ def _snapshot(done: float, label: str | None, total: float | None, began: float)
 
 
 def _after_fork() -> None:
-    global _turn
-    _turn = threading.RLock()
+    global _lock
+    _lock = threading.RLock()
     for handle in _handles.values():
         handle._forget_slot()
-        if handle._board:
-            handle._board.forget_slots()
+        if handle._slots:
+            handle._slots.forget_slots()
 
 
 if hasattr(os, "register_at_fork"):

@@ -59,7 +59,7 @@ def _admit(run: Run, values: dict[str, Any], start: bool) -> dict[str, Any]:
     meter.sample()
     if not metrics and not run.hooks:  # until now epochs could fly by unseen
         ended = meter.position.ended
-        run.catch_up()
+        run.dispatch_epoch_events()
         just_now = meter.position.ended == ended or meter.count == meter.position.start
         run.announcer.seal_epoch(only_if_moved=just_now)
         meter.counter.interrupt()

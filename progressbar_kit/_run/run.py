@@ -15,9 +15,9 @@ from .._events import Outcome
 from .._locks import importing, within
 from .._model.meter import Meter
 from .._model.position import Owner, Position
-from .._output.display import CLOSING_PATIENCE, DISPLAY
+from .._output.display import CLOSING_TIMEOUT, DISPLAY
 from .._output.ipython import watch_cell
-from .._output.panel import Look, Panel
+from .._output.panel import DisplayOptions, Panel
 from .._output.streams.base import Stream
 from .announcer import Announcer
 from .hooks import Hooks
@@ -46,10 +46,10 @@ class OpenPass(Protocol):
 
 
 class Run:
-    """On the job's side; the display never takes `turn`.
+    """On the job's side; the display never takes `lock`.
 
     Loops only move the position, which they may do at any moment, even in a finalizer. The
-    callbacks and the display hear of it afterwards, in `catch_up`.
+    callbacks and the display hear of it afterwards, in `dispatch_epoch_events`.
     """
 
     def __init__(
@@ -57,13 +57,13 @@ class Run:
         bar: object,
         meter: Meter,
         choose_stream: Callable[[], Stream | None],
-        look: Look,
+        options: DisplayOptions,
         callbacks: Sequence[object],
         remember: str | None,
     ) -> None:
         self.meter = meter
         self.phase = Phase.NEW
-        self.turn = threading.RLock()
+        self.lock = threading.RLock()
         self.hooks = Hooks(callbacks) if callbacks else None
         self.announcer = Announcer(meter)
         self.passes: dict[OpenPass, None] = {}
@@ -72,7 +72,7 @@ class Run:
         self.cut = False  # the length was reached in the middle of an epoch of `epochs()`
         self._bar = ref(bar)
         self._pid = os.getpid()
-        self._choose_stream, self._look, self._remember = choose_stream, look, remember
+        self._choose_stream, self._options, self._remember = choose_stream, options, remember
         self._stop_reason: str | None = None
         self._ending: Ending | None = None
         self._epochs_told = 0
@@ -84,7 +84,7 @@ class Run:
     def start(self) -> None:
         if self.phase is not Phase.NEW:
             return
-        with self.turn:
+        with self.lock:
             if self.phase is Phase.NEW and self._pid != os.getpid():
                 self.phase = Phase.FORKED
             if self.phase is not Phase.NEW or (bar := self._bar()) is None:
@@ -103,7 +103,7 @@ class Run:
             except BaseException:  # an interrupt: the next use starts afresh
                 self.phase, self.announcer.panel = Phase.NEW, None
                 running.pop(self, None)
-                DISPLAY.tidy()
+                DISPLAY.sync_hooks()
                 raise
             if self.hooks:
                 self.hooks.start(bar, self.meter.position.epoch)
@@ -124,22 +124,22 @@ class Run:
 
     def close(self, ending: Ending | None = None) -> None:
         # Bounded, since another thread may be stuck in a callback.
-        within(self.turn, CLOSING_PATIENCE, lambda our_turn: self._close(ending))
+        within(self.lock, CLOSING_TIMEOUT, lambda has_lock: self._close(ending))
 
     def close_after(self, error: BaseException | None) -> None:
         self.close(ending_by(error))
 
     def close_at_exit(self, error: BaseException | None, until: float) -> None:
-        def close(our_turn: bool) -> None:
-            self.hooks = self.hooks if our_turn else None  # they would get stuck as well
+        def close(has_lock: bool) -> None:
+            self.hooks = self.hooks if has_lock else None  # they would get stuck as well
             self._close(ending_by(error))
 
-        within(self.turn, max(0.0, until - monotonic()), close)
+        within(self.lock, max(0.0, until - monotonic()), close)
 
     def disown(self) -> None:
         """In a forked child: the run is the parent's, and so were the threads with its locks."""
         self.meter.renew_locks()
-        self.phase, self.turn = Phase.FORKED, threading.RLock()
+        self.phase, self.lock = Phase.FORKED, threading.RLock()
         self.announcer.panel = self.hooks = None
         self.meter.counter.interrupt()
 
@@ -148,7 +148,7 @@ class Run:
     def checkpoint(self, n: float, ticking: bool) -> None:
         """The slow path of a step, once the counter has its `n`."""
         meter, announcer = self.meter, self.announcer
-        with self.turn:
+        with self.lock:
             self.start()
             if self.phase is not Phase.RUNNING:
                 if self.phase is Phase.FORKED:
@@ -161,13 +161,13 @@ class Run:
             if self.hooks:
                 self.begin_epoch(done=n)
                 self.hooks.end_batch()
-            self.catch_up()
+            self.dispatch_epoch_events()
             announcer.frame_if_due()
             with meter.lock:
                 room = min(announcer.iterations_to_frame(), self.check_length())
                 if self.hooks or (announcer.awaits_a_step and meter.values.metrics):
                     room = 0
-                meter.let_run(n, room, ticking=ticking, watched=announcer.is_watching)
+                meter.schedule_checkpoint(n, room, ticking=ticking, watched=announcer.is_watching)
 
     def unsettled(self) -> tuple[int, bool]:
         """The items that loop bodies have in hand, and whether their passes may have more."""
@@ -176,7 +176,7 @@ class Run:
 
     def count_to(self, count: float) -> None:
         meter = self.meter
-        with self.turn:
+        with self.lock:
             with meter.lock:
                 step = count - meter.counter.read()
                 meter.counter.move_to(count)
@@ -189,12 +189,12 @@ class Run:
 
     def needs_every_step(self) -> bool:
         """Is there anything to do between two items, that the display's thread cannot do?"""
-        position, paced = self.meter.position, self._look.interval is not None
+        position, paced = self.meter.position, self._options.interval is not None
         return bool(self.hooks or paced or position.has_epochs or not self.meter.in_real_time)
 
-    def catch_up(self) -> None:
+    def dispatch_epoch_events(self) -> None:
         """Tell the callbacks and the display of all that the position has come to."""
-        with self.turn:
+        with self.lock:
             if self.phase is Phase.RUNNING:
                 self._confirm_last_item()
                 by_count = self.meter.end_epochs_by_count()
@@ -212,11 +212,11 @@ class Run:
     def end_epoch(self, *, complete: bool) -> None:
         """By its loop or framework. One that is cut short ends only for the callbacks."""
         meter = self.meter
-        with self.turn:
+        with self.lock:
             meter.sample()
             if complete or meter.position.completed(meter.count) > meter.position.epoch:
                 meter.move(Position.epoch_ended)
-            self.catch_up()
+            self.dispatch_epoch_events()
             if self.hooks:
                 self.hooks.end_epoch()
             self.announcer.seal_epoch()
@@ -245,7 +245,7 @@ class Run:
         self.start()
         for open_pass in list(self.passes):
             open_pass.leave(only_if_dropped=True)  # in case an interrupt hit its finalizer
-        self.catch_up()
+        self.dispatch_epoch_events()
 
     def resume(self) -> None:
         """Follow the meter to a loaded state."""
@@ -257,7 +257,7 @@ class Run:
     def _open_display(self) -> None:
         try:
             if stream := self._choose_stream():
-                self.announcer.panel = Panel(self.meter, stream, self._look, self._shows)
+                self.announcer.panel = Panel(self.meter, stream, self._options, self._shows)
                 DISPLAY.open(self.announcer.panel)
         except Exception as error:
             self.announcer.panel = None

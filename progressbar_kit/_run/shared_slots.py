@@ -61,7 +61,7 @@ class Address(NamedTuple):
             return False
 
 
-class Board:
+class SharedSlots:
     def __init__(self, file: Any, address: Address) -> None:
         self.address = address
         self._file = file  # closing it gives up our slots
@@ -72,7 +72,7 @@ class Board:
         self.forget_slots()
 
     @classmethod
-    def create(cls) -> Board:
+    def create(cls) -> SharedSlots:
         """Only this user can open it. On Linux it has no name on any disk."""
         if hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd"):
             file: Any = open(os.memfd_create("progressbar_kit"), "r+b", 0)  # noqa: SIM115
@@ -87,7 +87,7 @@ class Board:
         return cls(file, Address(path, inode, token))
 
     @classmethod
-    def attach(cls, address: Address) -> Board:
+    def attach(cls, address: Address) -> SharedSlots:
         """Raises OSError once the bar is closed, when its path may well be another file's."""
         if address.exists():
             file = open(_open(address.path), "r+b", 0)  # noqa: SIM115
@@ -104,10 +104,10 @@ class Board:
     def forget_slots(self) -> None:
         """Also for a forked child, which does not inherit their locks."""
         self._ours: set[int] = set()  # the system's locks do not keep a process from itself
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
 
     def claim(self) -> int | None:
-        with self._turn:
+        with self._lock:
             slot = next(filter(self._try_to_lock, range(SLOTS)), None)
             if slot is not None:
                 self._ours.add(slot)
@@ -115,13 +115,13 @@ class Board:
         return slot
 
     def release(self, slot: int) -> None:
-        with self._turn:
+        with self._lock:
             if slot in self._ours and not self._file.closed:
                 self._ours.discard(slot)
                 _lock(self._file.fileno(), slot, False)
 
     def is_held(self, slot: int) -> bool:
-        with self._turn:
+        with self._lock:
             if not self._try_to_lock(slot):
                 return True
             _lock(self._file.fileno(), slot, False)

@@ -27,7 +27,7 @@ _REPORTS_A_SECOND = 200  # from all ranks together; each reports at most once a 
 _MISSED_REPORTS = 3
 _STAGES_REPORTED = 4
 _MOST_NOTICES = 8
-_CLOSING_PATIENCE = 1.0
+_CLOSING_TIMEOUT = 1.0
 
 
 def _in_torch(*paths: str) -> tuple[str, ...]:
@@ -114,7 +114,7 @@ class _Watcher:
     def _stop(self) -> None:
         self._open.release()
         if self._thread is not threading.current_thread():
-            self._thread.join(_CLOSING_PATIENCE)  # back from C++ after exit, it would abort
+            self._thread.join(_CLOSING_TIMEOUT)  # back from C++ after exit, it would abort
 
     def _amend(self, snapshot: Snapshot) -> Snapshot:
         if (judge := self._judge) is None:

@@ -83,8 +83,8 @@ class Channel:
         # Bounded, since a wrapper with a lock of its own could otherwise deadlock with us.
         return within(self._lock, _TURN_SECONDS, partial(self._write_for_job, tap, text))
 
-    def _write_for_job(self, tap: Tap, text: str, our_turn: bool) -> int:
-        if self._writing or not our_turn:
+    def _write_for_job(self, tap: Tap, text: str, has_lock: bool) -> int:
+        if self._writing or not has_lock:
             return tap.original(text)
         screen = self.screen
         try:
