@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from time import localtime, strftime
 
-from ._locks import importing
+from ._locks import import_late
 
 MAX_TEXT = 1000
 MAX_NAMES = 256
@@ -59,8 +59,7 @@ def prepare_to_measure() -> None:
 
     Beside a busy loop the display's thread would take seconds over it.
     """
-    with importing():
-        import wcwidth  # noqa: F401
+    import_late("wcwidth")
 
 
 def shorten(text: str, width: int) -> str:

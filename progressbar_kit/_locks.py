@@ -1,55 +1,96 @@
-"""Locks, taken in ways that neither an interrupt nor a fork can leave them held.
+"""Taking a lock so that neither Ctrl-C nor a fork can leave it held.
 
-On Python 3.12 and 3.13, an interrupt at the end of a `while`, or of a loop that ends in an `if`,
-skips the `with` around it. So such loops stand in functions of their own; a test holds that.
+Never write ``with lock:`` in this package. On Python 3.14 a KeyboardInterrupt can arrive after
+the lock is acquired and before the ``with`` block protects it. On 3.12 and 3.13 it can skip the
+block's exit at the end of a loop. The functions here are safe on every version.
+
+A thread that needs several locks takes them in this order:
+
+1. `Run.lock`, which keeps the job's threads from running a bar's callbacks at the same time.
+2. The worker's `busy` lock, held while the display's thread writes, so that a fork can wait.
+3. `Display`'s lock, which guards the list of open bars and the queue of writes.
+4. A `Channel`'s lock, which lets the job and its bars take turns on one terminal or file.
+5. `Meter.lock`, which guards all that one bar has measured.
+6. The lock of `_run/shared_slots.py`, which guards this process's use of the workers' memory.
+
+The import lock below stands apart: it is held only for the length of an import.
 """
 
 from __future__ import annotations
 
+import importlib
 import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from functools import wraps
+from types import ModuleType
+from typing import Any, TypeVar, cast
 
 Result = TypeVar("Result")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _IMPORT_TIMEOUT = 5.0
-_importing = threading.RLock()
+_import_lock = threading.RLock()
+
+
+def call_locked(lock: threading.RLock, action: Callable[..., Result], *args: object) -> Result:
+    """Call ``action(*args)`` while holding `lock`."""
+    # An interrupt may come just as acquire() returns, so that call is inside the `try`. Nothing
+    # written in Python, such as `suppress`, may run before release().
+    try:
+        lock.acquire()
+        return action(*args)
+    finally:
+        try:  # noqa: SIM105
+            lock.release()
+        except RuntimeError:  # The wait for the lock was interrupted.
+            pass
 
 
 def within(lock: threading.RLock, seconds: float, action: Callable[[bool], Result]) -> Result:
-    """Call `action` with whether the lock could be had in time."""
-    # An interrupt may come just as acquire() returns, so that is inside the `try`, and nothing
-    # written in Python runs before release().
+    """Wait at most `seconds` for `lock`, then call `action` with whether the lock is held."""
     try:
         return action(lock.acquire(timeout=seconds))
     finally:
         try:  # noqa: SIM105
             lock.release()
-        except RuntimeError:  # we never had it
+        except RuntimeError:  # We never had the lock.
             pass
 
 
-def importing() -> threading.RLock:
-    """Hold this around a late import. A pool may fork at any moment from a thread of its own,
-    and the child would wait for ever for the rest of that import."""
-    return _importing
+def locked(method: Method) -> Method:
+    """Make a method hold ``self.lock`` while it runs. Its arguments must be positional."""
+
+    @wraps(method)
+    def call(self: Any, *args: object) -> Any:
+        return call_locked(self.lock, method, self, *args)
+
+    return cast(Method, call)
+
+
+def import_late(name: str) -> ModuleType:
+    """Import a module after start-up, while holding off any fork.
+
+    A pool may fork at any moment from a thread of its own, and the child would wait for ever
+    for the rest of the import.
+    """
+    return call_locked(_import_lock, importlib.import_module, name)
 
 
 def _allow_imports() -> None:
     with suppress(RuntimeError):
-        _importing.release()
+        _import_lock.release()
 
 
-def _forget_imports() -> None:
-    global _importing
-    _importing = threading.RLock()
+def _renew_import_lock() -> None:
+    global _import_lock
+    _import_lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=lambda: _importing.acquire(timeout=_IMPORT_TIMEOUT),
+        before=lambda: _import_lock.acquire(timeout=_IMPORT_TIMEOUT),
         after_in_parent=_allow_imports,
-        after_in_child=_forget_imports,
+        after_in_child=_renew_import_lock,
     )

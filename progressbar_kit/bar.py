@@ -10,7 +10,6 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _checks as checks
-from ._locks import importing
 from ._model import saved
 from ._model.counter import HAS_GIL
 from ._model.deadline import parse_deadline
@@ -24,6 +23,7 @@ from ._output.panel import DisplayOptions
 from ._run import reporting
 from ._run.driver import Driven
 from ._run.epochs import epochs
+from ._run.remote import Remote, open_remote
 from ._run.run import OTHER_PROCESS, Run
 from ._run.wrapper import Item, Tracked, wrap
 from .callbacks import Callback
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     from typing import Protocol, TextIO
 
     from ._layout import AnyRenderer
-    from ._run.remote import Remote
 
     class HasLength(Protocol):
         def get_training_length(self) -> tuple[float, str]: ...
@@ -227,9 +226,6 @@ class ProgressBar(Driven):
 
     def remote(self) -> Remote:
         """A handle, which can be pickled, for worker processes to count and report through."""
-        with importing():
-            from ._run.remote import open_remote
-
         with self._run.lock:
             self._remote = self._remote or open_remote(self._run)
         return self._remote

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from . import _checks as checks
 from . import _formatting as formatting
-from ._locks import importing
+from ._locks import import_late
 from ._run.driver import Driver, say
 
 if TYPE_CHECKING:
@@ -60,14 +60,11 @@ class LambdaCallback(Callback):
         self._adopt("on_train_end", on_train_end, "bar")
 
     def _adopt(self, hook: str, function: Callable[..., object] | None, *arguments: str) -> None:
-        with importing():
-            from inspect import signature
-
         if function is None:
             return
         try:
             with suppress(ValueError):  # some built-ins have no signature
-                signature(function).bind(*arguments)
+                import_late("inspect").signature(function).bind(*arguments)
         except TypeError:
             number = f"{len(arguments)} argument{'s' * (len(arguments) > 1)}"
             takes = f"a function of {number} ({', '.join(arguments)})"

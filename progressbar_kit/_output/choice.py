@@ -8,14 +8,16 @@ import sys
 from typing import Any
 
 from .. import _checks as checks
-from .._locks import importing
 from . import environment
 from .display import DISPLAY
 from .ipython import current_shell
 from .sharing import files
 from .streams.base import Stream
+from .streams.json_lines import JsonStream
 from .streams.logger import LoggerStream
+from .streams.notebook import NotebookStream
 from .streams.plain import PlainStream
+from .streams.terminal import TerminalStream
 
 _MODES = ("auto", "live", "plain", "json", "off")
 _MODE_VARIABLE = "PROGRESSBAR_KIT_MODE"
@@ -42,24 +44,15 @@ def choose(out: Any, mode: str) -> Stream | None:
     if out is None or mode == "off" or (mode == "auto" and not environment.is_first_rank()):
         return None
     if mode == "json" or (mode == "auto" and DISPLAY.is_strict(out)):
-        with importing():
-            from .streams.json_lines import JsonStream
-
         return JsonStream(LoggerStream(out) if _is_logger(out) else PlainStream(out))
     if _is_logger(out):
         return LoggerStream(out)
     if mode == "plain":
         return PlainStream(out)
     if shell := _notebook_shell(out):
-        with importing():
-            from .streams.notebook import NotebookStream
-
         return NotebookStream(shell)
     terminal = environment.terminal_of(out)
     if terminal.can_redraw or mode == "live":
-        with importing():
-            from .streams.terminal import TerminalStream
-
         return TerminalStream(out, terminal, mode == "auto" and environment.is_worker())
     return PlainStream(out)
 

@@ -12,7 +12,7 @@ from typing import Protocol
 from weakref import ref
 
 from .._events import Outcome
-from .._locks import importing, within
+from .._locks import within
 from .._model.meter import Meter
 from .._model.position import Owner, Position
 from .._output.display import CLOSING_TIMEOUT, DISPLAY
@@ -21,6 +21,7 @@ from .._output.panel import DisplayOptions, Panel
 from .._output.streams.base import Stream
 from .announcer import Announcer
 from .hooks import Hooks
+from .memory import Memory
 from .process import running
 
 OTHER_PROCESS = (
@@ -95,9 +96,6 @@ class Run:
                 self._open_display()
                 self.on_close(watch_cell(self.close_after))
                 if self._remember:
-                    with importing():
-                        from .memory import Memory
-
                     self.on_close(Memory(self._remember, self.meter).close)
                 self.meter.start()
             except BaseException:  # an interrupt: the next use starts afresh

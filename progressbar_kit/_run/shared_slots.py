@@ -11,10 +11,11 @@ import mmap
 import os
 import struct
 import sys
-import tempfile
 import threading
 import zlib
 from typing import Any, NamedTuple
+
+from .._locks import import_late
 
 SLOTS = 1024
 _TOKEN_BYTES = 16
@@ -80,7 +81,7 @@ class SharedSlots:
             path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
             inode = os.fstat(file.fileno()).st_ino
         else:
-            file = tempfile.NamedTemporaryFile(buffering=0, prefix="progressbar_kit")  # noqa: SIM115
+            file = import_late("tempfile").NamedTemporaryFile(buffering=0, prefix="progressbar_kit")
             path, inode = file.name, None
         file.write(token := os.urandom(_TOKEN_BYTES))
         file.truncate(_SIZE)

@@ -10,10 +10,10 @@ from typing import Any
 
 from .. import _checks as checks
 from .._events import Outcome
-from .._locks import importing
 from .._run.driver import Driver, warn
 from ..bar import ProgressBar
 from ..triggers import Length
+from ._ranks import watch_ranks as start_watching_ranks
 
 _FROM_THE_FRAMEWORK = ("training_length", "total", "epoch_length", "initial")
 _FOR_SIDE_BARS = ("bar_length", "out", "mode", "unit", "renderer", "clock", "delay")
@@ -94,10 +94,7 @@ class Follower:
             self._resume(bar, self._saved)
         self.bar = bar.__enter__()
         if self._watch_ranks:
-            with importing():
-                from ._ranks import watch_ranks
-
-            watch_ranks(bar)
+            start_watching_ranks(bar)
 
     def begin_epoch(self, index: int, size: float | None, done: float = 0) -> None:
         """`done` of this epoch's iterations were counted before a resume."""

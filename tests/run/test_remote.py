@@ -141,23 +141,24 @@ def test_workers_own_bars_leave_the_parents_block_alone(pty, method):
 
 
 @needs_posix
-def test_a_fork_from_another_thread_while_the_first_handle_is_made(tmp_path):
+def test_a_fork_from_another_thread_during_a_late_import(tmp_path):
     source = """
         import threading, warnings
+        from progressbar_kit.callbacks import LambdaCallback
         warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside threads
         def fork():
             if (child := os.fork()) == 0:
-                import progressbar_kit._run.remote
+                import inspect
                 os._exit(0)
             os.waitpid(child, 0)
         def in_the_middle(event, arguments):
-            if event == "import" and arguments[0] == "mmap" and not thread.ident:
+            if event == "import" and arguments[0] == "dis" and not thread.ident:
                 thread.start()
                 time.sleep(0.2)
         thread = threading.Thread(target=fork)
         sys.addaudithook(in_the_middle)
-        with ProgressBar() as bar:
-            bar.remote()
-            thread.join()
+        LambdaCallback(print)  # It imports inspect, which imports dis.
+        thread.join()
+        print("joined")
     """
-    assert "Finished" in run(tmp_path, source).stdout
+    assert run(tmp_path, source).stdout == "joined\n"

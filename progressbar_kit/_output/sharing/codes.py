@@ -9,7 +9,7 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from ..._locks import importing
+from ..._locks import import_late
 
 _COLOURS = {"red": 1, "green": 2, "yellow": 3, "cyan": 6}
 
@@ -44,8 +44,8 @@ def codes_of(kind: str, descriptor: int) -> Codes:
 
 @cache
 def from_terminfo(kind: str, descriptor: int) -> Codes:
-    with importing():
-        import blessed
+    import_late("blessed")
+    import blessed
 
     class Terminal(blessed.Terminal):
         @property

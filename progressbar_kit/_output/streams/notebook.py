@@ -9,9 +9,8 @@ from time import monotonic
 from typing import Any
 from weakref import WeakValueDictionary
 
-from IPython.display import display
-
 from ..._formatting import Accented
+from ..._locks import import_late
 from .base import Stream
 
 _SECONDS_BETWEEN_UPDATES = 0.35
@@ -30,6 +29,7 @@ class _Output:
         self._context = copy_context()  # the job's, which ties the output to the job's cell
         # Notebooks name the cell that they run. Consoles, and tools that log, do not.
         self._updates_are_seen = "cellId" in getattr(shell, "parent_header", {}).get("metadata", {})
+        self._display = import_late("IPython.display").display
         self._handle: Any = None
         self._lines: deque[str] = deque(maxlen=_MOST_LINES)
         self._dropped = 0
@@ -51,12 +51,12 @@ class _Output:
         self._next_update = monotonic() + rest
         if self._handle is None:
             first = _forms(everything)
-            self._handle = self._context.run(display, first, raw=True, display_id=True)
+            self._handle = self._context.run(self._display, first, raw=True, display_id=True)
             return
         self._handle.update(_forms(everything), raw=True)
         if closing and not self._updates_are_seen:
             # Whoever ignores updates sees this line; whoever obeys them does not see it twice.
-            echo = display(_forms(lines[-1:]), raw=True, display_id=True)
+            echo = self._display(_forms(lines[-1:]), raw=True, display_id=True)
             echo.update({"text/plain": ""}, raw=True)
 
 
