@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .triggers import Length
 
@@ -34,3 +34,8 @@ class Snapshot(NamedTuple):
     stall: str | None = None  # where it hangs, as in "in backward", or "" if that is not known
     deadline_fraction: float | None = None  # how far it gets by then, if not to the end
     slow_rank: str | None = None  # as in "rank 1 is slow: data 93%"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The read-only defaults above cannot be pickled or copied, so they become plain dicts.
+        fields = [dict(field) if isinstance(field, MappingProxyType) else field for field in self]
+        return Snapshot, tuple(fields)

@@ -176,3 +176,9 @@ def test_pickles_of_the_first_release():
     assert trigger.get_training_length() == (3, "epoch") and timer.counts == {"data": 2}
     assert (snapshot.iteration, snapshot.tallies, snapshot.idle) == (4, {}, 0)
     assert renderer.render(snapshot, 80)[0] == "     total [████      ] 40.00%"
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
+def test_a_snapshot_of_the_first_release_round_trips(duplicate):
+    snapshot = pickle.loads((DATA / "classes_v1.pickle").read_bytes())[2]
+    assert duplicate(snapshot) == snapshot and duplicate(snapshot).iteration == 4
