@@ -32,6 +32,7 @@ class Event(NamedTuple):
     logged: Collection[str] = ()  # the names of the metrics to show
     text: str | None = None  # of a notice, or the reason for an end
     outcome: Outcome | None = None
+    is_best: bool = False  # whether this epoch or log line set a new best
 
     @classmethod
     def frame(cls, snapshot: Snapshot, short_epoch: tuple[int, float] | None = None) -> Event:

@@ -63,3 +63,8 @@ class Layout:
             fault = type(error).__name__
             self._warn("renderer", f"the renderer failed ({fault}); using the default")
             return None
+
+
+def default_renderer(bar_length: int, *, one_line: bool = False) -> AnyRenderer:
+    """The renderer of a bar that was given none."""
+    return Renderer(bar_length, "line" if one_line else "classic")

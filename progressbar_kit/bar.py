@@ -10,6 +10,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _checks as checks
+from ._layout import default_renderer
 from ._model import saved
 from ._model.counter import HAS_GIL
 from ._model.deadline import parse_deadline
@@ -27,7 +28,6 @@ from ._run.remote import Remote, open_remote
 from ._run.run import OTHER_PROCESS, Run
 from ._run.wrapper import Item, Tracked, wrap
 from .callbacks import Callback
-from .renderer import Renderer
 from .snapshot import Snapshot
 from .triggers import Length, parse_length
 
@@ -100,13 +100,13 @@ class ProgressBar(Driven):
         length = parse_length("training_length", training_length) or parse_length("total", total)
         if epoch_length is not None:
             epoch_length = checks.number("epoch_length", epoch_length, positive=True)
-        default_renderer = Renderer(bar_length)
+        default = default_renderer(bar_length)
         if renderer is not None:
             checks.has_method("renderer", renderer, "render", "an object with a render() method")
         if leave is not None and not isinstance(leave, bool):
             raise TypeError(checks.wrong("leave", "True, False or None", leave))
         options = DisplayOptions(
-            default_renderer if renderer is None else renderer,
+            default if renderer is None else renderer,
             parse_length("update_interval", update_interval, interval=True),
             leave,
             checks.number("delay", delay),

@@ -9,6 +9,15 @@ from typing import Any, NamedTuple
 from .triggers import Length
 
 
+class Best(NamedTuple):
+    """The best value so far of the metric that `minimize` or `maximize` names."""
+
+    name: str
+    value: float
+    epoch: int | None  # It counts from 1, as the lines do, and is None in a run without epochs.
+    iteration: float
+
+
 # Not a dataclass: importing that module would nearly double our import time.
 class Snapshot(NamedTuple):
     """The state of a bar, to be read by name. What is not known is None; times are in seconds."""
@@ -34,6 +43,8 @@ class Snapshot(NamedTuple):
     stall: str | None = None  # where it hangs, as in "in backward", or "" if that is not known
     deadline_fraction: float | None = None  # how far it gets by then, if not to the end
     slow_rank: str | None = None  # as in "rank 1 is slow: data 93%"
+    best: Best | None = None
+    ranks: str | None = None  # whose figures these are, as in "rank 0 of 4" or "3 of 4 ranks"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The read-only defaults above cannot be pickled or copied, so they become plain dicts.

@@ -7,9 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import _checks as checks
+from ._layout import default_renderer
 from ._run.wrapper import Item, Tracked, wrap
 from .bar import ProgressBar
-from .renderer import Renderer
 from .triggers import parse_length
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def track(
     length = parse_length("total", total)
     has_epochs = (length and length[1] == "epoch") or options.get("epoch_length") is not None
     if options.get("renderer") is None and not has_epochs:
-        options["renderer"] = Renderer(options.get("bar_length", 50), "line")
+        options["renderer"] = default_renderer(options.get("bar_length", 50), one_line=True)
     if isinstance(options.get("callbacks"), Iterator):  # each loop's bar needs them
         options["callbacks"] = list(options["callbacks"])
     new_bar = partial(ProgressBar, length, label=label, **options)
