@@ -8,30 +8,49 @@ from typing import NamedTuple
 
 from .sharing import files
 
-# Slurm comes last: a launcher that it started gives every worker the same SLURM_PROCID.
-_LAUNCHER_RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
+# Each launcher's variables for the rank and for the number of ranks. Slurm comes last, because a
+# launcher that it started gives every worker the same SLURM_PROCID. SLURM_NTASKS would not do for
+# the number, since a batch script that runs only one process has that variable too.
+_LAUNCHERS = (
+    ("PMI_RANK", "PMI_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
 _IMPORTED_BY = os.getpid()
 
 
+def rank_and_world() -> tuple[int, int | None]:
+    """Return this process's rank, and the number of ranks if it is known.
+
+    A process that is no part of a distributed job gets ``(0, None)``.
+    """
+    if from_torch := _torch_rank_and_world():
+        return from_torch
+    rank, world = _whole("RANK"), _whole("WORLD_SIZE") or None
+    if rank is not None and rank < (world or 1):  # Otherwise it is another rank, such as LoRA's.
+        return rank, world
+    local, node = _whole("LOCAL_RANK"), _whole("NODE_RANK")
+    is_lightning = (world or 1) > 1 and (local, node) != (None, None)
+    if is_lightning and (local or node):
+        # Lightning's children have no RANK. Past the first node this may be below the true rank.
+        return (node or 0) * (_whole("LOCAL_WORLD_SIZE") or 1) + (local or 0), world
+    for rank_variable, world_variable in _LAUNCHERS:
+        if (rank := _whole(rank_variable)) is not None:
+            return rank, _whole(world_variable) or world
+    return 0, world if is_lightning else None
+
+
 def is_first_rank() -> bool:
-    if (rank := _torch_rank()) is not None:
-        return rank == 0
-    world, rank = _whole("WORLD_SIZE") or 1, _whole("RANK")
-    if rank is not None and rank < world:  # else it is some other rank, such as LoRA's
-        return rank == 0
-    if world > 1 and (_whole("LOCAL_RANK") or _whole("NODE_RANK")):  # Lightning's children
-        return False
-    for variable in _LAUNCHER_RANKS:
-        if (rank := _whole(variable)) is not None:
-            return rank == 0
-    return True
+    return rank_and_world()[0] == 0
 
 
 def is_worker() -> bool:
     """Is this the child of a process that may have a block on the terminal?"""
     multiprocessing = sys.modules.get("multiprocessing.process")
     child = os.getpid() != _IMPORTED_BY or (multiprocessing and multiprocessing.parent_process())
-    return bool(child) and _torch_rank() is None  # a spawned rank 0 speaks for the whole job
+    return bool(child) and not _torch_rank_and_world()  # A spawned rank 0 speaks for the job.
 
 
 class Terminal(NamedTuple):
@@ -62,11 +81,11 @@ def _can_redraw(descriptor: int, kind: str) -> bool:
     return os.get_terminal_size(descriptor).columns > 0
 
 
-def _torch_rank() -> int | None:
+def _torch_rank_and_world() -> tuple[int, int] | None:
     # Processes from torch.multiprocessing.spawn have a rank, but no variable that says so.
     distributed = sys.modules.get("torch.distributed")
     if distributed and getattr(distributed, "is_initialized", bool)():
-        return int(distributed.get_rank())
+        return int(distributed.get_rank()), int(distributed.get_world_size())
     return None
 
 
