@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from time import localtime, strftime
 
@@ -20,6 +21,10 @@ _UNSAFE = (
     *range(0x2066, 0x206A),
 )
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
+# Terminfo ends a colour with a reset of the character set too: ``ESC ( B`` or ``SI``.
+COLOUR_CODE = re.compile(r"(?:\x1b\(B)?(\x1b\[[0-9;:]*m)\x0f?")
+# ASCII, and the dot, lines, blocks and braille that our bars are drawn with.
+_ONE_COLUMN_EACH = re.compile("[ -~\u00b7\u2500-\u259f\u2800-\u28ff]*")
 
 
 class Accented(str):
@@ -36,50 +41,57 @@ def accent(before: str, coloured: str, after: str, colour: str) -> Accented:
     return line
 
 
+def strip_colours(text: str) -> str:
+    """Drop the colour codes from `text`, and keep everything else."""
+    return COLOUR_CODE.sub("", text) if "\x1b" in text else text
+
+
 def clean(text: str) -> str:
-    """Spell out what a terminal would act on, as in ``\\n`` and ``\\x1b``."""
+    """Drop colour codes, and spell out what else a terminal would act on, as in ``\\n``."""
     if text.isprintable():
         return text
     # The round trip spells out lone surrogates, which file names can have.
-    return text.translate(_ESCAPES).encode(errors="backslashreplace").decode()
+    return strip_colours(text).translate(_ESCAPES).encode(errors="backslashreplace").decode()
 
 
 def text_width(text: str) -> int:
-    """The terminal columns that clean text takes."""
-    if text.isascii():
+    """Return the number of terminal columns that clean text takes."""
+    if text.isascii() or _ONE_COLUMN_EACH.fullmatch(text):
         return len(text)
-    from wcwidth import wcswidth, wcwidth  # blessed brings it; slow to import
+    import wcwidth  # It is slow to import, and most jobs never need it.
 
-    # Terminals disagree about joined emoji, so allow for the wider reading.
-    return max(wcswidth(text), sum(max(0, wcwidth(character)) for character in text))
+    return wcwidth.width(text)
 
 
 def prepare_to_measure() -> None:
     """Import what `text_width` needs for text beyond ASCII. Call it in the job's thread.
 
-    Beside a busy loop the display's thread would take seconds over it.
+    Beside a busy loop, the display's thread would take seconds over the import.
     """
     import_late("wcwidth")
 
 
 def shorten(text: str, width: int) -> str:
-    """Like `clip`, and shows that it cut."""
+    """Cut `text` to `width` columns, and end it with three dots if anything was cut."""
     if width < 4 or text_width(text) <= width:
         return clip(text, width)
     return clip(text, width - 3) + "..."
 
 
 def clip(text: str, width: int) -> str:
+    """Return the start of `text` that fits in `width` columns. A joined emoji stays whole."""
+    if text.isascii() or _ONE_COLUMN_EACH.fullmatch(text):
+        return text[: max(0, width)]
     if text_width(text) <= width:
         return text
-    fits, too_long = 0, len(text)
-    while too_long - fits > 1:
-        middle = (fits + too_long) // 2
-        if text_width(text[:middle]) <= width:
-            fits = middle
-        else:
-            too_long = middle
-    return text[:fits]
+    import wcwidth
+
+    kept = ""
+    for grapheme in wcwidth.iter_graphemes(text):
+        if text_width(kept + grapheme) > width:
+            break
+        kept += grapheme
+    return kept
 
 
 def wrap(pieces: Iterable[str], width: int, separator: str = " ") -> list[str]:

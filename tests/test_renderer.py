@@ -12,6 +12,7 @@ from wcwidth import wcswidth
 
 from progressbar_kit import Renderer, Snapshot
 from progressbar_kit._events import Event, Outcome
+from progressbar_kit._formatting import clip
 from progressbar_kit.renderer import compact, lasting_line
 
 TOTAL = (100, "iteration")
@@ -187,3 +188,22 @@ def test_any_snapshot_fits_and_is_harmless(snapshot, width, style, rows):
     )
     for line in [*block, *map(lasting_line, events)]:
         assert is_plain(line) and line.encode().decode().splitlines() in ([line], [])
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("\x1b[32mtrain\x1b[0m", "train"),
+        ("\x1b[1;38;2;1;2;3mtrain\x1b(B\x1b[m", "train"),
+        ("\x1b[38:5:9mtrain\x1b[m\x0f\n", r"train\n"),
+        ("\x1b[2Jtrain\x1b[3", r"\x1b[2Jtrain\x1b[3"),
+    ],
+)
+def test_colour_codes_are_dropped_and_other_codes_are_spelled_out(given, shown):
+    assert Renderer().render(Snapshot(label=given), 80)[0] == shown
+
+
+def test_a_joined_emoji_is_never_split():
+    scientist = "👩‍🔬"
+    for width in range(2, 12):
+        assert clip(scientist * 9, width) == scientist * (width // 2)
