@@ -45,7 +45,7 @@ class Layout:
             if rows is None or len(lines) <= rows:
                 return lines
             # Metrics come last, so cut there as long as the figures above them stay.
-            figures = snapshot._replace(metrics={}, tallies={}, show_stages=False)
+            figures = snapshot._replace(metrics={}, tallies={}, best=None, show_stages=False)
             if len(self._standard.render(figures, width)) <= rows:
                 return lines[:rows]
         return compact(self._standard, snapshot, width, rows or 1)

@@ -7,7 +7,7 @@ from time import time
 
 from . import _formatting as formatting
 from ._formatting import clean
-from .snapshot import Snapshot
+from .snapshot import Best, Snapshot
 
 _SCALED_FROM = 100_000_000
 _SECONDS_WORTH_A_TIME_OF_DAY = 600, 100 * 365 * 86400
@@ -91,6 +91,31 @@ def metrics(snapshot: Snapshot, names: Collection[str] | None = None) -> list[st
     values = snapshot.metrics
     shown = values if names is None else filter(values.__contains__, names)
     return [f"{clean(name)}={formatting.metric(values[name])}" for name in shown]
+
+
+def best(snapshot: Snapshot) -> str:
+    """Word the best value so far, as in ``best val_loss 0.1357 (epoch 2)``."""
+    if (found := snapshot.best) is None:
+        return ""
+    # It has no equals sign, so that a script that looks for ``val_loss=`` finds the latest value.
+    return f"best {clean(found.name)} {formatting.metric(found.value)} ({when_best(found)})"
+
+
+def when_best(found: Best) -> str:
+    if found.epoch is None:
+        return f"iteration {formatting.count(found.iteration)}"
+    return f"epoch {found.epoch}"
+
+
+def ranks(snapshot: Snapshot) -> str:
+    """Say whose figures these are, in a job with several ranks."""
+    return clean(snapshot.ranks or "")
+
+
+def about_values(snapshot: Snapshot) -> list[str]:
+    """Return what follows the metrics and tallies: the best value, and whose figures they are."""
+    whose = ranks(snapshot) if snapshot.metrics or snapshot.tallies else ""
+    return list(filter(None, (best(snapshot), whose)))
 
 
 def tallies(snapshot: Snapshot) -> list[str]:

@@ -40,7 +40,7 @@ class Renderer:
         lines += _status_lines(snapshot, width)
         lines += _speed_lines(snapshot, width)
         lines += wrap(phrases.alerts(snapshot), width, " | ")
-        lines += wrap(phrases.metrics(snapshot) + phrases.tallies(snapshot), width, "  ")
+        lines += wrap(_values(snapshot), width, "  ")
         return lines + wrap(phrases.stages(snapshot), width, " | ")
 
     def _bar_line(self, name: str, fraction: float | None, width: int) -> str:
@@ -62,7 +62,7 @@ def compact(renderer: Renderer, snapshot: Snapshot, width: int, rows: int = 1) -
     else:
         figures.append(elapsed)
     pace = phrases.pace(snapshot)
-    values = phrases.alerts(snapshot) + phrases.metrics(snapshot) + phrases.tallies(snapshot)
+    values = phrases.alerts(snapshot) + _values(snapshot)
     label = clean(snapshot.label or "")
     if rows > 1:
         return wrap([shorten(label, width // 3), *figures, pace, *values], width)[:rows]
@@ -110,6 +110,7 @@ def lasting_line(event: Event) -> str:
             " ".join(phrases.metrics(snapshot)),
             *phrases.tallies(snapshot),
             *phrases.stages(snapshot),
+            *phrases.about_values(snapshot),
         ]
     elif event.kind is Kind.EPOCH:
         fields = [took, " ".join(phrases.metrics(snapshot))]
@@ -118,6 +119,8 @@ def lasting_line(event: Event) -> str:
         fields = [done, " ".join(phrases.metrics(snapshot, event.logged))]
     else:
         fields = [clean(event.text or "")]
+    if event.kind in (Kind.EPOCH, Kind.LOG):
+        fields += [phrases.ranks(snapshot), "best" if event.is_best else ""]
     # The stamp keeps one form all through a log, for those who parse it.
     return f"[{formatting.hours(snapshot.elapsed)}] {label}" + " | ".join(filter(None, fields))
 
@@ -131,7 +134,12 @@ def _how_it_ended(event: Event) -> str:
         f"({phrases.pace(snapshot)})",
         *phrases.metrics(snapshot),
     ]
-    return " | ".join([" ".join(words), *phrases.tallies(snapshot), *phrases.stages(snapshot)])
+    fields = [" ".join(words), *phrases.tallies(snapshot), *phrases.stages(snapshot)]
+    return " | ".join(filter(None, [*fields, phrases.best(snapshot), phrases.ranks(snapshot)]))
+
+
+def _values(snapshot: Snapshot) -> list[str]:
+    return phrases.metrics(snapshot) + phrases.tallies(snapshot) + phrases.about_values(snapshot)
 
 
 def _bar(before: str, fraction: float | None, marks: int, style: str, after: str) -> str:

@@ -14,6 +14,7 @@ from progressbar_kit import Renderer, Snapshot
 from progressbar_kit._events import Event, Outcome
 from progressbar_kit._formatting import clip
 from progressbar_kit.renderer import compact, lasting_line
+from progressbar_kit.snapshot import Best
 
 TOTAL = (100, "iteration")
 
@@ -163,6 +164,7 @@ snapshots = st.builds(
     stall=st.none() | texts,
     deadline_fraction=fractions,
     slow_rank=st.none() | texts,
+    best=st.none() | st.builds(Best, texts, st.floats(), st.none() | st.integers(1), amounts),
 )
 
 
@@ -207,3 +209,24 @@ def test_a_joined_emoji_is_never_split():
     scientist = "👩‍🔬"
     for width in range(2, 12):
         assert clip(scientist * 9, width) == scientist * (width // 2)
+
+
+def test_the_best_value_and_the_ranks_go_at_the_end_of_plain_lines():
+    before = Snapshot(20, 2, metrics={"loss": 0.5}, stages={"data": 1}, show_stages=True)
+    after = before._replace(best=Best("loss", 0.25, 1, 10), ranks="rank 0 of 4")
+
+    def added(make, **changes):
+        old = lasting_line(make(before))
+        return lasting_line(make(after)._replace(**changes)).removeprefix(old)
+
+    both = " | best loss 0.25 (epoch 1) | rank 0 of 4"
+    assert added(Event.frame) == added(lambda s: Event.end(s, Outcome.FINISHED, None)) == both
+    for make in (lambda s: Event.epoch(s, 1), lambda s: Event.log(s, ["loss"])):
+        assert added(make) == " | rank 0 of 4"
+        assert added(make, is_best=True) == " | rank 0 of 4 | best"
+
+
+def test_the_block_shows_the_best_value_and_whose_metrics_it_has():
+    text = text_of(metrics={"loss": 0.5}, best=Best("loss", 0.25, None, 10), ranks="3 of 4 ranks")
+    assert text.endswith("loss=0.5  best loss 0.25 (iteration 10)  3 of 4 ranks")
+    assert "ranks" not in text_of(ranks="3 of 4 ranks")
