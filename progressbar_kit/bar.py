@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from . import _checks as checks
 from ._layout import default_renderer
 from ._model import saved
-from ._model.counter import HAS_GIL
 from ._model.deadline import parse_deadline
 from ._model.means import Mean
 from ._model.meter import Meter
@@ -130,25 +129,11 @@ class ProgressBar(Driven):
 
     def update(self, n: float = 1) -> None:
         """Count `n` more iterations."""
-        # Every step of the user's loop runs this. See `Counter` for why it looks so.
-        if n is _ONE:
-            for _ in self._counter.ticks:
-                return
-        elif type(n) is not int or not 0 <= n <= 1_000_000_000:
+        # Every step of the user's loop runs this, so the usual amounts skip the full check.
+        if n is not _ONE and (type(n) is not int or not 0 <= n <= 1_000_000_000):
             n = checks.number("n", n)
-        counter = self._counter
-        counter.added += n  # no call on this line, so no other thread can come between
-        if counter.added >= counter.due:
-            self._run.checkpoint(n, n is _ONE)
-
-    if not HAS_GIL:
-
-        def update(self, n: float = 1) -> None:
-            n, counter = checks.number("n", n), self._counter
-            with self._meter.lock:
-                counter.added += n
-            if counter.added >= counter.due:
-                self._run.checkpoint(n, False)
+        if self._counter.add(n):
+            self._run.checkpoint(n)
 
     def update_to(self, count: float) -> None:
         """The count is now `count`. It may go back."""

@@ -1,64 +1,84 @@
-"""The count, kept so that adding to it costs the loop as little as Python allows."""
+"""How many iterations are done.
+
+There are two ways to count. Either the loop calls `add`, which also tells it when to take the
+slow path, or the loop keeps a count of its own and attaches a function that reads it.
+
+Python switches threads and runs signal handlers only at calls and at the ends of loops. The
+methods that a loop calls have neither in their middle, so they need no lock while there is a GIL.
+"""
 
 from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterator
-from itertools import islice, repeat
-from operator import length_hint
+import threading
+from collections.abc import Callable
 
 from .._checks import LARGEST
+from .._locks import Method, locked
 
 HAS_GIL: bool = getattr(sys, "_is_gil_enabled", lambda: True)()
-_NO_TICKS: Iterator[int] = repeat(1, 0)
+
+
+def atomic(method: Method) -> Method:
+    """Mark a method that has no call in its middle. Without a GIL it takes ``self.lock``."""
+    return method if HAS_GIL else locked(method)
 
 
 class Counter:
-    """Counts in three ways, of which `read` gives the sum.
+    """The count, and the items that loop bodies are working on and so are not yet in it.
 
-    - `ticks`: `update()` takes one from a long iterator, whose remainder tells the count. That
-      is one step in C, with no int to allocate and no threshold to compare.
-    - `added`: any other step adds here, and compares with `due`.
-    - Sources: iterators and other processes that keep a count of their own.
-
-    Python switches threads and runs signal handlers only at calls and loops. No change here
-    has one in its middle, so the sum is right at every moment.
+    Callers hold the meter's lock, except around the methods that are marked `atomic`.
     """
 
-    __slots__ = ("_offset", "_sources", "_supply", "added", "due", "ticks")
-
-    def __init__(self, start: float) -> None:
-        self.added: float = 0
-        self.due: float = 0
-        self.ticks = _NO_TICKS
+    def __init__(self, start: float, lock: threading.RLock) -> None:
+        self.lock = lock
+        self.in_hand = 0
         self._offset = start
-        self._supply = repeat(1, sys.maxsize)
+        self._added: float = 0
+        self._due: float = 0  # When `_added` reaches this, the loop takes the slow path.
         self._sources: dict[object, Callable[[], float]] = {}
 
-    def read(self) -> float:
-        return snap(min(max(0, self._offset + self._elsewhere() + self.added), LARGEST))
+    @atomic
+    def add(self, n: float) -> bool:
+        """Count `n` more, and return whether the loop should now call `Run.checkpoint`."""
+        self._added += n
+        return self._added >= self._due
 
-    def allow(self, room: float, *, ticking: bool) -> None:
-        """Let updates run free until they have counted `room` more."""
-        self.interrupt()
-        if room <= 1:
-            return
-        if ticking and HAS_GIL:
-            self.ticks = islice(self._supply, math.ceil(room - 1e-6) - 1)
-        else:
-            due = self.added + room - 1e-6
-            self.due = math.ceil(due) if type(self.added) is int else due  # like compares faster
+    @atomic
+    def hold_items(self, change: int) -> None:
+        """Note that loop bodies have taken, or put down, that many items."""
+        self.in_hand += change
+
+    @atomic
+    def finish_item(self) -> bool:
+        """Like ``add(1)`` for an item in hand, so that a signal handler never sees it twice."""
+        self.in_hand -= 1
+        self._added += 1
+        return self._added >= self._due
+
+    def read(self) -> float:
+        """Return the count, with what the attached sources have counted."""
+        return snap(min(max(0, self._offset + self._attached() + self._added), LARGEST))
+
+    def allow(self, room: float) -> None:
+        """Let the loop count `room` more before its next checkpoint."""
+        due = self._added + room - 1e-6
+        # Python compares two ints faster than an int and a float.
+        self._due = math.ceil(due) if type(self._added) is int else due
 
     def interrupt(self) -> None:
-        """Send the next update down the slow path."""
-        self.ticks, self.due = _NO_TICKS, 0
+        """Send the next step down the slow path."""
+        self._due = 0
 
     def move_to(self, count: float) -> None:
-        self.interrupt()
-        self._offset, self.added = count - self._elsewhere(), 0
+        """Set the count. Attached sources go on from there."""
+        self._offset, self._added, self._due = count - self._attached(), 0, 0
 
     def attach(self, key: object, source: Callable[[], float]) -> None:
+        """Count whatever `source()` gains from now on."""
+        self.detach(key)
+        self._offset -= source()
         self._sources[key] = source
 
     def detach(self, key: object) -> None:
@@ -67,15 +87,12 @@ class Counter:
             self._offset += source()
             del self._sources[key]
 
-    def _elsewhere(self) -> float:
-        total: float = sys.maxsize - length_hint(self._supply)
-        if self._sources:
-            total += sum([source() for source in list(self._sources.values())])
-        return total
+    def _attached(self) -> float:
+        return sum([source() for source in list(self._sources.values())]) if self._sources else 0
 
 
 def snap(value: float) -> float:
-    """Undo the error of float sums: nine ninths are 1."""
+    """Undo the error of float sums, so that nine ninths are 1."""
     if type(value) is int:
         return value
     nearest = round(value)

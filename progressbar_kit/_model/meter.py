@@ -41,13 +41,13 @@ class Meter:
         unit: str,
         deadline: Deadline | None,
     ) -> None:
-        self.renew_locks()
+        self.lock, self._learning = threading.RLock(), threading.Lock()
         self.clock = clock
         self.in_real_time = clock is monotonic
         self.warnings = Warnings()
         self.label: str | None = None
         self.unit = self.warnings.bounded(unit)
-        self.counter = Counter(initial)
+        self.counter = Counter(initial, self.lock)
         self.count, self.elapsed, self.epoch_began = initial, 0.0, 0.0
         self.position = position.rejoined(initial) if initial else position
         self.timing = Timing(0.0, initial)
@@ -65,6 +65,7 @@ class Meter:
 
     def renew_locks(self) -> None:
         self.lock, self._learning = threading.RLock(), threading.Lock()
+        self.counter.lock = self.lock
 
     def now(self) -> float:
         zero = self._zero
@@ -171,9 +172,7 @@ class Meter:
             if self._zero is not None:
                 self.start()
 
-    def schedule_checkpoint(
-        self, step: float, limit: float, *, ticking: bool, watched: bool
-    ) -> None:
+    def schedule_checkpoint(self, step: float, limit: float, watched: bool) -> None:
         """After a `sample`, let the loop count up to `limit` more without reading the clock."""
         room = self.timing.stride(self.elapsed, step, watched)
         room = room if room >= 2 else 0
@@ -182,7 +181,7 @@ class Meter:
         if length and (length >= room or self.values.metrics):
             to_end = self.position.start + length - self.count
             room = min(room, to_end) if to_end > 0 else room
-        self.counter.allow(min(room, limit), ticking=ticking)
+        self.counter.allow(min(room, limit))
 
     def reached(self) -> bool:
         with self.lock:

@@ -131,5 +131,5 @@ class FastPass(Pass):
                 counter.detach(self)
                 self._taken = self._generator = None
             if body_is_through:
-                counter.added += self._in_hand
+                counter.add(self._in_hand)
                 self._counted, self._in_hand = self._counted + self._in_hand, 0

@@ -189,9 +189,9 @@ class Pass:
         counter = meter.counter
         with meter.lock:  # and no call, so that a signal handler sees it in hand or counted
             self._counted, self._in_hand = self._counted + 1, self._in_hand - 1
-            counter.added += 1
-        if counter.added >= counter.due:
-            self.run.checkpoint(1, False)
+            is_due = counter.add(1)
+        if is_due:
+            self.run.checkpoint(1)
 
     def _has_handed_out_all(self) -> bool:
         meter, handed = self.run.meter, self.done() + self.in_hand

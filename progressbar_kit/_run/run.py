@@ -143,7 +143,7 @@ class Run:
 
     # Steps
 
-    def checkpoint(self, n: float, ticking: bool) -> None:
+    def checkpoint(self, n: float) -> None:
         """The slow path of a step, once the counter has its `n`."""
         meter, announcer = self.meter, self.announcer
         with self.lock:
@@ -165,7 +165,7 @@ class Run:
                 room = min(announcer.iterations_to_frame(), self.check_length())
                 if self.hooks or (announcer.awaits_a_step and meter.values.metrics):
                     room = 0
-                meter.schedule_checkpoint(n, room, ticking=ticking, watched=announcer.is_watching)
+                meter.schedule_checkpoint(n, room, announcer.is_watching)
 
     def unsettled(self) -> tuple[int, bool]:
         """The items that loop bodies have in hand, and whether their passes may have more."""
@@ -179,7 +179,7 @@ class Run:
                 step = count - meter.counter.read()
                 meter.counter.move_to(count)
             if step >= 0:
-                self.checkpoint(step, False)
+                self.checkpoint(step)
             else:
                 self.start()
                 meter.sample()
@@ -236,7 +236,7 @@ class Run:
         with self.meter.lock:
             position, items = self._before_last_item or (self.meter.position, 0)
             self._before_last_item = position, items + 1
-            self.meter.counter.added += 1
+            self.meter.counter.add(1)
 
     def settle_passes(self) -> None:
         """Before a loop begins or ends an epoch."""
@@ -321,7 +321,7 @@ class Run:
                 open_pass.leave()
             if failed and (before := self._before_last_item):
                 self._before_last_item = None
-                meter.counter.added -= before[1]
+                meter.counter.add(-before[1])
                 meter.move(lambda position, count: before[0])
             if not failed:
                 if meter.position.owner is not Owner.COUNT:
