@@ -10,13 +10,11 @@ from typing import Any
 from .. import _checks as checks
 from . import environment
 from .display import DISPLAY
-from .ipython import current_shell
 from .sharing import files
 from .streams.base import Stream
 from .streams.json_lines import JsonStream
-from .streams.logger import LoggerStream
 from .streams.notebook import NotebookStream
-from .streams.plain import PlainStream
+from .streams.plain import LoggerStream, PlainStream
 from .streams.terminal import TerminalStream
 
 _MODES = ("auto", "live", "plain", "json", "off")
@@ -63,7 +61,7 @@ def _is_logger(out: object) -> bool:
 
 
 def _notebook_shell(out: object) -> Any:
-    shell = current_shell()
+    shell = environment.current_shell()
     if not getattr(shell, "kernel", None):
         return None
     # Not in a forked worker, nor when the user has sent the output elsewhere.

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import NamedTuple
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from .sharing import files
 
@@ -68,6 +71,32 @@ def terminal_of(out: object) -> Terminal:
     redraws = claims and descriptor is not None and _can_redraw(descriptor, kind)
     colour = not os.environ.get("NO_COLOR") and (claims or bool(os.environ.get("FORCE_COLOR")))
     return Terminal(descriptor, kind, redraws, colour)
+
+
+def current_shell() -> Any:
+    return getattr(sys.modules.get("IPython"), "get_ipython", type(None))()
+
+
+def watch_cell(on_error: Callable[[BaseException], None]) -> Callable[[], None]:
+    """Call `on_error` if the running cell fails. Returns a function that cancels this.
+
+    The shell outlives an error and keeps its frames, so a bar left open would tick for ever.
+    """
+    shell = current_shell()
+    if shell is None or threading.current_thread() is not threading.main_thread():
+        return lambda: None
+
+    def after_cell(result: Any) -> None:
+        cancel()
+        if error := getattr(result, "error_in_exec", None):
+            on_error(error)
+
+    def cancel() -> None:
+        with suppress(ValueError):
+            shell.events.unregister("post_run_cell", after_cell)
+
+    shell.events.register("post_run_cell", after_cell)
+    return cancel
 
 
 def _can_redraw(descriptor: int, kind: str) -> bool:

@@ -1,11 +1,14 @@
-"""Whole lines, for a file or a pipe."""
+"""Whole lines, for a file, a pipe or a logger."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..sharing import channel, files
 from .base import Stream
+
+if TYPE_CHECKING:
+    from logging import Logger
 
 
 class PlainStream(Stream):
@@ -23,3 +26,13 @@ class PlainStream(Stream):
 
     def _encodable(self, text: str) -> str:
         return text.encode(self.encoding, "replace").decode(self.encoding)
+
+
+class LoggerStream(Stream):
+    def __init__(self, logger: Logger) -> None:
+        self._logger = logger
+        self.key = self.place = id(logger)
+
+    def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
+        for line in lines:
+            self._logger.info("%s", str(line))
