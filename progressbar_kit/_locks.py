@@ -8,7 +8,7 @@ A thread that needs several locks takes them in this order:
 
 1. `Run.lock`, which keeps the job's threads from running a bar's callbacks at the same time.
 2. The worker's `busy` lock, held while the display's thread writes, so that a fork can wait.
-3. `Display`'s lock, which guards the list of open bars and the queue of writes.
+3. `Display.lock`, which guards the list of open bars and the worker's queue of writes.
 4. A `Channel`'s lock, which lets the job and its bars take turns on one terminal or file.
 5. `Meter.lock`, which guards all that one bar has measured.
 6. The lock of `_run/shared_slots.py`, which guards this process's use of the workers' memory.
@@ -69,13 +69,24 @@ def locked(method: Method) -> Method:
     return cast(Method, call)
 
 
-def import_late(name: str) -> ModuleType:
-    """Import a module after start-up, while holding off any fork.
+def call_importing(action: Callable[..., Result], *args: object) -> Result:
+    """Call ``action(*args)``, which imports modules, while holding off any fork.
 
     A pool may fork at any moment from a thread of its own, and the child would wait for ever
     for the rest of the import.
     """
-    return call_locked(_import_lock, importlib.import_module, name)
+    return call_locked(_import_lock, action, *args)
+
+
+def import_late(name: str) -> ModuleType:
+    """Import a module after start-up, while holding off any fork."""
+    return call_importing(importlib.import_module, name)
+
+
+def wait_for_import() -> bool:
+    """Return whether another thread was in `call_importing`, after waiting for it to finish."""
+    was_free = within(_import_lock, 0, bool)
+    return not was_free and within(_import_lock, _IMPORT_TIMEOUT, bool)
 
 
 def _allow_imports() -> None:

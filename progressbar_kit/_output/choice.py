@@ -1,10 +1,11 @@
-"""The choice of a stream, from the mode, the rank and what `out` turns out to be."""
+"""Chooses how a bar is shown, from its mode, the rank, and what `out` turns out to be."""
 
 from __future__ import annotations
 
 import io
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 from .. import _checks as checks
@@ -22,6 +23,7 @@ _MODE_VARIABLE = "PROGRESSBAR_KIT_MODE"
 
 
 def resolve_mode(mode: object) -> str:
+    """Check `mode`, and let the environment decide if it is "auto"."""
     checked = checks.choice("mode", mode, _MODES)
     if checked == "auto" and (wanted := os.environ.get(_MODE_VARIABLE, "").strip()):
         return checks.choice(_MODE_VARIABLE, wanted.lower(), _MODES)
@@ -35,9 +37,12 @@ def check_out(out: object) -> None:
     if isinstance(out, (io.RawIOBase, io.BufferedIOBase)):
         raise TypeError(checks.wrong("out", takes, out))
     checks.has_method("out", out, "write", takes)
+    if _is_read_only(out):
+        raise ValueError(checks.wrong("out", "a stream that is open for writing", out))
 
 
 def choose(out: Any, mode: str) -> Stream | None:
+    """Return the stream for a bar that starts now, or None if it is to show nothing."""
     out = sys.stdout if out is None else out
     if out is None or mode == "off" or (mode == "auto" and not environment.is_first_rank()):
         return None
@@ -55,6 +60,13 @@ def choose(out: Any, mode: str) -> Stream | None:
     return PlainStream(out)
 
 
+def _is_read_only(out: Any) -> bool:
+    # `writable` alone would not do: a subclass of TextIOBase that only adds `write` denies it.
+    with suppress(Exception):
+        return bool(out.readable() and not out.writable())
+    return False
+
+
 def _is_logger(out: object) -> bool:
     logging = sys.modules.get("logging")
     return logging is not None and isinstance(out, (logging.Logger, logging.LoggerAdapter))
@@ -64,7 +76,7 @@ def _notebook_shell(out: object) -> Any:
     shell = environment.current_shell()
     if not getattr(shell, "kernel", None):
         return None
-    # Not in a forked worker, nor when the user has sent the output elsewhere.
+    # A forked worker cannot reach the cell, and the user may have sent the output elsewhere.
     to_cell = (out is sys.stdout or out is sys.stderr) and not isinstance(out, io.StringIO)
     own_process = getattr(out, "_master_pid", os.getpid()) == os.getpid()
     return shell if to_cell and own_process and not files.is_bare_file(out) else None

@@ -1,86 +1,110 @@
-"""The open bars of the process, drawn by one thread, and what fork and exit do to them."""
+"""Keeps the list of the process's open bars, and shows them from one background thread.
+
+A bar's side of the display is a `Panel`. The job's thread hands events to `show` and `close`, and
+ten times a second the background thread calls `_tick`, which draws whatever is due. This module
+also takes care of the thread at a fork and at exit.
+"""
 
 from __future__ import annotations
 
 import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 from .._events import Event, Kind
 from .._formatting import clean
+from .._locks import call_locked, locked
 from . import block
+from .nesting import Nesting
 from .panel import Panel
 from .sharing import channel, files
+from .streams.base import Stream
 from .worker import Worker
 
-# How long the job waits for a stream, in seconds. After that the output follows when it can.
+# The job waits this many seconds for a stream. After that, the output follows when it can.
 CLOSING_TIMEOUT = 2.0
 _FRAME_TIMEOUT = 1.0
-_LINE_TIMEOUT = 0.05  # only to keep our lines in order with the job's own
+_LINE_TIMEOUT = 0.05  # This wait only keeps our lines in order with the job's own.
+
 _BACKLOG_WITHOUT_FRAMES = 500
+_MOST_BARS_REDRAWN_AT_ONCE = 50
+
+Panels = dict[Panel, None]  # This is a set that keeps the order of opening.
 
 
 class Display:
-    """What is registered or patched follows from which panels are open, in `sync_hooks`.
+    """Which streams are tapped, and which bars are nested, follows from which panels are open.
 
-    Every tick calls that too, so an interrupt in the job's thread can only delay it.
+    `open` and `close` change only what concerns their own panel. Every tick works it all out
+    afresh in `sync_hooks`, so an interrupt in the job's thread can only delay a change.
     """
 
     def __init__(self) -> None:
-        self._forget_all()
+        self._reset()
 
-    def _forget_all(self) -> None:
-        self._panels: list[Panel] = []  # replaced, never changed, so reading needs no lock
-        self._lock = threading.RLock()
-        self._worker = Worker(self._tick, lambda: bool(self._panels))
-        self._said: set[str] = set()
+    def _reset(self) -> None:
+        # The lock is reentrant, because a bar that is collected may close at any moment.
+        self.lock = threading.RLock()
+        self._worker = Worker(self.lock, self._tick, lambda: len(self._panels))
+        self._panels: Panels = {}
+        self._at_place: dict[tuple[Hashable, bool], Panels] = {}  # See `_place_of`.
+        self._nesting = Nesting()
+        self._crowded_blocks: dict[Hashable, list[str]] = {}  # See `_block`.
+        self._warned: set[str] = set()
         self._suspensions = 0
         self._dropped_told = 0
 
     def open(self, panel: Panel) -> None:
-        with self._lock:
-            self._panels = [*self._panels, panel]
-            self._worker.start()
-            panel.open_stream()
-            self.sync_hooks()
+        self._add(panel)
         if panel.stream.shows_start:
             self.show(panel, [panel.frame()])
 
-    def is_strict(self, out: object) -> bool:
-        """Does an open bar write something to `out` that no other kind of line may come into?"""
-        strict = [panel.stream.place for panel in self._panels if panel.stream.is_strict]
-        return bool(strict) and files.destination(out) in strict
-
     def show(self, panel: Panel, events: Sequence[Event]) -> None:
+        """Have `events` written, and wait a moment for that."""
         if events[0].kind is Kind.FRAME and self._worker.backlog > _BACKLOG_WITHOUT_FRAMES:
             return
         timeout = _FRAME_TIMEOUT if panel.loop_paced else _LINE_TIMEOUT
         self._worker.submit(partial(self._show, panel, events), timeout)
 
     def close(self, panel: Panel, events: Sequence[Event]) -> None:
-        """`panel` is no longer open."""
+        """Write the last `events` of a panel that is no longer open, and forget it."""
         try:
             if panel.outer:
                 panel.outer.meter.note_life()
             if events or panel.latest:
                 self._worker.submit(partial(self._show, panel, events), CLOSING_TIMEOUT)
         finally:
-            self.sync_hooks()
+            self._remove(panel)
 
+    @locked
+    def update_nesting(self, panel: Panel) -> None:
+        """Take note at once that `panel.resting` has changed. Otherwise the next tick does."""
+        self._nesting.update(panel)
+
+    @locked
     def sync_hooks(self) -> None:
-        with self._lock:
-            panels = list(filter(attrgetter("is_open"), self._panels))
-            channel.keep_only({panel.stream.place for panel in panels})
-            block.nest(panels)
-            self._panels = panels
+        """Forget every panel that is not open, and remove the taps that no bar needs."""
+        at_place: dict[tuple[Hashable, bool], Panels] = {}
+        for panel in self._panels.copy():
+            if panel.is_open:
+                at_place.setdefault(_place_of(panel), {})[panel] = None
+            else:
+                self._panels.pop(panel, None)
+        self._at_place, self._nesting = at_place, Nesting(self._panels.copy())
+        for place in channel.places():
+            self._leave_if_unused(place)
+
+    def is_strict(self, out: object) -> bool:
+        """Return whether an open bar writes lines to `out` that a program is to read."""
+        return bool(self._panels and self._at_place.get((files.destination(out), True)))
 
     @contextmanager
     def suspended(self) -> Iterator[None]:
+        """Take every block off the screen for the length of a ``with`` statement."""
         try:
             self._suspensions += 1
             if self._panels:
@@ -90,86 +114,141 @@ class Display:
             self._suspensions -= 1
 
     def say(self, stream: Any, line: str) -> None:
-        if self._worker.is_here():
+        """Write one line to `stream`, above any block. A failure is ignored."""
+        if self._worker.is_current_thread():
             with suppress(Exception):
                 channel.say(stream, line)
         else:
             self._worker.submit(partial(channel.say, stream, line), CLOSING_TIMEOUT)
 
     def warn(self, message: str) -> None:
-        """Not `warnings.warn`, which a filter can turn into an exception."""
+        # We avoid `warnings.warn`, which a filter can turn into an exception.
         self.say(sys.stderr, f"progressbar_kit: warning: {clean(message)}")
 
     def warn_once(self, kind: str, message: str) -> None:
-        if kind not in self._said:
-            self._said.add(kind)
+        if kind not in self._warned:
+            self._warned.add(kind)
             self.warn(message)
 
+    # The list of panels
+
+    @locked
+    def _add(self, panel: Panel) -> None:
+        # The thread starts first, so that a tick cleans up after an interrupt in here.
+        self._worker.start()
+        self._panels[panel] = None
+        self._at_place.setdefault(_place_of(panel), {})[panel] = None
+        self._nesting.add(panel)
+        panel.open_stream()
+
+    @locked
+    def _remove(self, panel: Panel) -> None:
+        self._panels.pop(panel, None)
+        self._at_place.get(_place_of(panel), {}).pop(panel, None)
+        self._nesting.remove(panel)
+        self._leave_if_unused(panel.stream.place)
+
+    def _leave_if_unused(self, place: Hashable) -> None:
+        if not (self._at_place.get((place, False)) or self._at_place.get((place, True))):
+            channel.leave(place)
+
+    # The background thread
+
     def _tick(self) -> None:
-        panels = self._panels
-        for panel in reversed(panels):  # inner bars first, for the sake of `note_life`
+        # Inner bars go first, because one that moves keeps its outer bar from seeming stalled.
+        for panel in reversed(self._panels.copy()):
             if panel.is_open:
-                self._show(panel, self._due_events(panel), redraw=False)
+                events = []
+                with suppress(Exception):  # One bar's broken clock must not stop the other bars.
+                    events = call_locked(panel.meter.lock, _due_events, panel)
+                self._show(panel, events, redraw=False)
         self._redraw_all()
-        if not all(panel.is_open for panel in panels) or not panels:
-            self.sync_hooks()
+        self.sync_hooks()
         if dropped := self._worker.dropped - self._dropped_told:
             self._dropped_told += dropped
             self.warn(f"{dropped} lines were dropped while the stream was stalled")
 
-    def _due_events(self, panel: Panel) -> list[Event]:
-        meter = panel.meter
-        with suppress(Exception), meter.lock:  # one bar's clock must not stop the other bars
-            meter.poll()
-            if panel.outer and not meter.is_stalled():
-                panel.outer.meter.note_life()
-            frames = [panel.frame()] if panel.claim_frame(by_loop=False) else []
-            return panel.claim_notices(stalls=True) + frames
-        return []
-
     def _redraw_all(self) -> None:
-        for panel in {panel.stream.key: panel for panel in self._panels}.values():
+        self._crowded_blocks.clear()
+        for panel in {panel.stream.key: panel for panel in self._panels.copy()}.values():
             self._show(panel, ())
 
     def _show(self, panel: Panel, events: Sequence[Event], redraw: bool = True) -> None:
-        if not panel.is_ready:  # it is listed first, so that `sync_hooks` leaves its taps in place
+        if not panel.is_ready:  # Its stream is still being opened.
             return
         stream = panel.stream
         try:
             lasting = panel.take_in(events)
             if lasting or (redraw and stream.live):
-                lines = []
-                if stream.live and not self._suspensions:
-                    sharing = [p for p in self._panels if p.stream.key == stream.key and p.is_open]
-                    lines = block.compose(sharing, *stream.size()) if sharing else []
-                stream.show(lasting, panel.layout, lines)
-        except BrokenPipeError:
-            pass  # the reader left on purpose, as `head` does
-        except Exception as error:  # and try again next time: a full disk may be cleared
-            self.warn_once("stream", f"cannot show progress: {type(error).__name__}: {error}")
+                stream.show(lasting, panel.layout, self._block(stream))
+        except Exception as error:  # The next frame tries again, since a full disk may be cleared.
+            if not _was_closed(error):
+                self.warn_once("stream", f"cannot show progress: {type(error).__name__}: {error}")
         for message in panel.meter.warnings.take():
             self.warn(message)
 
+    def _block(self, stream: Stream) -> list[str]:
+        """Return the block of all the open bars on `stream`.
+
+        A block of very many bars is composed only once a tick. Otherwise the closing line of
+        each bar would take time in proportion to the number of bars.
+        """
+        if self._suspensions or not stream.live:
+            return []
+        nearby = self._at_place.get((stream.place, False), {})
+        is_crowded = len(nearby) > _MOST_BARS_REDRAWN_AT_ONCE
+        if is_crowded and stream.key in self._crowded_blocks:
+            return self._crowded_blocks[stream.key]
+        panels = [p for p in nearby.copy() if p.stream.key == stream.key and p.is_open]
+        lines = block.compose(panels, *stream.size()) if panels else []
+        if is_crowded:
+            self._crowded_blocks[stream.key] = lines
+        return lines
+
+    # Exit and fork
+
     def shut_down(self) -> None:
-        """At exit, after the bars are closed: a thread that writes any later can crash Python."""
+        """End the thread at exit, since a thread that writes any later can crash Python."""
         if not self._worker.finish(CLOSING_TIMEOUT, for_good=True):
-            # If it is stuck flushing the job's own text, Python would abort on the stream's lock.
+            # If the thread is stuck flushing the job's text, Python would abort on the stream's
+            # lock. So wait for the stream here, as Python would have done without a bar.
             for stream in (sys.__stdout__, sys.__stderr__):
                 with suppress(Exception):
                     stream.flush()  # type: ignore[union-attr]
 
     def before_fork(self) -> None:
-        """A child forked in the middle of a write would inherit the stream's lock, held."""
+        """Pause the thread. A child forked during a write would inherit the stream's lock, held."""
         if not self._panels:
             self._worker.finish(_LINE_TIMEOUT)
-        self._worker.hold(_FRAME_TIMEOUT)
+        self._worker.pause(_FRAME_TIMEOUT)
 
     def after_fork_in_parent(self) -> None:
-        self._worker.let_go()
+        self._worker.resume()
 
     def after_fork_in_child(self) -> None:
-        self._forget_all()
-        channel.disown_after_fork()
+        self._reset()
+        channel.inherit_after_fork()
+
+
+def _place_of(panel: Panel) -> tuple[Hashable, bool]:
+    """Return the terminal or file that a panel writes to, and whether it writes JSON there."""
+    return panel.stream.place, panel.stream.is_strict
+
+
+def _due_events(panel: Panel) -> list[Event]:
+    meter = panel.meter
+    meter.poll()
+    if panel.outer and not meter.is_stalled():
+        panel.outer.meter.note_life()
+    frames = [panel.frame()] if panel.claim_frame(by_loop=False) else []
+    return panel.claim_notices(stalls=True) + frames
+
+
+def _was_closed(error: Exception) -> bool:
+    """Return whether the reader left, as `head` does, or the stream's owner closed the stream."""
+    # Python has no exception of its own for a closed file, and a proxy may have no `closed`.
+    closed_by_owner = isinstance(error, ValueError) and "closed" in str(error)
+    return closed_by_owner or isinstance(error, BrokenPipeError)
 
 
 DISPLAY = Display()

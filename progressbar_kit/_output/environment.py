@@ -1,4 +1,4 @@
-"""What the process can tell of where it runs: its rank, its parent and its terminal."""
+"""Finds out where the process runs: its rank, its parent, its terminal and its IPython shell."""
 
 from __future__ import annotations
 
@@ -50,17 +50,17 @@ def is_first_rank() -> bool:
 
 
 def is_worker() -> bool:
-    """Is this the child of a process that may have a block on the terminal?"""
+    """Return whether this is the child of a process that may have a block on the terminal."""
     multiprocessing = sys.modules.get("multiprocessing.process")
     child = os.getpid() != _IMPORTED_BY or (multiprocessing and multiprocessing.parent_process())
     return bool(child) and not _torch_rank_and_world()  # A spawned rank 0 speaks for the job.
 
 
 class Terminal(NamedTuple):
-    """What a stream is, as a terminal."""
+    """What a stream can do as a terminal."""
 
-    descriptor: int | None  # if it leads to one
-    kind: str
+    descriptor: int | None  # It is None if the stream does not lead to a terminal.
+    kind: str  # This is the value of TERM.
     can_redraw: bool
     wants_colour: bool
 
@@ -74,11 +74,12 @@ def terminal_of(out: object) -> Terminal:
 
 
 def current_shell() -> Any:
+    """Return the IPython shell that we run in, or None. This never imports IPython."""
     return getattr(sys.modules.get("IPython"), "get_ipython", type(None))()
 
 
 def watch_cell(on_error: Callable[[BaseException], None]) -> Callable[[], None]:
-    """Call `on_error` if the running cell fails. Returns a function that cancels this.
+    """Call `on_error` if the running cell fails, and return a function that cancels this.
 
     The shell outlives an error and keeps its frames, so a bar left open would tick for ever.
     """

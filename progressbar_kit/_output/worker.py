@@ -1,7 +1,8 @@
-"""The one background thread. Output that can block happens in it, so the job can stop waiting.
+"""The display's one background thread.
 
-The job's side uses only bare locks and a deque. Each operation on those is one step in C,
-whereas an interrupt can leave an Event or a Condition locked for good.
+All output that can block happens in this thread, so the job can always stop waiting for it. The
+job's side uses only bare locks and a deque. Each operation on those is one step in C, whereas an
+interrupt can leave a `threading.Event` or `Condition` locked for good.
 """
 
 from __future__ import annotations
@@ -14,108 +15,127 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
+from .._locks import call_locked, locked, wait_for_import
+
 _SECONDS_BETWEEN_TICKS = 0.1
-_MOST_SECONDS_WITHOUT_TICK = 1.0
-_MOST_JOBS = 5000
+_SECONDS_A_BAR = 0.001  # A tick visits every bar, so with hundreds of bars ticks come less often.
+_MOST_TICK_DELAY = 1.0
+_MOST_TASKS = 5000
+
+Task = Callable[[], None]
 
 
-def _taken() -> threading.Lock:
-    """A lock for one thread to wait on, and another to release."""
+def _new_signal() -> threading.Lock:
+    """Return a held lock, for one thread to wait on and another to release."""
     lock = threading.Lock()
     lock.acquire()
     return lock
 
 
 class ThreadState:
-    """One thread's life. Made late, so that its locks suit any monkey-patching."""
+    """What belongs to one run of the thread. It is made late, so that gevent's patches apply."""
 
     def __init__(self) -> None:
-        self.busy = threading.RLock()  # held while a job or a tick runs
-        self.wake, self.over = _taken(), _taken()
+        self.busy = threading.RLock()  # The thread holds this while it runs a task or a tick.
+        self.woken, self.ended = _new_signal(), _new_signal()
         self.ident: int | None = None
         self.started_by = threading.get_native_id()
         self.next_tick = monotonic() + _SECONDS_BETWEEN_TICKS
         self.stuck_since: float | None = None
 
-    def wake_up(self) -> None:
-        with suppress(RuntimeError):
-            self.wake.release()
+    def wake(self) -> None:
+        with suppress(RuntimeError):  # It has been woken already.
+            self.woken.release()
 
-    def wait(self, lock: threading.Lock | threading.RLock, timeout: float) -> bool:
-        """All waits for one stall share their timeout, so that they cannot add up."""
+    def wait_for(self, lock: threading.Lock | threading.RLock, timeout: float) -> bool:
+        """Wait for the thread to release `lock`, and return whether it did in time.
+
+        All the waits during one stall share their timeout, so that they cannot add up.
+        """
         since = self.stuck_since or monotonic()
         if lock.acquire(timeout=max(0.0, since + timeout - monotonic())):
+            return True
+        # A thread that is importing blessed is not stuck, and its lines should stay in order.
+        if self.stuck_since is None and wait_for_import() and lock.acquire(timeout=timeout):
             return True
         self.stuck_since = since
         return False
 
 
 class Worker:
-    """Runs submitted jobs in order, and `tick` up to ten times a second.
+    """Runs the submitted tasks in order, and calls `tick` up to ten times a second.
 
-    The thread ends after a tick that finds nothing `wanted`, so a series of short bars shares one.
+    The thread starts when it is needed. It ends after a tick at which `count_bars` returns zero,
+    so a series of short bars shares one thread. `lock` is the display's own lock.
     """
 
-    def __init__(self, tick: Callable[[], None], wanted: Callable[[], bool]) -> None:
-        self.dropped = 0  # jobs that a stall pushed out
-        self._tick, self._wanted = tick, wanted
-        self._jobs: deque[tuple[Callable[[], None], threading.Lock]] = deque(maxlen=_MOST_JOBS)
-        self._lock = threading.RLock()  # reentrant: a collected bar closes at any moment
-        self._thread_state: ThreadState | None = None
-        self._retired = False
+    def __init__(self, lock: threading.RLock, tick: Task, count_bars: Callable[[], int]) -> None:
+        self.lock = lock
+        self.dropped = 0  # This many tasks were pushed out of the queue during stalls.
+        self._tick, self._count_bars = tick, count_bars
+        self._tasks: deque[tuple[Task, threading.Lock]] = deque(maxlen=_MOST_TASKS)
+        self._state: ThreadState | None = None
+        self._has_shut_down = False
 
     @property
     def backlog(self) -> int:
-        return len(self._jobs)
+        return len(self._tasks)
 
+    @locked
     def start(self) -> None:
-        with self._lock:
-            if self._thread_state is None and not self._retired:
-                state = ThreadState()
-                try:
-                    self._thread_state = state
-                    # Thread.start() waits on an Event, so that is left to a thread of its own.
-                    _thread.start_new_thread(self._launch, (state,))
-                except RuntimeError:  # at shutdown, or out of threads: jobs run in the caller
-                    self._thread_state = None
+        if self._state is None and not self._has_shut_down:
+            state = ThreadState()
+            try:
+                self._state = state
+                # Thread.start() waits on an Event, so a bare thread calls it for us.
+                _thread.start_new_thread(self._launch, (state,))
+            except RuntimeError:  # Python is shutting down, or the system is out of threads.
+                self._state = None
 
-    def is_here(self) -> bool:
-        state = self._thread_state
+    def is_current_thread(self) -> bool:
+        state = self._state
         return state is not None and state.ident == threading.get_ident()
 
-    def submit(self, job: Callable[[], None], timeout: float) -> None:
-        """Run `job` in the thread, and wait for it for at most `timeout` seconds."""
-        done = _taken()
-        with self._lock:
-            self.start()
-            if state := self._thread_state:
-                self.dropped += len(self._jobs) == _MOST_JOBS
-                self._jobs.append((job, done))
+    def submit(self, task: Task, timeout: float) -> None:
+        """Run `task` in the thread, and wait for it for at most `timeout` seconds.
+
+        If no thread can be started, the task runs in the caller's thread.
+        """
+        done = _new_signal()
+        state = self._enqueue(task, done)
         if state is None:
             with suppress(Exception):
-                job()
-        elif not self.is_here():
-            state.wake_up()
-            state.wait(done, timeout)
+                task()
+        elif not self.is_current_thread():
+            state.wake()
+            state.wait_for(done, timeout)
 
     def finish(self, timeout: float, *, for_good: bool = False) -> bool:
-        """Have the thread end now, unless it is wanted. Returns whether it did."""
-        self._retired |= for_good
-        if (state := self._thread_state) is None:
+        """Ask the thread to tick now, and so to end if no bar is open. Return whether it ended."""
+        self._has_shut_down |= for_good
+        if (state := self._state) is None:
             return True
         state.next_tick = 0
-        state.wake_up()
-        return state.wait(state.over, timeout)
+        state.wake()
+        return state.wait_for(state.ended, timeout)
 
-    def hold(self, timeout: float) -> None:
-        """Keep the thread from writing, until `let_go`."""
-        if state := self._thread_state:
-            state.wait(state.busy, timeout)
+    def pause(self, timeout: float) -> None:
+        """Keep the thread from writing until `resume` is called."""
+        if state := self._state:
+            state.wait_for(state.busy, timeout)
 
-    def let_go(self) -> None:
-        if state := self._thread_state:
-            with suppress(RuntimeError):  # it was not to be had
+    def resume(self) -> None:
+        if state := self._state:
+            with suppress(RuntimeError):  # The wait in `pause` timed out.
                 state.busy.release()
+
+    @locked
+    def _enqueue(self, task: Task, done: threading.Lock) -> ThreadState | None:
+        self.start()
+        if self._state:
+            self.dropped += len(self._tasks) == _MOST_TASKS
+            self._tasks.append((task, done))
+        return self._state
 
     def _launch(self, state: ThreadState) -> None:
         try:
@@ -125,40 +145,44 @@ class Worker:
 
     def _run(self, state: ThreadState) -> None:
         state.ident = threading.get_ident()
-        # Our writes must not kill or stop the job, however it has set these up. But under
-        # gevent this is the job's own thread, whose mask is not ours to change.
+        # Our writes must not kill or stop the job, whatever it has done about these signals. But
+        # under gevent this is the job's own thread, whose mask is not ours to change.
         if hasattr(signal, "pthread_sigmask") and threading.get_native_id() != state.started_by:
             signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGPIPE, signal.SIGTTOU))
-        while self._work(state):
-            state.wake.acquire(timeout=max(0.0, state.next_tick - monotonic()))
-        state.over.release()
+        while True:
+            self._run_tasks(state)
+            if monotonic() >= state.next_tick:
+                pause = max(_SECONDS_BETWEEN_TICKS, _SECONDS_A_BAR * self._count_bars())
+                state.next_tick = monotonic() + pause
+                call_locked(state.busy, _run_quietly, self._tick)
+                if call_locked(state.busy, self._end_if_idle, state):
+                    break
+            if not self._tasks:
+                state.woken.acquire(timeout=max(0.0, state.next_tick - monotonic()))
+            elif self._has_shut_down:
+                state.next_tick = 0
+        state.ended.release()
 
-    def _work(self, state: ThreadState) -> bool:
-        while self._jobs:
-            with state.busy:
-                job, done = self._jobs.popleft()
-                _do(job)
-            if not self._jobs:
+    def _run_tasks(self, state: ThreadState) -> None:
+        while self._tasks:
+            task, done = self._tasks.popleft()
+            call_locked(state.busy, _run_quietly, task)
+            if not self._tasks:
                 state.stuck_since = None
             done.release()
-            if monotonic() > state.next_tick + _MOST_SECONDS_WITHOUT_TICK:
-                break  # a stream of jobs must not starve the ticks
-        if monotonic() >= state.next_tick:
-            state.next_tick = monotonic() + _SECONDS_BETWEEN_TICKS
-            with state.busy:
-                _do(self._tick)
-            with state.busy, self._lock:
-                if not self._jobs:
-                    state.stuck_since = None
-                    if self._retired or not self._wanted():
-                        self._thread_state = None
-                        return False
-        if self._jobs:
-            state.next_tick = 0 if self._retired else state.next_tick
-            state.wake_up()
-        return True
+            if monotonic() > state.next_tick + _MOST_TICK_DELAY:
+                break  # A flood of tasks must not stop the ticks.
+
+    @locked
+    def _end_if_idle(self, state: ThreadState) -> bool:
+        if self._tasks:
+            return False
+        state.stuck_since = None
+        if self._has_shut_down or not self._count_bars():
+            self._state = None
+        return self._state is None
 
 
-def _do(job: Callable[[], None]) -> None:
+def _run_quietly(task: Task) -> None:
     with suppress(BaseException):
-        job()
+        task()

@@ -39,7 +39,7 @@ def test_a_full_disk(tmp_path):
 
 @pytest.mark.parametrize(
     ("setup", "warnings"),
-    [("sys.stdout.close()", 1), ("os.close(1)", 1), ("sys.stdout = sys.stderr = None", 0)],
+    [("sys.stdout.close()", 0), ("os.close(1)", 1), ("sys.stdout = sys.stderr = None", 0)],
 )
 def test_no_stdout(tmp_path, setup, warnings):
     assert len(run(tmp_path, setup, JOB, status=7).stderr.splitlines()) == warnings
@@ -53,7 +53,7 @@ def test_a_file_closed_in_the_middle(tmp_path):
         with open("data", "w"):  # takes the same descriptor
             bar.update()
     """
-    assert run(tmp_path, source).stderr.count("warning") == 1
+    assert run(tmp_path, source).stderr == ""
     assert (tmp_path / "data").read_text() == ""
 
 
@@ -141,9 +141,9 @@ def test_a_tick_while_the_stream_is_being_opened(tmp_path):
     source = """
         import io
         class SlowToTap(io.StringIO):
-            def __setattr__(self, name, value):
-                time.sleep(0.5)
-                super().__setattr__(name, value)
+            def fileno(self):
+                time.sleep(0.15)
+                return super().fileno()
         list(track("abc", out=(out := SlowToTap()), mode="live"))
         print(out.getvalue())
     """

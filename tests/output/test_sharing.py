@@ -6,9 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import TIMEOUT, is_plain, needs_posix, run
-
-from progressbar_kit._output.sharing import codes
+from harness import TIMEOUT, is_plain, run
 
 WRITES = {
     "return": ["saved 100%\r", "\n"],
@@ -79,14 +77,6 @@ def test_a_tee_gets_no_escape_codes(pty, tmp_path):
     terminal.wait_for("total")
     lines, log = terminal.finish(), (tmp_path / "log").read_text()
     assert is_plain(log) and log.splitlines() == lines and len(lines) == 2
-
-
-@needs_posix
-@pytest.mark.parametrize("kind", ["xterm-256color", "screen-256color", "tmux-256color"])
-def test_our_codes_are_terminfos(kind):
-    theirs = codes.from_terminfo(kind, 1)
-    assert theirs[:4] == codes.XTERM[:4] and theirs.colours == codes.XTERM.colours
-    assert theirs.move_up(3) == codes.XTERM.move_up(3)
 
 
 REPLAY = """

@@ -1,138 +1,159 @@
-"""One terminal or file that the job and its bars both write to, taking turns."""
+"""Makes the job and its bars take turns on a terminal or a file that they both write to.
+
+Our lines wait until the job's own line is finished. On a terminal, the block is erased before the
+job writes, and painted again afterwards. Streams that end in the same place, as stdout and stderr
+often do, share one channel.
+"""
 
 from __future__ import annotations
 
+import io
 import sys
 import threading
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from contextlib import suppress
-from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from time import monotonic, sleep
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..._locks import within
+from ..._locks import call_locked
 from . import files
+from .screen import Screen
 from .tap import Tap
 
-if TYPE_CHECKING:
-    from .screen import Screen
-
-LONGEST_SILENCE = 299.0  # under five minutes, with time to notice
-_MOST_HELD_LINES = 1000
-_TURN_SECONDS = 1.0
-_PRINT_SECONDS = 0.02  # for another thread to get through the several writes of a print()
+LONGEST_SILENCE = 299.0  # A log gets a line every five minutes, with a moment to spare.
+_MOST_WAITING_LINES = 1000
+_PRINT_SECONDS = 0.02  # Another thread needs this long for the several writes of one print().
 
 _channels: dict[Hashable, Channel] = {}
-_inherited: set[Hashable] = set()  # where a parent has a block, to erase before we write
 
 
 class Channel:
-    """Keeps our lines out of the job's unfinished ones, and the block out of the job's way."""
+    """`lock` is held for each write, the job's or ours, and guards all the fields."""
 
     def __init__(self) -> None:
+        self.lock = threading.RLock()
         self.screen: Screen | None = None
-        self._lock = threading.RLock()
+        self.waiting: list[tuple[Tap, str]] = []  # These lines wait for the end of the job's line.
+        self.is_writing = False  # A write that comes now is a proxy passing the same text on.
         self._taps: dict[int, Tap] = {}
-        self._drawing: Tap | None = None  # the one that last brought a block
-        self._held: list[tuple[Tap, str]] = []
-        self._unfinished: set[Tap] = set()  # streams that are in the middle of a line
-        self._writing = False  # a wrapper may write on to another tapped stream
+        self._block_tap: Tap | None = None  # The block is written to this tap's stream.
+        self._job_tap: Tap | None = None  # The job last wrote to this tap's stream.
         self._last_line_at = monotonic()
+        self._is_inherited = False
 
     def tap(self, stream: Any) -> Tap:
+        """Return the tap on `stream`, which is installed if need be."""
+        # It is listed before it is installed, so that it is sure to be removed.
         if id(stream) not in self._taps:
-            self._taps[id(stream)] = Tap(stream)  # listed first, so that it is sure to be removed
-        self._taps[id(stream)].install(self._relay)
+            self._taps[id(stream)] = Tap(stream, self)
+        self._taps[id(stream)].install()
         return self._taps[id(stream)]
+
+    def send(self, tap: Tap, lines: list[str], block: list[str] | None, *, closing: bool) -> None:
+        """Write `lines` once the job's line is finished, and paint `block` if it is given."""
+        must_paint = False
+        if block is not None and self.screen:
+            self._block_tap, must_paint = tap, self.screen.set_block(block)
+        if lines or must_paint:
+            if closing and self._is_mid_line():
+                sleep(_PRINT_SECONDS)
+            files.wait_until_writable(tap.stream)
+            call_locked(self.lock, self._send, tap, lines, closing)
+
+    def write_for_job(self, tap: Tap, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Do a write of the job's, with the lock held. Only that write's own error may escape."""
+        screen, text = self.screen, args[0] if args else next(iter(kwargs.values()), None)
+        try:
+            self.is_writing = True
+            if not isinstance(text, str) or not text:
+                return tap.write(*args, **kwargs)
+            if screen and screen.may_show_a_block():
+                with suppress(Exception):
+                    self._draw(screen.erase())
+                screen.mark_erased()
+            if screen and tap is not self._job_tap:
+                # The cursor is followed in the order of the writes, so no text may lag behind.
+                if self._job_tap and self._job_tap.is_mid_line:
+                    self._job_tap.flush_for_job()
+                self._job_tap = tap
+            written = tap.write(*args, **kwargs)
+            if screen:
+                screen.cursor.follow(text)
+            if not self._is_mid_line() and (self.waiting or (screen and screen.claim_repaint())):
+                with suppress(Exception):
+                    self._write_ours(force=False)
+            return written
+        finally:
+            self.is_writing = False
+
+    def must_stay(self) -> bool:
+        """Return whether the taps are needed even when no bar is open."""
+        has_failed = any(
+            tap.flush_failed and not getattr(tap.stream, "closed", False)
+            for tap in list(self._taps.values())
+        )
+        return self._is_inherited or has_failed
 
     def remove_taps(self) -> None:
         for tap in list(self._taps.values()):
             tap.remove()
 
-    def disown(self) -> None:
-        """In a forked child."""
-        self._lock, self._writing, self._held = threading.RLock(), False, []
+    def inherit(self) -> None:
+        """Adapt to being in a forked child, which must erase its parent's block to write."""
+        self.lock, self.is_writing, self.waiting = threading.RLock(), False, []
         if self.screen:
-            self.screen.guest = True
+            self.screen.in_worker = self._is_inherited = True
 
-    def send(self, tap: Tap, lines: list[str], block: list[str] | None, *, closing: bool) -> None:
-        """We write `lines`, when the job's line is finished, and bring any block up to date."""
-        changed = False
-        if block is not None and self.screen:
-            self._drawing, changed = tap, self.screen.set_block(block)
-        if not (lines or changed):
-            return
-        if closing and self._unfinished:
-            sleep(_PRINT_SECONDS)
-        files.wait_until_writable(tap.stream)
-        with self._lock:
-            self._held += [(tap, line) for line in lines]
-            overdue = monotonic() - self._last_line_at > LONGEST_SILENCE
-            try:
-                self._writing = True
-                self._emit(force=closing or overdue or len(self._held) >= _MOST_HELD_LINES)
-            finally:
-                self._writing = False
+    def _is_mid_line(self) -> bool:
+        if self.screen:
+            return not self.screen.cursor.is_on_a_new_line()
+        return any(tap.is_mid_line for tap in list(self._taps.values()))
 
-    def _relay(self, tap: Tap, text: str) -> int:
-        """The job writes `text`. Only an error of that very write may come out of here."""
-        if not isinstance(text, str) or not text:
-            return tap.original(text)
-        # Bounded, since a wrapper with a lock of its own could otherwise deadlock with us.
-        return within(self._lock, _TURN_SECONDS, partial(self._write_for_job, tap, text))
-
-    def _write_for_job(self, tap: Tap, text: str, has_lock: bool) -> int:
-        if self._writing or not has_lock:
-            return tap.original(text)
-        screen = self.screen
+    def _send(self, tap: Tap, lines: list[str], closing: bool) -> None:
+        self.waiting += [(tap, line) for line in lines]
+        overdue = monotonic() - self._last_line_at > LONGEST_SILENCE
         try:
-            self._writing = True
-            if screen:
-                with suppress(Exception):
-                    self._draw(screen.erase())
-                screen.erased()
-            written = tap.original(text)
-            finished = text.endswith("\n")
-            if screen:
-                screen.cursor.follow(text, screen.size()[0])
-                finished = screen.cursor.is_free and not screen.cursor.has_text
-            (self._unfinished.discard if finished else self._unfinished.add)(tap)
-            if not self._unfinished and (self._held or (screen and screen.is_eager())):
-                with suppress(Exception):
-                    self._emit(force=False)
-            return written
+            self.is_writing = True
+            self._write_ours(force=closing or overdue or len(self.waiting) >= _MOST_WAITING_LINES)
         finally:
-            self._writing = False
+            self.is_writing = False
 
-    def _emit(self, force: bool) -> None:
-        screen = self.screen
+    def _write_ours(self, force: bool) -> None:
+        """Write the waiting lines and the block. With `force`, end the job's line for it."""
         for tap in list(self._taps.values()):
-            with suppress(Exception):  # the job's text goes first; its errors are the job's to meet
-                tap.stream.flush()
-        if self._held and (force or not self._unfinished):
-            held, self._held = self._held, []
-            erase, new_line = "", "\n" * bool(self._unfinished)
-            if screen:
-                erase, new_line = screen.erase(), new_line + "\n" * screen.cursor.rows_up
-                screen.erased()
-                screen.cursor.follow(new_line + "\n", screen.size()[0])
-            self._unfinished.clear()
-            self._last_line_at = monotonic()
-            for tap, its_lines in groupby(held, itemgetter(0)):
-                text = new_line + "".join([f"{line}\n" for _, line in its_lines])
-                if not tap.is_bare:
-                    self._draw(erase)
-                tap.write_ours(erase + text if tap.is_bare else text)
-                erase = new_line = ""
-        if screen:
+            tap.flush_for_job()
+        if self.waiting and (force or not self._is_mid_line()):
+            self._write_waiting_lines()
+        if screen := self.screen:
             self._draw(screen.paint())
 
+    def _write_waiting_lines(self) -> None:
+        waiting, self.waiting = self.waiting, []
+        erase, new_line = "", "\n" if self._is_mid_line() else ""
+        if screen := self.screen:
+            with suppress(Exception):  # The lines matter more than the block.
+                erase = screen.erase()
+            screen.mark_erased()
+            new_line += "\n" * screen.cursor.rows_up
+            screen.cursor.follow(new_line + "\n")
+        for tap in list(self._taps.values()):
+            tap.is_mid_line = False
+        self._last_line_at = monotonic()
+        for tap, its_lines in groupby(waiting, itemgetter(0)):
+            text = new_line + "".join(f"{line}\n" for _, line in its_lines)
+            if tap.is_bare:
+                tap.write_ours(erase + text)
+            else:
+                self._draw(erase)
+                tap.write_ours(text)
+            erase = new_line = ""
+
     def _draw(self, codes: str) -> None:
-        tap = self._drawing or next(iter(self._taps.values()))
+        tap = self._block_tap or next(iter(self._taps.values()))
         if codes and self.screen and self.screen.tty is not None:
-            files.write_beside(tap.stream, codes)  # past any wrapper, which may keep a log
+            files.write_unbuffered(tap.stream, codes)  # A wrapper may keep a log, so go past it.
         elif codes:
             tap.write_ours(codes)
 
@@ -140,7 +161,11 @@ class Channel:
 def join(stream: Any, place: Hashable) -> tuple[Channel, Tap]:
     """Tap `stream`, and the standard streams that lead to the same `place`."""
     channel = _channels[place] = _channels.get(place) or Channel()
+    # If the stream is a proxy that only forwards `write`, the tap belongs on the stream behind it.
+    behind = getattr(stream.write, "__self__", None)
     tap = channel.tap(stream)
+    if isinstance(behind, io.TextIOBase):
+        channel.tap(behind)
     standard = sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__
     for other in {id(other): other for other in standard if other is not stream}.values():
         if files.destination(other) == place:
@@ -148,26 +173,29 @@ def join(stream: Any, place: Hashable) -> tuple[Channel, Tap]:
     return channel, tap
 
 
-def keep_only(places: Collection[Hashable]) -> None:
-    """Give every other stream its own `write` back."""
-    for place, channel in list(_channels.items()):
-        if place not in places and place not in _inherited:
-            channel.remove_taps()
-            _channels.pop(place, None)
+def places() -> list[Hashable]:
+    return list(_channels.copy())
+
+
+def leave(place: Hashable) -> None:
+    """Remove the taps from the streams that lead to `place`, where no bar is open any more."""
+    if (channel := _channels.get(place)) and not channel.must_stay():
+        channel.remove_taps()
+        _channels.pop(place, None)
 
 
 def say(stream: Any, line: str) -> None:
-    """Like `print`, but a failure cannot change the job's exit status."""
+    """Write a line as `print` would, but so that a failure cannot change the job's exit status."""
     if channel := _channels.get(files.destination(stream)):
         channel.send(channel.tap(stream), [line], None, closing=False)
     elif stream is not None:
+        channel = Channel()
+        tap = Tap(stream, channel)
         files.wait_until_writable(stream)
-        getattr(stream, "flush", bool)()
-        Tap(stream).write_ours(line + "\n")
+        tap.flush_for_job()
+        tap.write_ours(line + "\n")
 
 
-def disown_after_fork() -> None:
-    for place, channel in _channels.items():
-        channel.disown()
-        if channel.screen:
-            _inherited.add(place)
+def inherit_after_fork() -> None:
+    for channel in _channels.values():
+        channel.inherit()

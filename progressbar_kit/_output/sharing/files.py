@@ -1,7 +1,8 @@
-"""Writing to the user's text streams without leaving a trace in their buffers or locks."""
+"""Finds out where the user's text streams lead, and writes there without using their buffers."""
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import select
@@ -9,7 +10,7 @@ import sys
 from collections.abc import Hashable
 from typing import Any
 
-_ENABLE_ESCAPE_CODES = 0x0005  # Windows: processed output, and virtual terminal processing
+_ENABLE_ESCAPE_CODES = 0x0005  # These are Windows's flags for processed output and VT codes.
 
 
 def descriptor(stream: Any) -> int | None:
@@ -20,13 +21,13 @@ def descriptor(stream: Any) -> int | None:
 
 
 def terminal_descriptor(stream: Any) -> int | None:
-    """Not by `isatty()`: IDE consoles claim to be terminals."""
+    """Return the stream's descriptor if that is a terminal's. An IDE's `isatty()` may lie."""
     number = descriptor(stream)
     return number if number is not None and os.isatty(number) else None
 
 
 def obeys_escape_codes(terminal: int) -> bool:
-    """A Windows console does only once it is told to, whatever TERM or WT_SESSION say."""
+    """Turn escape codes on in a Windows console, and return whether the terminal obeys them."""
     if sys.platform == "win32":
         import ctypes
         import msvcrt
@@ -48,18 +49,18 @@ def is_terminal(stream: Any) -> bool:
 
 
 def destination(stream: Any) -> Hashable:
-    """Equal for streams that end in the same place, as stdout and stderr often do."""
+    """Return a value that is equal for streams that end in the same terminal or file."""
     try:
         status = os.fstat(stream.fileno())
     except Exception:
         return id(stream)
     if sys.platform == "win32" and is_terminal(stream):
-        return "console"  # a process has one, and it has no inode
+        return "console"  # A process has only one console, which has no inode.
     return status.st_dev, status.st_ino or id(stream)
 
 
 def is_bare_file(stream: Any) -> bool:
-    """Does text go straight to the descriptor, with no wrapper, patch or compression between?"""
+    """Return whether text goes straight to a descriptor, with no wrapper, patch or compression."""
     try:
         raw = getattr(stream.buffer, "raw", stream.buffer)
     except Exception:
@@ -68,18 +69,29 @@ def is_bare_file(stream: Any) -> bool:
     return unpatched and type(raw).__name__ in ("FileIO", "_WindowsConsoleIO")
 
 
-def write_beside(stream: Any, text: str) -> None:
-    """Write to a bare file through a stream of our own.
+def write_unbuffered(stream: Any, text: str) -> None:
+    """Write to the stream's descriptor, past its buffer.
 
     Text that failed to leave the user's buffer would fail again in their next flush, or at
     exit, where Python makes it status 120. And a thread stuck there would hold their lock.
     """
-    with open(stream.fileno(), "w", 8192, stream.encoding, "replace", closefd=False) as ours:
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    with open(stream.fileno(), "w", 8192, encoding, "replace", closefd=False) as ours:
         ours.write(text)
 
 
+def raise_if_full(stream: Any) -> None:
+    """Raise if the device refuses even an empty write, so that the job's buffer is left alone."""
+    if (number := descriptor(stream)) is not None:
+        try:
+            os.write(number, b"")
+        except OSError as error:
+            if error.errno == errno.ENOSPC:  # Otherwise a proxy may have made the descriptor up.
+                raise
+
+
 def wait_until_writable(stream: Any) -> None:
-    """Sit out a stalled reader or Ctrl-S here, where no lock is held."""
+    """Wait out a stalled reader or Ctrl-S. Call it before taking a lock that the job needs."""
     number = descriptor(stream)
     if number is not None and hasattr(select, "poll"):
         poll = select.poll()

@@ -1,38 +1,60 @@
-"""A block redrawn in place, below the cursor.
+"""The escape codes that draw and erase the block, which is the bars' lines on a terminal.
 
-The cursor rests on the line above the block. So whatever writes behind our back loses nothing,
-and a killed job leaves a sane terminal.
+The cursor rests on the line above the block. So a child process that writes to the terminal loses
+nothing, and a job that is killed leaves a sane terminal.
 """
 
 from __future__ import annotations
 
 import os
+import re
 import sys
 from contextlib import suppress
+from functools import cache
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
-from .codes import Codes
+from ..._locks import call_importing
 from .cursor import Cursor
+
+if TYPE_CHECKING:
+    import blessed
 
 if sys.platform != "win32":
     import termios
 
-# Terminfo's "index" is a newline, which the tty turns into CR LF, losing the column. And its
-# entries for tmux and screen lack auto-wrap control, which both have.
+# These codes do not come from blessed. Terminfo's "index" is a newline, which the tty turns into
+# CR LF, losing the column. Its entries for tmux and screen lack auto-wrap control, which both have.
 _INDEX, _WRAP_OFF, _WRAP_ON = "\x1bD", "\x1b[?7l", "\x1b[?7h"
-_REPAINTS_BETWEEN_FRAMES = 20  # so that a flood of prints is not slowed by the block
+_USUAL_KIND = "xterm-256color"
+_REPAINTS_BETWEEN_FRAMES = 20  # The limit keeps the block from slowing a flood of prints.
 
 
 class Screen:
-    """Says what to write, which is for `Channel` to do."""
+    """Knows what one terminal shows, and returns the codes that change it. `Channel` writes them.
 
-    def __init__(self, codes: Codes, tty: int | None, guest: bool, join_rows: bool) -> None:
-        self.codes, self.tty = codes, tty
-        self.guest = guest  # a parent process draws the block, so we only ever erase it
-        self.cursor = Cursor()
-        self._join_rows = join_rows
+    `kind` is the value of TERM. `tty` is the terminal's descriptor, or None if the user asked for
+    a live display on a stream that is no terminal.
+    """
+
+    def __init__(self, kind: str, tty: int | None, in_worker: bool) -> None:
+        self.tty = tty
+        self.in_worker = in_worker  # The parent process draws the block, and we only erase it.
+        self.cursor = Cursor(lambda: self.size()[0])
+        self._kind = _USUAL_KIND if kind in ("", "dumb") or sys.platform == "win32" else kind
+        # Rows are joined for xterm.js. A multiplexer would only have more rows to wrap.
+        self._joins_rows = tty is not None and kind.startswith("xterm") and "TMUX" not in os.environ
         self._block: list[str] = []
-        self._painted: list[str] = []
-        self._repaints = 0
+        self._is_painted = False
+        self._repaints_left = 0
+
+    def terminal(self) -> blessed.Terminal:
+        """Return blessed's description of this terminal.
+
+        The first call imports blessed, which takes about 0.2 s. It is normally made by the
+        display's thread, for the first frame. Pass the codes that it gives through `unpadded`.
+        """
+        return _load_terminal(self._kind, self.tty or 1)
 
     def size(self) -> tuple[int, int]:
         columns, rows = 0, 0
@@ -41,62 +63,96 @@ class Screen:
                 columns, rows = os.get_terminal_size(self.tty)
         return columns or 80, rows or 24
 
-    def is_ours(self) -> bool:
-        """False for a job in the background, and once the descriptor is redirected."""
+    def is_in_foreground(self) -> bool:
+        """Return False for a job in the background, and once the descriptor is redirected."""
         if self.tty is None or sys.platform == "win32":
             return True
         try:
             return os.tcgetpgrp(self.tty) == os.getpgrp()
-        except OSError:  # not our controlling terminal, or no terminal at all
+        except OSError:  # It is not our controlling terminal, or no longer a terminal at all.
             return os.isatty(self.tty)
 
     def set_block(self, block: list[str]) -> bool:
-        """Returns whether the screen shows something else."""
-        self._block, self._repaints = block, _REPAINTS_BETWEEN_FRAMES
-        return block != self._painted
+        """Set the lines to paint, and return whether there is anything to paint or erase.
 
-    def is_eager(self) -> bool:
-        """Should the block come back at once after a line of the job's?"""
-        self._repaints -= 1
-        return self._repaints >= 0 and bool(self._block) and not self.guest
+        A block that has not changed is painted again, because a child process may have written
+        over it.
+        """
+        self._block, self._repaints_left = block, _REPAINTS_BETWEEN_FRAMES
+        return bool(block) or self._is_painted
+
+    def claim_repaint(self) -> bool:
+        """Return whether the block should come back at once after a line of the job's."""
+        self._repaints_left -= 1
+        return self._repaints_left >= 0 and bool(self._block) and not self.in_worker
+
+    def may_show_a_block(self) -> bool:
+        return self._is_painted or (self.in_worker and self.cursor.is_on_a_new_line())
 
     def erase(self) -> str:
-        """What removes the block. Call `erased` once it is written."""
-        parents = self.guest and self.cursor.is_free and not self.cursor.has_text
-        return self._frame([]) if (self._painted or parents) and self.is_ours() else ""
+        """Return the codes that remove the block. Call `mark_erased` once they are written."""
+        return self._frame([]) if self.may_show_a_block() and self.is_in_foreground() else ""
 
-    def erased(self) -> None:
-        self._painted = []
+    def mark_erased(self) -> None:
+        self._is_painted = False
 
     def paint(self) -> str:
+        """Return the codes that bring the block up to date, if that is safe now."""
         if not self._block:
-            text, self._painted = self.erase() if self._painted else "", []
-            return text
-        # Moving a cursor that waits at the right margin would cost the job a character.
-        at_margin = self.cursor.column and self.cursor.column >= self.size()[0]
-        if self.guest or at_margin or not self.cursor.is_free or not self.is_ours():
+            codes, self._is_painted = self.erase() if self._is_painted else "", False
+            return codes
+        if self.in_worker or not self.cursor.can_be_moved() or not self.is_in_foreground():
             return ""
-        text, self._painted = self._frame(self._block), self._block
-        return text
+        codes, self._is_painted = self._frame(self._block), True
+        return codes
 
     def _frame(self, lines: list[str]) -> str:
-        codes, rows = self.codes, max(1, len(lines))
-        line_is_empty = not self.cursor.has_text and not self._is_editing()
-        # After a line written behind our back, the cursor stands on leftovers of the block.
-        leftovers = codes.clear_eol if line_is_empty and (self._painted or self.guest) else ""
-        make_room = _INDEX * rows + codes.move_up(rows)
-        # Erasing from the line below also keeps tmux from saving the screen to scrollback.
-        text = f"{leftovers}{make_room}{codes.save}\r\n{codes.clear_eos}"
-        if lines and line_is_empty and self._join_rows:
+        """Return the codes that replace all below the cursor with `lines`, and put it back."""
+        term, rows = self.terminal(), max(1, len(lines))
+        is_editing = self._is_editing()
+        codes = ""
+        if self.may_show_a_block() and self.cursor.is_at_end_of_text() and not is_editing:
+            # A line that we did not see, from a child process or the user's Enter key, has moved
+            # the cursor down into the block.
+            codes += term.clear_eol
+        # Moving down and up again makes room at the bottom of the screen.
+        codes += _INDEX * rows + term.move_up(rows)
+        # Erasing from the line below keeps tmux from saving the screen to its scrollback.
+        codes += f"{term.save}\r\n{term.clear_eos}"
+        if lines and self._joins_rows and self.cursor.is_on_a_new_line() and not is_editing:
             # When narrowing wraps rows below the cursor, xterm.js moves the cursor down among
-            # them. But it leaves the cursor's own line alone, so make them all part of that.
+            # them. But it leaves the cursor's own line alone, so make them all part of that line.
             past_margin = "\t" * (self.size()[0] // 8 + 1) + "  "
-            text += codes.move_up(1) + past_margin * rows + codes.move_up(rows) + f"\r{_INDEX}"
-        return text + _WRAP_OFF + f"\r{_INDEX}".join(lines) + _WRAP_ON + codes.restore
+            codes += term.move_up(1) + past_margin * rows + term.move_up(rows) + f"\r{_INDEX}"
+        block = _WRAP_OFF + f"\r{_INDEX}".join(lines) + _WRAP_ON
+        return unpadded(codes) + block + unpadded(term.restore)
 
     def _is_editing(self) -> bool:
-        """Is a line editor at work, which may have text to the right of the cursor?"""
+        """Return whether a line editor is at work, which may have text right of the cursor."""
         if self.tty is not None and sys.platform != "win32":
             with suppress(termios.error):
                 return not termios.tcgetattr(self.tty)[3] & termios.ICANON
         return False
+
+
+def unpadded(codes: str) -> str:
+    """Remove terminfo's delays, such as the ``$<3>`` of a VT100, which would be printed."""
+    return re.sub(r"\$<[\d.*/]+>", "", codes)
+
+
+@cache
+def _load_terminal(kind: str, descriptor: int) -> blessed.Terminal:
+    def load() -> blessed.Terminal:
+        import blessed
+
+        class Terminal(blessed.Terminal):
+            @property
+            def does_styling(self) -> bool:
+                return True  # NO_COLOR would otherwise blank cursor movement too.
+
+        # Given the real stdout, blessed would query the terminal and read stdin.
+        stand_in: Any = SimpleNamespace(fileno=lambda: descriptor, write=len, flush=lambda: None)
+        term = Terminal(kind=kind, stream=stand_in)
+        return term if term.save else Terminal(kind=_USUAL_KIND, stream=stand_in)
+
+    return call_importing(load)

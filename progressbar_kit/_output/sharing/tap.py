@@ -1,50 +1,104 @@
-"""Seeing what the job writes to a stream."""
+"""Lets us see what the job writes to a stream, and write our own text to the same place.
+
+A tap replaces `write` on the stream object itself. Unlike a proxy in `sys.stdout`, that reaches
+log handlers and all else that already holds the stream, and the stream stays the same object.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import files
 
+if TYPE_CHECKING:
+    from .channel import Channel
+
+# The job's wait for its turn is bounded, because a wrapper that has a lock of its own could
+# otherwise deadlock with the display's thread.
+_TURN_TIMEOUT = 1.0
+
 
 class Tap:
-    """Replaces `write` on the stream object itself.
+    """`install` and `remove` may be repeated, so an interrupt in either does no harm."""
 
-    Unlike a proxy in `sys.stdout`, this reaches log handlers and all else that already holds
-    the stream, and the stream stays the same object. `install` and `remove` may be repeated.
-    """
-
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: Any, channel: Channel) -> None:
         self.stream = stream
-        self.original: Callable[[str], int] = stream.write
         self.is_bare = files.is_bare_file(stream)
+        self.is_mid_line = False
+        self.flush_failed = False
+        self._channel = channel
+        self._original = stream.write
         self._was_patched = "write" in getattr(stream, "__dict__", ())
-        self._relay: Callable[[Tap, str], int] | None = None
+        self._is_installed = False
+        self._error_for_job: OSError | None = None
 
-    def install(self, relay: Callable[[Tap, str], int]) -> None:
-        if self._relay is None:
-            with suppress(Exception):  # a stream with __slots__ cannot be tapped
-                self._relay, self.stream.write = relay, self.write
+    def install(self) -> None:
+        """Replace the stream's `write`, unless it has `__slots__` or only forwards `write`."""
+        if not self._is_installed:
+            # These calls bypass a proxy's `__getattr__` and `__setattr__`. They would put the tap
+            # on the stream behind the proxy, and the two would call each other for ever.
+            with suppress(Exception):
+                object.__getattribute__(self.stream, "write")
+                if not isinstance(getattr(type(self.stream), "write", None), property):
+                    object.__setattr__(self.stream, "write", self.write)
+            self._is_installed = True
 
     def remove(self) -> None:
-        self._relay = None  # whoever patched over us may still call
+        """Give the stream its own `write` back, unless somebody has patched over ours."""
         with suppress(Exception):
             if self.stream.write == self.write:
                 if self._was_patched:
-                    self.stream.write = self.original
+                    object.__setattr__(self.stream, "write", self._original)
                 else:
-                    del self.stream.write
+                    object.__delattr__(self.stream, "write")
 
-    def write(self, text: str) -> int:
-        relay = self._relay
-        return relay(self, text) if relay else self.original(text)
+    def write(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Pass on a write of the job's, while the display's thread is kept from writing.
+
+        Every word of every print comes through here, so the usual case calls nothing else of
+        ours. The lock is taken as in `_locks.within`.
+        """
+        channel = self._channel
+        lock = channel.lock
+        try:
+            has_turn = lock.acquire(False) or lock.acquire(timeout=_TURN_TIMEOUT)
+            if has_turn and (channel.screen or channel.waiting) and not channel.is_writing:
+                return channel.write_for_job(self, args, kwargs)
+            if error := self._error_for_job:
+                self._error_for_job = None
+                raise error
+            written = self._original(*args, **kwargs)
+            if args and isinstance(text := args[0], str) and text:
+                self.is_mid_line = text[-1] != "\n"
+            return written
+        finally:
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:  # We never had the lock.
+                pass
+
+    def flush_for_job(self) -> None:
+        """Send the job's buffered text ahead of ours, without hiding an error from the job."""
+        if self.flush_failed:  # Each further try could drop more of the job's text.
+            return
+        with suppress(Exception):
+            files.raise_if_full(self.stream)
+            try:
+                self.stream.flush()
+            except OSError as error:
+                # Python keeps a short text in its buffer, where the job will meet the error for
+                # itself. It drops a long text, and then a second flush has nothing to fail on.
+                self.flush_failed = True
+                self.stream.flush()
+                self._error_for_job = error
 
     def write_ours(self, text: str) -> None:
         if self.is_bare:
-            files.write_beside(self.stream, text)
+            files.write_unbuffered(self.stream, text)
         else:
-            self.original(text)
+            files.raise_if_full(self.stream)
+            self._original(text)
             if hasattr(self.stream, "flush"):
                 self.stream.flush()
+        self.flush_failed = self._error_for_job is not None

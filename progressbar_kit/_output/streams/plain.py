@@ -1,4 +1,4 @@
-"""Whole lines, for a file, a pipe or a logger."""
+"""Shows bars as whole lines: in a file or a pipe, or as INFO records of a logger."""
 
 from __future__ import annotations
 

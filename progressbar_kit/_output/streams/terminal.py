@@ -1,47 +1,59 @@
-"""A terminal: lasting lines, and below them the block. In the background, plain lines."""
+"""Shows bars on a terminal: the lines that stay, and below them the block that is redrawn.
+
+A worker process, or a job in the background, gets only the lines that stay.
+"""
 
 from __future__ import annotations
 
-import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._formatting import Accented
 from ..environment import Terminal
-from ..sharing.codes import codes_of
-from ..sharing.screen import Screen
+from ..sharing.screen import Screen, unpadded
 from .plain import PlainStream
+
+if TYPE_CHECKING:
+    import blessed
 
 
 class TerminalStream(PlainStream):
-    def __init__(self, out: Any, terminal: Terminal, guest: bool) -> None:
+    def __init__(self, out: Any, terminal: Terminal, in_worker: bool) -> None:
         super().__init__(out)
-        tty, kind = terminal.descriptor, terminal.kind
-        # Joined rows are for xterm.js. A multiplexer would only have more rows to wrap.
-        join_rows = tty is not None and kind.startswith("xterm") and "TMUX" not in os.environ
-        self._screen = Screen(codes_of(kind, tty or 1), tty, guest, join_rows)
-        self._colour = terminal.wants_colour
+        self._screen = Screen(terminal.kind, terminal.descriptor, in_worker)
+        self._wants_colour = terminal.wants_colour
 
     @property
     def live(self) -> bool:
-        return not self._screen.guest and self._screen.is_ours()
+        return not self._screen.in_worker and self._screen.is_in_foreground()
 
     def open(self) -> None:
         super().open()
+        # All the bars on one terminal share the first one's screen.
         self._channel.screen = self._screen = self._channel.screen or self._screen
 
     def size(self) -> tuple[int, int]:
         columns, rows = self._screen.size()
-        return columns, rows - 1  # one row is the cursor's
+        return columns, rows - 1  # One row is the cursor's.
 
     def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
-        wrapped = self._screen.tty is not None and not self._tap.is_bare  # it may keep a log
-        lasting = list(map(self._encodable if wrapped else self._styled, lines))
-        self._channel.send(self._tap, lasting, list(map(self._styled, block)), closing=closing)
+        try:
+            term = self._screen.terminal() if lines or block else None
+        except Exception:  # Python cannot import while it shuts down, but the lines still matter.
+            super().write(lines, [], closing=closing)
+            raise
+        if not self._wants_colour:
+            term = None
+        # A wrapper around a terminal may keep a log, which should have no escape codes.
+        is_wrapped = self._screen.tty is not None and not self._tap.is_bare
+        lasting = [self._styled(line, None if is_wrapped else term) for line in lines]
+        styled_block = [self._styled(line, term) for line in block]
+        self._channel.send(self._tap, lasting, styled_block, closing=closing)
 
-    def _styled(self, text: str) -> str:
-        shown = self._encodable(text)
-        if not self._colour or not isinstance(text, Accented):
-            return shown
-        codes, start, end = self._screen.codes, text.start, text.end
-        coloured = codes.colours[text.colour] + shown[start:end] + codes.normal
-        return shown[:start] + coloured + shown[end:]
+    def _styled(self, line: str, term: blessed.Terminal | None) -> str:
+        """Return `line` with the codes for its colour, or without them if `term` is None."""
+        text = self._encodable(line)
+        if term is None or not isinstance(line, Accented):
+            return text
+        colour, normal = unpadded(getattr(term, line.colour)), unpadded(term.normal)
+        start, end = line.start, line.end
+        return text[:start] + colour + text[start:end] + normal + text[end:]
