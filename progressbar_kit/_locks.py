@@ -11,7 +11,7 @@ A thread that needs several locks takes them in this order:
 3. `Display.lock`, which guards the list of open bars and the worker's queue of writes.
 4. A `Channel`'s lock, which lets the job and its bars take turns on one terminal or file.
 5. `Meter.lock`, which guards all that one bar has measured.
-6. The lock of `_run/shared_slots.py`, which guards this process's use of the workers' memory.
+6. The lock of `_run/remote.py`, which guards this process's use of the workers' memory.
 
 The import lock below stands apart: it is held only for the length of an import.
 """

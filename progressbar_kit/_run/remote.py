@@ -1,17 +1,20 @@
-"""`ProgressBar.remote`: a handle for worker processes, and the bar's side of it."""
+"""Lets worker processes count toward a bar, through the handle that `ProgressBar.remote` returns.
+
+In a worker, a `Remote` writes to the memory of `shared_slots`. In the bar's own process, a
+`_Listener` reads that memory into the bar.
+"""
 
 from __future__ import annotations
 
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from itertools import filterfalse
 from time import time
 from typing import Any, TypeVar
 
 from .. import _checks as checks
 from .._formatting import MAX_TEXT
+from .._locks import call_locked
 from .._model import scalars
 from .._model.counter import HAS_GIL, snap
 from .._output.display import DISPLAY
@@ -23,13 +26,16 @@ Item = TypeVar("Item")
 
 _SECONDS_BETWEEN_READS = 1.0
 
-# A pool unpickles the handle anew for each task, and they all share one slot.
+# A pool unpickles the handle anew for each task. Keeping it here lets those tasks share one slot.
 _handles: dict[Address, Remote] = {}
-_lock = threading.RLock()
+_lock = threading.RLock()  # It guards the handles, and the slots that this process holds.
 
 
 class Remote:
-    """Once its bar is closed, or if there is no free slot, it does nothing."""
+    """A handle to a bar, which can be passed to other processes on the same machine.
+
+    It does nothing once its bar is closed, or while 1,024 others are writing to the bar.
+    """
 
     def __init__(self, slots: SharedSlots | None) -> None:
         self._slots = slots
@@ -41,15 +47,14 @@ class Remote:
         if type(n) is not int or not 0 <= n <= 1_000_000_000:
             n = checks.number("n", n)
         if self._count is None:
-            self._claim_slot()
+            call_locked(_lock, self._claim_slot)
         if HAS_GIL:
-            self._count[0] += n  # no call on this line, so no other thread can come between
+            self._count[0] += n  # This line makes no call, so no other thread can come between.
         else:
-            with _lock:
-                self._count[0] += n
+            call_locked(_lock, self._add, n)
 
     def report(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
-        """Set values of the parent's bar. One on a GPU is read at most once a second."""
+        """Set metrics of the parent's bar. A value on a GPU is read at most once a second."""
         now, fresh = time(), {}
         may_read = not 0 <= now - self._read_at < _SECONDS_BETWEEN_READS
         for name, value in checks.named(values, metrics).items():
@@ -58,10 +63,7 @@ class Remote:
                     continue
                 self._read_at = now
             fresh[name[:MAX_TEXT]] = now, _sendable(value)
-        if self._count is None:
-            self._claim_slot()
-        with _lock:
-            self._send(fresh)
+        call_locked(_lock, self._send, fresh)
 
     def track(
         self, iterable: Iterable[Item], label: str | None = None, *, total: float | None = None
@@ -82,7 +84,7 @@ class Remote:
         self, iterable: Iterable[Item], label: str | None, total: float | None
     ) -> Iterator[Item]:
         slots = self._slots
-        if slots is None or (slot := slots.claim()) is None:
+        if slots is None or (slot := call_locked(_lock, slots.claim)) is None:
             yield from iterable
             return
         # The slot's last holder may have left values that the parent has yet to see.
@@ -96,10 +98,14 @@ class Remote:
         finally:
             if pid == os.getpid():
                 slots.write(slot, {**note, "loop": None})
-                slots.release(slot)
+                call_locked(_lock, slots.release, slot)
+
+    def _add(self, n: float) -> None:
+        self._count[0] += n
 
     def _send(self, fresh: dict[str, tuple[float, object]]) -> None:
-        """The oldest values make room, if need be."""
+        """Write the metrics to our slot. If they do not fit, the oldest are dropped."""
+        self._claim_slot()
         if self._slots and self._slot is not None:
             self._metrics.update(fresh)
             while not self._slots.write(self._slot, {"metrics": self._metrics}):
@@ -108,19 +114,18 @@ class Remote:
     def _forget_slot(self) -> None:
         self._slot: int | None = None
         self._count: Any = None
-        self._metrics: dict[str, tuple[float, object]] = {}  # when it was given, and the value
+        self._metrics: dict[str, tuple[float, object]] = {}  # Each has its time and its value.
 
     def _claim_slot(self) -> None:
-        with _lock:
-            if self._count is not None:
-                return
-            slots = self._slots
-            if slots and (slot := slots.claim()) is not None:
-                self._metrics = (slots.read(slot) or {}).get("metrics", {})
-                slots.write(slot, {"metrics": self._metrics})
-                self._slot, self._count = slot, slots.counts[slot : slot + 1]
-            else:
-                self._count = [0]
+        if self._count is not None:
+            return
+        slots = self._slots
+        if slots and (slot := slots.claim()) is not None:
+            self._metrics = (slots.read(slot) or {}).get("metrics", {})
+            slots.write(slot, {"metrics": self._metrics})
+            self._slot, self._count = slot, slots.counts[slot : slot + 1]
+        else:
+            self._count = [0]
 
 
 class _Listener:
@@ -145,7 +150,7 @@ class _Listener:
         return [
             _snapshot(snap(self._slots.loop_counts[slot]), *note["loop"])
             for slot, note in self._notes()
-            if note.get("loop") and self._slots.is_held(slot)
+            if note.get("loop") and call_locked(_lock, self._slots.is_held, slot)
         ]
 
     def _notes(self) -> list[tuple[int, dict[str, Any]]]:
@@ -153,6 +158,7 @@ class _Listener:
 
 
 def open_remote(run: Run) -> Remote:
+    """Make the shared memory for `run`, and return the handle that writes to it."""
     run.start()
     if run.phase is not Phase.RUNNING:
         return Remote(None)
@@ -164,8 +170,7 @@ def open_remote(run: Run) -> Remote:
     meter, listener = run.meter, _Listener(run, slots)
 
     def close() -> None:
-        with meter.lock:
-            meter.counter.detach(listener)
+        call_locked(meter.lock, meter.counter.detach, listener)
         _handles.pop(slots.address, None)
         slots.close()
 
@@ -178,14 +183,22 @@ def open_remote(run: Run) -> Remote:
 
 
 def _handle_for(address: Address | None) -> Remote:
-    with _lock, suppress(OSError):
-        if address and address not in _handles:
-            for old in list(filterfalse(Address.exists, _handles)):
-                del _handles[old]
-            _handles[address] = Remote(SharedSlots.attach(address))
-        if address:
-            return _handles[address]
-    return Remote(None)
+    """Unpickle a handle."""
+    try:
+        return call_locked(_lock, _attach, address) if address else Remote(None)
+    except OSError as error:
+        DISPLAY.warn_once("remote", f"this process cannot count toward its parent's bar: {error}")
+        return Remote(None)
+
+
+def _attach(address: Address) -> Remote:
+    if address not in _handles:
+        for closed in list(filter(Address.is_gone, _handles.copy())):
+            _handles.pop(closed, None)
+        if (slots := SharedSlots.attach(address)) is None:
+            return Remote(None)
+        _handles[address] = Remote(slots)
+    return _handles.get(address) or Remote(None)
 
 
 def _sendable(value: object) -> object:
