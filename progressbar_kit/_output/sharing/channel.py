@@ -10,7 +10,7 @@ from __future__ import annotations
 import io
 import sys
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
@@ -62,13 +62,11 @@ class Channel:
             files.wait_until_writable(tap.stream)
             call_locked(self.lock, self._send, tap, lines, closing)
 
-    def write_for_job(self, tap: Tap, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def write_for_job(self, tap: Tap, text: str, write: Callable[[str], Any]) -> Any:
         """Do a write of the job's, with the lock held. Only that write's own error may escape."""
-        screen, text = self.screen, args[0] if args else next(iter(kwargs.values()), None)
+        screen = self.screen
         try:
             self.is_writing = True
-            if not isinstance(text, str) or not text:
-                return tap.write(*args, **kwargs)
             if screen and screen.may_show_a_block():
                 with suppress(Exception):
                     self._draw(screen.erase())
@@ -78,10 +76,11 @@ class Channel:
                 if self._job_tap and self._job_tap.is_mid_line:
                     self._job_tap.flush_for_job()
                 self._job_tap = tap
-            written = tap.write(*args, **kwargs)
+            written = write(text)
             if screen:
                 screen.cursor.follow(text)
-            if not self._is_mid_line() and (self.waiting or (screen and screen.claim_repaint())):
+            is_due = "\n" in text and (self.waiting or (screen and screen.claim_repaint()))
+            if is_due and not self._is_mid_line():
                 with suppress(Exception):
                     self._write_ours(force=False)
             return written
@@ -139,7 +138,7 @@ class Channel:
             new_line += "\n" * screen.cursor.rows_up
             screen.cursor.follow(new_line + "\n")
         for tap in list(self._taps.values()):
-            tap.is_mid_line = False
+            tap.last_text = "\n"
         self._last_line_at = monotonic()
         for tap, its_lines in groupby(waiting, itemgetter(0)):
             text = new_line + "".join(f"{line}\n" for _, line in its_lines)

@@ -6,6 +6,7 @@ log handlers and all else that already holds the stream, and the stream stays th
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -25,13 +26,17 @@ class Tap:
     def __init__(self, stream: Any, channel: Channel) -> None:
         self.stream = stream
         self.is_bare = files.is_bare_file(stream)
-        self.is_mid_line = False
+        self.last_text = "\n"
         self.flush_failed = False
-        self._channel = channel
         self._original = stream.write
+        self._channel = channel
         self._was_patched = "write" in getattr(stream, "__dict__", ())
         self._is_installed = False
         self._error_for_job: OSError | None = None
+
+    @property
+    def is_mid_line(self) -> bool:
+        return not self.last_text.endswith("\n")
 
     def install(self) -> None:
         """Replace the stream's `write`, unless it has `__slots__` or only forwards `write`."""
@@ -41,37 +46,42 @@ class Tap:
             with suppress(Exception):
                 object.__getattribute__(self.stream, "write")
                 if not isinstance(getattr(type(self.stream), "write", None), property):
-                    object.__setattr__(self.stream, "write", self.write)
+                    object.__setattr__(self.stream, "write", self._stand_in())
             self._is_installed = True
 
     def remove(self) -> None:
         """Give the stream its own `write` back, unless somebody has patched over ours."""
         with suppress(Exception):
-            if self.stream.write == self.write:
+            if self.stream.write == self._stand_in():
                 if self._was_patched:
                     object.__setattr__(self.stream, "write", self._original)
                 else:
                     object.__delattr__(self.stream, "write")
 
-    def write(self, /, *args: Any, **kwargs: Any) -> Any:
+    def write_through_proxy(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Stand in for a `write` that may take any arguments. The first is taken for the text."""
+        text = next(iter([*args, *kwargs.values()]), None)
+        return self.write(text, lambda _: self._original(*args, **kwargs))
+
+    def write(self, text: Any, original: Callable[[Any], Any] | None = None, /) -> Any:
         """Pass on a write of the job's, while the display's thread is kept from writing.
 
         Every word of every print comes through here, so the usual case calls nothing else of
         ours. The lock is taken as in `_locks.within`.
         """
-        channel = self._channel
+        channel, original = self._channel, original or self._original
+        if not isinstance(text, str) or not text:
+            return original(text)
+        if error := self._error_for_job:
+            self._error_for_job = None
+            raise error
         lock = channel.lock
         try:
             has_turn = lock.acquire(False) or lock.acquire(timeout=_TURN_TIMEOUT)
-            if has_turn and (channel.screen or channel.waiting) and not channel.is_writing:
-                return channel.write_for_job(self, args, kwargs)
-            if error := self._error_for_job:
-                self._error_for_job = None
-                raise error
-            written = self._original(*args, **kwargs)
-            if args and isinstance(text := args[0], str) and text:
-                self.is_mid_line = text[-1] != "\n"
-            return written
+            self.last_text = text
+            if (channel.screen or channel.waiting) and has_turn and not channel.is_writing:
+                return channel.write_for_job(self, text, original)
+            return original(text)
         finally:
             try:  # noqa: SIM105
                 lock.release()
@@ -102,3 +112,6 @@ class Tap:
             if hasattr(self.stream, "flush"):
                 self.stream.flush()
         self.flush_failed = self._error_for_job is not None
+
+    def _stand_in(self) -> Callable[..., Any]:
+        return self.write if self.is_bare else self.write_through_proxy
