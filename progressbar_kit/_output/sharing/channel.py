@@ -67,7 +67,7 @@ class Channel:
         screen = self.screen
         try:
             self.is_writing = True
-            if screen and screen.may_show_a_block():
+            if screen and (screen.is_painted or screen.in_worker):
                 with suppress(Exception):
                     self._draw(screen.erase())
                 screen.mark_erased()

@@ -31,13 +31,13 @@ class Cursor:
 
     def follow(self, text: str) -> None:
         """Take note that `text` was written to the terminal."""
-        if "\x1b" in text:
-            text = _COLOUR.sub("", text)
-        if "\x1b" not in text and text.endswith("\n") and self._is_free():
+        has_codes = "\x1b" in text and "\x1b" in (text := _COLOUR.sub("", text))
+        if not has_codes and "\n" not in text and len(self._unmeasured) < _MOST_UNMEASURED:
+            self._unmeasured += text
+        elif not has_codes and text[-1:] == "\n" and self._is_free():
             self._unmeasured, self._column, self._text_end = "", 0, 0
-            return
-        self._unmeasured += text
-        if "\x1b" in text or "\n" in text or len(self._unmeasured) > _MOST_UNMEASURED:
+        else:
+            self._unmeasured += text
             self._measure()
 
     def is_on_a_new_line(self) -> bool:

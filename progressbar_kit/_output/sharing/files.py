@@ -6,9 +6,13 @@ import errno
 import io
 import os
 import select
+import stat
 import sys
 from collections.abc import Hashable
 from typing import Any
+
+if sys.platform != "win32":
+    import resource
 
 _ENABLE_ESCAPE_CODES = 0x0005  # These are Windows's flags for processed output and VT codes.
 
@@ -80,20 +84,43 @@ def write_unbuffered(stream: Any, text: str) -> None:
         ours.write(text)
 
 
-def raise_if_full(stream: Any) -> None:
-    """Raise if the device refuses even an empty write, so that the job's buffer is left alone."""
-    if (number := descriptor(stream)) is not None:
-        try:
-            os.write(number, b"")
-        except OSError as error:
-            if error.errno == errno.ENOSPC:  # Otherwise a proxy may have made the descriptor up.
-                raise
+def raise_if_unwritable(stream: Any) -> None:
+    """Raise the error that a write is sure to meet, so that the job's buffer can be left alone.
+
+    A flush that fails changes what the buffer holds, and so when and how the job itself fails.
+    """
+    number = descriptor(stream)
+    if sys.platform == "win32" or number is None or os.isatty(number):
+        return
+    code = 0
+    try:
+        status = os.fstat(number)
+        if stat.S_ISREG(status.st_mode):
+            disk, limit = os.fstatvfs(number), resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+            if disk.f_blocks and not (disk.f_bavail if os.geteuid() else disk.f_bfree):
+                code = errno.ENOSPC
+            elif 0 <= limit <= status.st_size:
+                code = errno.EFBIG
+        elif stat.S_ISCHR(status.st_mode):
+            os.write(number, b"")  # A full device refuses even this.
+        elif stat.S_ISFIFO(status.st_mode) and _poll(number, 0) & select.POLLERR:
+            code = errno.EPIPE
+    except OSError as error:  # Any other error may only mean that a proxy made the number up.
+        code = errno.ENOSPC if error.errno == errno.ENOSPC else 0
+    if code:
+        raise OSError(code, os.strerror(code))
 
 
 def wait_until_writable(stream: Any) -> None:
     """Wait out a stalled reader or Ctrl-S. Call it before taking a lock that the job needs."""
-    number = descriptor(stream)
-    if number is not None and hasattr(select, "poll"):
-        poll = select.poll()
-        poll.register(number, select.POLLOUT)
-        poll.poll()
+    if (number := descriptor(stream)) is not None:
+        _poll(number, None)
+
+
+def _poll(number: int, milliseconds: int | None) -> int:
+    """Wait until the descriptor is writable or has failed, and return poll's flags."""
+    if not hasattr(select, "poll"):  # Windows has none, and some libraries remove it.
+        return 0
+    poll = select.poll()
+    poll.register(number, select.POLLOUT)
+    return sum(flags for _, flags in poll.poll(milliseconds))

@@ -27,7 +27,7 @@ if sys.platform != "win32":
 # CR LF, losing the column. Its entries for tmux and screen lack auto-wrap control, which both have.
 _INDEX, _WRAP_OFF, _WRAP_ON = "\x1bD", "\x1b[?7l", "\x1b[?7h"
 _USUAL_KIND = "xterm-256color"
-_REPAINTS_BETWEEN_FRAMES = 20  # The limit keeps the block from slowing a flood of prints.
+_REPAINTS_BETWEEN_FRAMES = 10  # The limit keeps the block from slowing a flood of prints.
 
 
 class Screen:
@@ -45,7 +45,7 @@ class Screen:
         # Rows are joined for xterm.js. A multiplexer would only have more rows to wrap.
         self._joins_rows = tty is not None and kind.startswith("xterm") and "TMUX" not in os.environ
         self._block: list[str] = []
-        self._is_painted = False
+        self.is_painted = False
         self._repaints_left = 0
 
     def terminal(self) -> blessed.Terminal:
@@ -79,31 +79,31 @@ class Screen:
         over it.
         """
         self._block, self._repaints_left = block, _REPAINTS_BETWEEN_FRAMES
-        return bool(block) or self._is_painted
+        return bool(block) or self.is_painted
 
     def claim_repaint(self) -> bool:
         """Return whether the block should come back at once after a line of the job's."""
         self._repaints_left -= 1
         return self._repaints_left >= 0 and bool(self._block) and not self.in_worker
 
-    def may_show_a_block(self) -> bool:
-        return self._is_painted or (self.in_worker and self.cursor.is_on_a_new_line())
+    def _may_show_a_block(self) -> bool:
+        return self.is_painted or (self.in_worker and self.cursor.is_on_a_new_line())
 
     def erase(self) -> str:
         """Return the codes that remove the block. Call `mark_erased` once they are written."""
-        return self._frame([]) if self.may_show_a_block() and self.is_in_foreground() else ""
+        return self._frame([]) if self._may_show_a_block() and self.is_in_foreground() else ""
 
     def mark_erased(self) -> None:
-        self._is_painted = False
+        self.is_painted = False
 
     def paint(self) -> str:
         """Return the codes that bring the block up to date, if that is safe now."""
         if not self._block:
-            codes, self._is_painted = self.erase() if self._is_painted else "", False
+            codes, self.is_painted = self.erase() if self.is_painted else "", False
             return codes
         if self.in_worker or not self.cursor.can_be_moved() or not self.is_in_foreground():
             return ""
-        codes, self._is_painted = self._frame(self._block), True
+        codes, self.is_painted = self._frame(self._block), True
         return codes
 
     def _frame(self, lines: list[str]) -> str:
@@ -111,7 +111,7 @@ class Screen:
         term, rows = self.terminal(), max(1, len(lines))
         is_editing = self._is_editing()
         codes = ""
-        if self.may_show_a_block() and self.cursor.is_at_end_of_text() and not is_editing:
+        if self._may_show_a_block() and self.cursor.is_at_end_of_text() and not is_editing:
             # A line that we did not see, from a child process or the user's Enter key, has moved
             # the cursor down into the block.
             codes += term.clear_eol

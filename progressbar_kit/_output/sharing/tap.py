@@ -93,7 +93,7 @@ class Tap:
         if self.flush_failed:  # Each further try could drop more of the job's text.
             return
         with suppress(Exception):
-            files.raise_if_full(self.stream)
+            files.raise_if_unwritable(self.stream)
             try:
                 self.stream.flush()
             except OSError as error:
@@ -107,7 +107,7 @@ class Tap:
         if self.is_bare:
             files.write_unbuffered(self.stream, text)
         else:
-            files.raise_if_full(self.stream)
+            files.raise_if_unwritable(self.stream)
             self._original(text)
             if hasattr(self.stream, "flush"):
                 self.stream.flush()
