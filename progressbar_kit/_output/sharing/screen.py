@@ -10,7 +10,7 @@ import os
 import re
 import sys
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -108,24 +108,15 @@ class Screen:
 
     def _frame(self, lines: list[str]) -> str:
         """Return the codes that replace all below the cursor with `lines`, and put it back."""
-        term, rows = self.terminal(), max(1, len(lines))
-        is_editing = self._is_editing()
-        codes = ""
-        if self._may_show_a_block() and self.cursor.is_at_end_of_text() and not is_editing:
-            # A line that we did not see, from a child process or the user's Enter key, has moved
-            # the cursor down into the block.
-            codes += term.clear_eol
-        # Moving down and up again makes room at the bottom of the screen.
-        codes += _INDEX * rows + term.move_up(rows)
-        # Erasing from the line below keeps tmux from saving the screen to its scrollback.
-        codes += f"{term.save}\r\n{term.clear_eos}"
-        if lines and self._joins_rows and self.cursor.is_on_a_new_line() and not is_editing:
-            # When narrowing wraps rows below the cursor, xterm.js moves the cursor down among
-            # them. But it leaves the cursor's own line alone, so make them all part of that line.
-            past_margin = "\t" * (self.size()[0] // 8 + 1) + "  "
-            codes += term.move_up(1) + past_margin * rows + term.move_up(rows) + f"\r{_INDEX}"
-        block = _WRAP_OFF + f"\r{_INDEX}".join(lines) + _WRAP_ON
-        return unpadded(codes) + block + unpadded(term.restore)
+        cursor, is_editing = self.cursor, self._is_editing()
+        # A line that we did not see, from a child process or from the user's Enter key, may have
+        # moved the cursor down into the block.
+        clears_line = self._may_show_a_block() and cursor.is_at_end_of_text() and not is_editing
+        joins_rows = lines and self._joins_rows and cursor.is_on_a_new_line() and not is_editing
+        before, after = _codes_around_block(
+            self.terminal(), max(1, len(lines)), clears_line, self.size()[0] if joins_rows else 0
+        )
+        return before + f"\r{_INDEX}".join(lines) + after
 
     def _is_editing(self) -> bool:
         """Return whether a line editor is at work, which may have text right of the cursor."""
@@ -135,6 +126,25 @@ class Screen:
         return False
 
 
+@lru_cache
+def _codes_around_block(
+    term: blessed.Terminal, rows: int, clears_line: bool, joined_width: int
+) -> tuple[str, str]:
+    """Return what comes before and after a block. Its rows are joined if a width is given."""
+    codes = term.clear_eol if clears_line else ""
+    # Moving down and up again makes room at the bottom of the screen.
+    codes += _INDEX * rows + term.move_up(rows)
+    # Erasing from the line below keeps tmux from saving the screen to its scrollback.
+    codes += f"{term.save}\r\n{term.clear_eos}"
+    if joined_width:
+        # When narrowing wraps rows below the cursor, xterm.js moves the cursor down among them.
+        # But it leaves the cursor's own line alone, so make them all part of that line.
+        past_margin = "\t" * (joined_width // 8 + 1) + "  "
+        codes += term.move_up(1) + past_margin * rows + term.move_up(rows) + f"\r{_INDEX}"
+    return unpadded(codes) + _WRAP_OFF, _WRAP_ON + unpadded(term.restore)
+
+
+@lru_cache
 def unpadded(codes: str) -> str:
     """Remove terminfo's delays, such as the ``$<3>`` of a VT100, which would be printed."""
     return re.sub(r"\$<[\d.*/]+>", "", codes)

@@ -1,0 +1,107 @@
+"""Which bars are nested, and how the work grows with the number of open bars."""
+
+import asyncio
+import io
+import sys
+import threading
+from types import SimpleNamespace
+
+import pytest
+from harness import wait_until
+
+from progressbar_kit import ProgressBar, track
+from progressbar_kit._output import display
+from progressbar_kit._output.nesting import Nesting
+
+
+class FakePanel:
+    stream = SimpleNamespace(key="stdout")
+
+    def __init__(self, resting=False, owner=sys):
+        self.resting, self.owner, self.outer = resting, owner, None
+
+
+def test_a_resting_bar_is_nobodys_outer_bar():
+    nesting = Nesting()
+    panels = left, outer, inner, _ = [
+        FakePanel(resting=True),
+        FakePanel(),
+        FakePanel(),
+        FakePanel(owner=io),
+    ]
+    for panel in panels:
+        nesting.add(panel)
+    assert [panel.outer for panel in panels] == [None, None, outer, None]
+    left.resting = False
+    nesting.update(left)
+    assert [panel.outer for panel in panels] == [None, left, left, None]
+    outer.resting = True
+    nesting.remove(left)
+    assert (outer.outer, inner.outer) == (None, None)
+
+
+def test_the_display_notices_for_itself_that_a_bar_rests(monkeypatch, make_bar):
+    panels, open_panel = [], display.DISPLAY.open
+    monkeypatch.setattr(display.DISPLAY, "open", lambda p: (panels.append(p), open_panel(p)))
+    make_bar(), make_bar()
+    first, second = panels
+    assert second.outer is first
+    first.resting = True
+    wait_until(lambda: second.outer is None)
+    first.resting = False
+    wait_until(lambda: second.outer is first)
+
+
+def test_a_bar_that_outlives_its_outer_bar_leaves_a_line(make_bar, out):
+    for bar in [make_bar(label=label) for label in "abc"]:
+        bar.close()
+    assert [line[0] for line in out.getvalue().splitlines()] == list("abc")
+
+
+def tasks(how_many, options):
+    async def work():
+        for _ in track(range(2), **options):
+            await asyncio.sleep(0)
+
+    async def main():
+        await asyncio.gather(*(work() for _ in range(how_many)))
+
+    asyncio.run(main())
+
+
+def open_bars(how_many, options):
+    for bar in [ProgressBar(1, **options).__enter__() for _ in range(how_many)]:
+        bar.close()
+
+
+def lines_run(job, *arguments):
+    """Count the lines of Python that all threads run, except in the ticks, which go by time."""
+    count = 0
+
+    def trace(frame, event, argument):
+        nonlocal count
+        count += not is_ticking.get(threading.get_ident())
+        if frame.f_code is tick:
+            is_ticking[threading.get_ident()] = event != "return"
+        return trace
+
+    is_ticking, tick = {}, display.Display._tick.__code__
+    wait_until(lambda: "progressbar_kit" not in [thread.name for thread in threading.enumerate()])
+    before = sys.gettrace()
+    threading.settrace(trace)
+    sys.settrace(trace)
+    try:
+        job(*arguments)
+    finally:
+        sys.settrace(before)
+        threading.settrace(None)
+    return count
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["plain", "live"])
+@pytest.mark.parametrize("job", [tasks, open_bars])
+def test_the_work_grows_linearly(out, job, mode):
+    options = {"out": out, "mode": mode}
+    job(1, options)  # This imports whatever is needed.
+    assert lines_run(job, 400, options) < 5 * lines_run(job, 100, options)
