@@ -58,7 +58,7 @@ def run(folder, *sources, env=None, status=0, **options):
     done.stdout, done.stderr = (
         (data or b"").decode().replace(os.linesep, "\n") for data in (done.stdout, done.stderr)
     )
-    assert done.returncode == status, done.stderr
+    assert status in (done.returncode, None), done.stderr
     return done
 
 

@@ -1,6 +1,8 @@
 """Whatever happens to the display, the job ends with its own exit status."""
 
+import io
 import os
+import re
 import subprocess
 import threading
 
@@ -35,6 +37,90 @@ def test_a_full_disk(tmp_path):
         (warning,) = run(tmp_path, JOB, stdout=full, status=7).stderr.splitlines()
         assert "No space left" in warning
         run(tmp_path, JOB, stdout=full, stderr=full, status=7)
+
+
+PRINTS = """
+    with ProgressBar(mode=os.environ["MODE"], update_interval=1) as bar:
+        for index in range({count}):
+            os.write(2, b"print %d\\n" % index)
+            print("x" * {size})
+            bar.update()
+"""
+NO_ROOM = {
+    "device": "os.dup2(os.open('/dev/full', os.O_WRONLY), 1)",
+    "file": "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\n"
+    "os.dup2(os.open('log', os.O_WRONLY | os.O_CREAT), 1)",
+    "pipe": "reader, writer = os.pipe(); os.close(reader); os.dup2(writer, 1)",
+}
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("setup", NO_ROOM.values(), ids=NO_ROOM)
+@pytest.mark.parametrize(
+    ("count", "size", "unbuffered", "status"),
+    [(5, 10, "", 120), (2000, 100, "", None), (60, 5000, "", None), (5, 10, "1", 1)],
+)
+def test_the_job_meets_a_write_error_just_as_without_a_bar(
+    tmp_path, setup, count, size, unbuffered, status
+):
+    def outcome(mode):
+        env = {"MODE": mode, "PYTHONUNBUFFERED": unbuffered, "PYTHONDONTWRITEBYTECODE": "1"}
+        done = run(tmp_path, setup, PRINTS.format(count=count, size=size), env=env, status=None)
+        return done.returncode, re.findall(r"^(?:print \d+|\w+Error.*)", done.stderr, re.MULTILINE)
+
+    expected = outcome("off")
+    assert outcome("plain") == expected and expected[0] in ([status] if status else [1, 120])
+
+
+@pytest.mark.parametrize("size", [10, 6000])
+def test_an_error_that_only_our_flush_met_still_reaches_the_job(size):
+    class OverQuota(io.RawIOBase):
+        is_full = True
+
+        def writable(self):
+            return True
+
+        def write(self, data):
+            if self.is_full:
+                raise OSError("over quota")
+            return len(data)
+
+    out = io.TextIOWrapper(io.BufferedWriter(raw := OverQuota(), 4096))
+    with ProgressBar(out=out) as bar:
+        print("x" * size, file=out)
+        bar.log(seen=1)
+    with pytest.raises(OSError, match="over quota"):
+        if size > 4096:  # Python has dropped the text, so freeing the disk must not hide that.
+            raw.is_full = False
+        print("more", file=out, flush=True)
+    raw.is_full = False
+    out.close()
+
+
+def test_a_stream_that_its_owner_has_closed_is_no_fault(tmp_path):
+    source = """
+        import io
+        class Proxy:
+            def write(self, text):
+                return log.write(text)
+        for mode in ("plain", "live", "json"):
+            for proxied in (False, True):
+                log = io.StringIO()
+                with ProgressBar(out=Proxy() if proxied else log, mode=mode) as bar:
+                    log.close()
+                    bar.log(seen=1)
+    """
+    assert run(tmp_path, source).stderr == ""
+
+
+def test_an_out_that_is_open_for_reading():
+    class OnlyWrites(io.TextIOBase):
+        def write(self, text):
+            return len(text)
+
+    with open(__file__) as file, pytest.raises(ValueError, match=r"out must be .* for writing"):
+        ProgressBar(out=file)
+    ProgressBar(out=OnlyWrites()).close()
 
 
 @pytest.mark.parametrize(

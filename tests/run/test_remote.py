@@ -111,6 +111,43 @@ def test_after_the_bar_has_closed(tmp_path, out):
     assert bar.snapshot().iteration == 2 and not any((tmp_path / "data").read_bytes())
 
 
+@needs_posix
+def test_without_memfd_only_the_owner_removes_the_file(tmp_path, tmp_path_factory):
+    source = """
+        import tempfile
+        vars(os).pop("memfd_create", None)
+        with ProgressBar() as bar:
+            remote = bar.remote()
+            if os.fork() == 0:
+                remote.update()
+                sys.exit()
+            os.wait()
+            assert len(os.listdir(tempfile.gettempdir())) == 1
+    """
+    temporary = tmp_path_factory.mktemp("t")
+    done = run(tmp_path, WORK, source, env={"TMPDIR": str(temporary)})
+    assert "Finished 1 " in done.stdout and done.stderr == "" and os.listdir(temporary) == []
+
+
+@needs_posix
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_a_worker_that_cannot_open_the_memory_warns_once(tmp_path, out, is_closed):
+    source = """
+        import pickle, resource
+        with open("handle", "rb") as file:
+            sent = file.read()
+        resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+        for _ in range(3):
+            pickle.loads(sent).update()
+    """
+    with ProgressBar(out=out) as bar:
+        (tmp_path / "handle").write_bytes(pickle.dumps(bar.remote()))
+        if is_closed:
+            bar.close()
+        warnings = run(tmp_path, source).stderr.splitlines()
+    assert len(warnings) == (not is_closed) and all("cannot count" in line for line in warnings)
+
+
 def test_wrong_arguments_and_large_reports(make_bar):
     remote = (bar := make_bar()).remote()
     for call in (lambda: remote.update(-1), lambda: remote.track(3), lambda: remote.report(3)):
