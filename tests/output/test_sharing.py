@@ -1,5 +1,6 @@
 """The terminal is the job's: its text reads as it would with no bar."""
 
+import io
 import json
 import os
 import shutil
@@ -7,6 +8,8 @@ import subprocess
 
 import pytest
 from harness import TIMEOUT, is_plain, run
+
+from progressbar_kit import ProgressBar
 
 WRITES = {
     "return": ["saved 100%\r", "\n"],
@@ -77,6 +80,114 @@ def test_a_tee_gets_no_escape_codes(pty, tmp_path):
     terminal.wait_for("total")
     lines, log = terminal.finish(), (tmp_path / "log").read_text()
     assert is_plain(log) and log.splitlines() == lines and len(lines) == 2
+
+
+PROXIES = """
+    from tqdm.contrib import DummyTqdmFile
+    class Forwarding:
+        def __init__(self, stream):
+            object.__setattr__(self, "stream", stream)
+        def __getattr__(self, name):
+            return getattr(self.stream, name)
+        def __setattr__(self, name, value):
+            setattr(self.stream, name, value)
+    class MoreArguments(Forwarding):
+        def write(self, text, urgent=False, *, level=0):
+            return self.stream.write(text)
+    class SharedDict(MoreArguments):
+        __dict__ = property(lambda self: self.stream.__dict__)
+    class Slots:
+        __slots__ = ("stream",)
+        __init__, __getattr__ = Forwarding.__init__, Forwarding.__getattr__
+        write = MoreArguments.write
+"""
+
+
+@pytest.mark.parametrize("live", [True, False])
+@pytest.mark.parametrize(
+    ("proxy", "write"),
+    [
+        ("DummyTqdmFile(sys.stdout)", "write('aa\\n', nolock=True)"),
+        ("Forwarding(sys.stdout)", "write('aa\\n')"),
+        ("MoreArguments(sys.stdout)", "write('aa\\n', True, level=2)"),
+        ("SharedDict(sys.stdout)", "write(text='aa\\n')"),
+        ("Slots(sys.stdout)", "write('aa\\n', True, level=2)"),
+        ("Forwarding(DummyTqdmFile(MoreArguments(sys.stdout)))", "write('aa\\n', True)"),
+    ],
+)
+def test_a_proxy_for_stdout(pty, tmp_path, live, proxy, write):
+    source = f"""
+        sys.stdout = {proxy}
+        before = sys.stdout.write, sys.__stdout__.write
+        with ProgressBar(update_interval=1 if {live} else 99) as bar:
+            bar.update()
+            print("one", end=" ")
+            bar.log(seen=1)
+            print("line")
+            sys.stdout.{write}
+        print(before == (sys.stdout.write, sys.__stdout__.write))
+    """
+    if live:
+        lines = pty([PROXIES, source]).finish()
+    else:
+        done = run(tmp_path, PROXIES, source)
+        lines = (done.stdout + done.stderr).splitlines()
+    first, logged, written, closing, restored = lines
+    assert (first, written, restored) == ("one line", "aa", "True")
+    assert "seen" in logged and closing.startswith("Finished")
+
+
+def test_a_proxy_may_change_where_it_forwards_to():
+    class Switching:
+        def __getattr__(self, name):
+            return getattr(target, name)
+
+    target = first = io.StringIO()
+    with ProgressBar(out=(proxy := Switching())) as bar:
+        proxy.write("one ")
+        bar.log(seen=1)
+        proxy.write("line\n")
+        target = io.StringIO()
+        proxy.write("elsewhere\n")
+    assert first.getvalue().startswith("one line\n") and target.getvalue() == "elsewhere\n"
+
+
+def test_a_childs_lines_have_no_bar_text_after_them(pty):
+    terminal = pty("""
+        import subprocess
+        with ProgressBar(5, update_interval=1) as bar:
+            bar.update()
+            subprocess.run(["sh", "-c", "for i in 0 1 2 3 4 5 6 7; do sleep 0.3; echo $i; done"])
+    """)
+    assert terminal.finish()[:-1] == list("01234567")
+
+
+@pytest.mark.parametrize("editor", ["", "import readline"])
+def test_a_prompt_that_is_printed_before_input(pty, editor):
+    source = """
+        with ProgressBar(2, update_interval=1) as bar:
+            for _ in range(2):
+                bar.update()
+                print("name? ", end="", flush=True)
+                print("hello", input())
+    """
+    terminal = pty([editor, source])
+    terminal.wait_for(r"^name\?\n.*%")
+    terminal.type("bob\n")
+    terminal.wait_for(r"^name\?\n.*%")
+    terminal.type("al\n")
+    assert terminal.finish()[:-1] == ["name? bob", "hello bob", "name? al", "hello al"]
+
+
+def test_a_line_begun_on_stdout_and_ended_on_stderr(pty):
+    source = """
+        with ProgressBar(update_interval=1) as bar:
+            print("loading ", end="")
+            print("failed", file=sys.stderr)
+            bar.log(seen=1)
+            hold()
+    """
+    assert pty(source).wait_for("seen")[0] == "loading failed"
 
 
 REPLAY = """

@@ -7,7 +7,6 @@ often do, share one channel.
 
 from __future__ import annotations
 
-import io
 import sys
 import threading
 from collections.abc import Callable, Hashable
@@ -49,6 +48,10 @@ class Channel:
         if id(stream) not in self._taps:
             self._taps[id(stream)] = Tap(stream, self)
         self._taps[id(stream)].install()
+        # If the stream is a proxy that only forwards `write`, the stream behind it needs the tap.
+        behind = getattr(stream.write, "__self__", stream)
+        if behind is not stream and not isinstance(behind, Tap) and hasattr(behind, "write"):
+            self._taps.setdefault(id(behind), Tap(behind, self)).install()
         return self._taps[id(stream)]
 
     def send(self, tap: Tap, lines: list[str], block: list[str] | None, *, closing: bool) -> None:
@@ -160,11 +163,7 @@ class Channel:
 def join(stream: Any, place: Hashable) -> tuple[Channel, Tap]:
     """Tap `stream`, and the standard streams that lead to the same `place`."""
     channel = _channels[place] = _channels.get(place) or Channel()
-    # If the stream is a proxy that only forwards `write`, the tap belongs on the stream behind it.
-    behind = getattr(stream.write, "__self__", None)
     tap = channel.tap(stream)
-    if isinstance(behind, io.TextIOBase):
-        channel.tap(behind)
     standard = sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__
     for other in {id(other): other for other in standard if other is not stream}.values():
         if files.destination(other) == place:
