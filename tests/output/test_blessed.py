@@ -64,11 +64,13 @@ def test_a_fork_during_the_import(pty):
                 os._exit(0)
             os.wait()
     """
-    assert pty([SLOW_IMPORT.format(seconds=1.2), source]).finish()[0] == "child Terminal"
+    assert pty([SLOW_IMPORT.format(seconds=1.2), source]).finish()[:-1] == ["child Terminal"]
 
 
 def test_a_child_forked_before_the_import_still_erases_the_block(pty):
     terminal = pty("""
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
         with ProgressBar(5):
             if os.fork() == 0:
                 hold()
