@@ -11,11 +11,11 @@ import progressbar_kit
 
 ROOT = Path(progressbar_kit.__file__).parent
 LAYERS = [
-    {"_checks", "_formatting", "_locks"},
+    {"_checks", "_formatting", "_locks", "_styled"},
     {"triggers", "timers", "snapshot", "_events"},
     {"_estimate"},
     {"_model"},
-    {"_phrases", "renderer", "_layout"},
+    {"_phrases", "_smooth", "renderer", "_layout"},
     {"_output"},
     {"_run"},
     {"callbacks", "bar", "tracking", "__init__"},

@@ -1,0 +1,111 @@
+"""Lines of text that are made of styled pieces.
+
+A renderer says what each piece looks like, and a stream turns that into escape codes or HTML.
+As a string, a line is plain text, so whatever knows nothing of styles can still use it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from . import _checks as checks
+from ._formatting import COLOUR_CODE, clean, clip, text_width
+from ._locks import import_late
+
+# A style is one of these, or a colour that `check_colour` accepts, or a colour code of the user's.
+PLAIN, DIM, BOLD = "", "dim", "bold"
+TRACK = "track"  # This is the part of a bar that is not filled yet.
+
+_EIGHT_COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
+PALETTE = (*_EIGHT_COLOURS, *(f"bright_{name}" for name in _EIGHT_COLOURS))
+
+
+class Piece(NamedTuple):
+    text: str
+    style: str = PLAIN
+    # The filled part of a bar carries the bar's fraction and length, so that HTML can draw it.
+    bar: tuple[float, int] | None = None
+
+
+class Line(str):
+    """A line that remembers its pieces. Make one with `join`."""
+
+    pieces: Sequence[Piece]
+    # The first line of a table's row carries all the row's cells. Its further lines carry none.
+    cells: Sequence[Piece] | None = None
+    is_header = False
+
+
+def join(pieces: Sequence[Piece]) -> Line:
+    line = Line("".join([piece.text for piece in pieces]))
+    line.pieces = pieces
+    return line
+
+
+def pieces_of(line: str) -> Sequence[Piece]:
+    return line.pieces if isinstance(line, Line) else [Piece(line)]
+
+
+def from_colour_codes(text: str) -> Line:
+    """Make a line from the text of a user's renderer. Other control codes are spelled out."""
+    if isinstance(text, Line):
+        return text
+    first, *rest = COLOUR_CODE.split(text)
+    coded = zip(rest[::2], rest[1::2], strict=True)
+    return join([Piece(clean(first)), *(Piece(clean(part), code) for code, part in coded)])
+
+
+def clip_line(line: str, width: int) -> str:
+    """Cut a line to `width` columns, and keep its styles."""
+    kept = clip(line, width)
+    return line if len(kept) == len(line) else join(_slice(pieces_of(line), 0, len(kept)))
+
+
+def wrap_pieces(pieces: Sequence[Piece], width: int) -> list[list[Piece]]:
+    """Break pieces into lines at spaces. Only a word that is wider than a line is itself broken."""
+    text, start, lines = join(pieces), 0, []
+    while (start := len(text) - len(text[start:].lstrip(" "))) < len(text):
+        end = start + len(clip(text[start:], width))
+        if end < len(text) and (space := text.rfind(" ", start, end + 1)) > start:
+            end = space
+        if end > start:
+            lines.append(_slice(pieces, start, end))
+        start = max(end, start + 1)  # A character that is wider than the line cannot be shown.
+    return lines
+
+
+def width_of(pieces: Iterable[Piece]) -> int:
+    return text_width("".join([piece.text for piece in pieces]))
+
+
+def _slice(pieces: Sequence[Piece], start: int, end: int) -> list[Piece]:
+    kept = []
+    for piece in pieces:
+        if text := piece.text[max(0, start) : max(0, end)]:
+            kept.append(Piece(text, piece.style))
+        start, end = start - len(piece.text), end - len(piece.text)
+    return kept
+
+
+def check_colour(colour: object) -> str:
+    """Return `colour` if blessed knows that name, or if it has the form ``#rrggbb``."""
+    name = checks.string("colour", colour)
+    # The common colours are told without blessed, which is slow to import.
+    if name in PALETTE or re.fullmatch("#[0-9a-fA-F]{6}", name) or name in _named_colours():
+        return name
+    takes = (
+        f"one of {', '.join(map(repr, _EIGHT_COLOURS))}, with or without 'bright_' before it; "
+        "another name that blessed knows, such as 'orange'; or '#rrggbb'"
+    )
+    raise ValueError(checks.wrong("colour", takes, colour))
+
+
+def as_hex(colour: str) -> str:
+    """Return a colour from outside the terminal's palette in the form ``#rrggbb``."""
+    return colour if colour.startswith("#") else str(_named_colours()[colour])
+
+
+def _named_colours() -> dict[str, object]:
+    return import_late("blessed.colorspace").X11_COLORNAMES_TO_RGB  # type: ignore[no-any-return]
