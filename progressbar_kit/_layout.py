@@ -1,13 +1,20 @@
-"""One bar's renderer, made safe to call, and fitted to the rows there are."""
+"""What a stream asks for lines: one bar's renderer, wrapped so that it is safe to call.
+
+A `Layout` needs only events and snapshots. It survives a renderer that fails, keeps to what the
+stream can encode, and fits a block to the rows that there are.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from ._events import Event, Kind
-from ._formatting import clean, clip, prepare_to_measure
-from .renderer import BLOCKS, Renderer, compact, lasting_line
+from ._formatting import Accented, prepare_to_measure
+from ._smooth import block, columns, fields, lasting
+from ._smooth.rows import bar_span
+from ._styled import Line, clip_line, from_colour_codes, join
+from .renderer import BLOCKS, Renderer, SmoothRenderer, compact, lasting_line
 from .snapshot import Snapshot
 
 
@@ -19,36 +26,79 @@ class Layout:
     def __init__(
         self, renderer: AnyRenderer, encoding: str, warn: Callable[[str, str], None]
     ) -> None:
-        self._custom = None if type(renderer) is Renderer else renderer
-        self._standard = standard = renderer if isinstance(renderer, Renderer) else Renderer()
+        """`warn` takes the kind of a warning and its message."""
         self._warn = warn
-        if self._custom or standard.style == "blocks":
-            prepare_to_measure()
-            can_draw = standard.style != "blocks" or b"?" not in BLOCKS.encode(encoding, "replace")
-            self._standard = Renderer(
-                standard.bar_length, standard.style if can_draw else "classic"
-            )
+        self._needs_ascii = not _can_encode(fields.GLYPHS, encoding)
+        # A subclass of SmoothRenderer that only sets options is drawn as SmoothRenderer is.
+        is_smooth = getattr(renderer.render, "__func__", None) is SmoothRenderer.render
+        self._custom = None if is_smooth or type(renderer) is Renderer else renderer
+        if self._custom is not None:
+            prepare_to_measure()  # Its text does not come through the job's thread.
+
+        # One of our own renderers draws whatever a renderer of the user's does not.
+        self._ours: Renderer | SmoothRenderer
+        if isinstance(renderer, Renderer):
+            can_draw = renderer.style != "blocks" or _can_encode(BLOCKS, encoding)
+            self._ours = Renderer(renderer.bar_length, renderer.style if can_draw else "classic")
+        else:
+            self._ours = renderer if isinstance(renderer, SmoothRenderer) else SmoothRenderer()
+        self._table = lasting.Table(renderer) if isinstance(renderer, SmoothRenderer) else None
 
     def lines(self, event: Event, width: int) -> list[str]:
-        """An event as lines that stay. A renderer of the user's words the frames."""
+        """Word an event for a plain log. A renderer of the user's words the progress lines."""
         custom = self._render_custom(event.snapshot, width) if event.kind is Kind.FRAME else None
         if custom is None:
             return [lasting_line(event)]
         return [" | ".join(filter(None, map(str.strip, custom)))] if custom else []
 
+    def lines_above_block(
+        self, event: Event, width: int, *, interrupted: bool = False
+    ) -> list[str]:
+        """Word an event for a terminal or a notebook.
+
+        Pass `interrupted` if another bar has written rows since this one did, so that the
+        table's header is written again.
+        """
+        renderer, table = self._ours, self._table
+        if table is None or isinstance(renderer, Renderer) or event.kind is Kind.FRAME:
+            return self.lines(event, width)
+        if event.outcome:
+            lines = lasting.closing(renderer, event, event.outcome, width)
+        elif event.kind is Kind.NOTICE:
+            lines = lasting.notice(event, width)
+        else:
+            lines = table.add(event, width, interrupted=interrupted)
+        return self._encodable(lines)
+
     def block(self, snapshot: Snapshot, width: int, rows: int | None = None) -> list[str]:
-        """In at most `rows` lines, if that is given."""
+        """Draw a frame, in at most `rows` lines if that is given."""
         if (custom := self._render_custom(snapshot, width)) is not None:
-            return [clip(line, width) for line in custom[:rows]]
-        if rows != 1:
-            lines = self._standard.render(snapshot, width)
-            if rows is None or len(lines) <= rows:
-                return lines
-            # Metrics come last, so cut there as long as the figures above them stay.
-            figures = snapshot._replace(metrics={}, tallies={}, best=None, show_stages=False)
-            if len(self._standard.render(figures, width)) <= rows:
-                return lines[:rows]
-        return compact(self._standard, snapshot, width, rows or 1)
+            return self._encodable([clip_line(line, width) for line in custom[:rows]])
+        if isinstance(self._ours, Renderer):
+            return _classic_block(self._ours, snapshot, width, rows)
+        return self._encodable(block.lines(self._ours, snapshot, width, rows))
+
+    def nested_row(self, snapshot: Snapshot, width: int, above: Sequence[str]) -> list[str]:
+        """Draw a frame in one line, which lines up with the bar in the lines `above`."""
+        if not self.lines_up:
+            return self.block(snapshot, width, 1)
+        return Layout.rows_in_columns([(self, snapshot)], width, bar_span(above))
+
+    @property
+    def lines_up(self) -> bool:
+        """Can this bar be passed to `rows_in_columns`?"""
+        return self._custom is None and isinstance(self._ours, SmoothRenderer)
+
+    @staticmethod
+    def rows_in_columns(
+        bars: Sequence[tuple[Layout, Snapshot]], width: int, under: tuple[int, int] | None = None
+    ) -> list[str]:
+        """Draw bars of one stream in a line each, with their figures lined up."""
+        smooth = [(ours, s) for bar, s in bars if isinstance(ours := bar._ours, SmoothRenderer)]
+        return bars[0][0]._encodable(columns.aligned(smooth, width, under=under))
+
+    def _encodable(self, lines: list[str]) -> list[str]:
+        return list(map(_in_ascii, lines)) if self._needs_ascii else lines
 
     def _render_custom(self, snapshot: Snapshot, width: int) -> list[str] | None:
         if self._custom is None:
@@ -57,7 +107,9 @@ class Layout:
             lines = self._custom.render(snapshot, width)
             if isinstance(lines, str):
                 raise TypeError("render() must return a list of lines")
-            return [clean(line) for line in lines]
+            return [
+                line if isinstance(line, Accented) else from_colour_codes(line) for line in lines
+            ]
         except BaseException as error:
             self._custom = None
             fault = type(error).__name__
@@ -65,6 +117,30 @@ class Layout:
             return None
 
 
+def _classic_block(
+    renderer: Renderer, snapshot: Snapshot, width: int, rows: int | None
+) -> list[str]:
+    if rows != 1:
+        lines = renderer.render(snapshot, width)
+        if rows is None or len(lines) <= rows:
+            return lines
+        # Metrics come last, so cut there as long as the figures above them stay.
+        figures = snapshot._replace(metrics={}, tallies={}, best=None, show_stages=False)
+        if len(renderer.render(figures, width)) <= rows:
+            return lines[:rows]
+    return compact(renderer, snapshot, width, rows or 1)
+
+
+def _can_encode(glyphs: str, encoding: str) -> bool:
+    return glyphs.encode(encoding, "replace").decode(encoding) == glyphs
+
+
+def _in_ascii(line: str) -> str:
+    if not isinstance(line, Line):
+        return line
+    return join([piece._replace(text=fields.in_ascii(piece.text)) for piece in line.pieces])
+
+
 def default_renderer(bar_length: int, *, one_line: bool = False) -> AnyRenderer:
-    """The renderer of a bar that was given none."""
+    """Return the renderer of a bar that was given none."""
     return Renderer(bar_length, "line" if one_line else "classic")

@@ -1,8 +1,11 @@
-"""The wording that all displays share."""
+"""The wording of plain logs and of `Renderer`, and the phrases that `SmoothRenderer` shares.
+
+Scripts read plain logs, so this wording must not change.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from time import time
 
 from . import _formatting as formatting
@@ -14,13 +17,13 @@ _SECONDS_WORTH_A_TIME_OF_DAY = 600, 100 * 365 * 86400
 
 
 def counts(snapshot: Snapshot) -> list[str]:
-    """As in ``410 iter, 4 epoch``, in pieces that a narrow display may part."""
+    """Word the counts, as in ``410 iter, 4 epoch``, in pieces that a narrow display may part."""
     done = _amount(snapshot, snapshot.iteration)
     return [done] if snapshot.epoch is None else [f"{done},", f"{snapshot.epoch} epoch"]
 
 
 def status(snapshot: Snapshot) -> list[str]:
-    """As in ``410 iter, 4 epoch / 10 epochs``."""
+    """Word the counts and the length, as in ``410 iter, 4 epoch / 10 epochs``."""
     pieces = counts(snapshot)
     if snapshot.training_length is None:
         return pieces
@@ -29,29 +32,29 @@ def status(snapshot: Snapshot) -> list[str]:
         return [*pieces, f"/ {formatting.count(total)} {unit}s"]
     if snapshot.unit == "iter":
         return [*pieces, f"/ {_number(snapshot, total)} iterations"]
-    if _is_scaled(snapshot) and snapshot.epoch is None:
+    if is_scaled(snapshot) and snapshot.epoch is None:
         pieces = [_number(snapshot, snapshot.iteration)]
     return [*pieces, f"/ {_amount(snapshot, total)}"]
 
 
 def short_status(snapshot: Snapshot) -> str:
-    """As in ``410/1000``."""
+    """Word the count for a bar of one line, as in ``410/1000``."""
     length = snapshot.training_length
-    if length and length[1] == "iteration" and not _is_scaled(snapshot):
+    if length and length[1] == "iteration" and not is_scaled(snapshot):
         return f"{formatting.count(snapshot.iteration)}/{formatting.count(length[0])}"
     return " ".join(status(snapshot))
 
 
 def speed(snapshot: Snapshot) -> str:
     per_second = snapshot.speed
-    if per_second is not None and _is_scaled(snapshot) and snapshot.unit != "iter":
+    if per_second is not None and is_scaled(snapshot) and snapshot.unit != "iter":
         return f"{_amount(snapshot, per_second)}/sec"
     unit = "iters" if snapshot.unit == "iter" else clean(snapshot.unit)
     return f"{formatting.rate(per_second)} {unit}/sec"
 
 
 def step_time(snapshot: Snapshot) -> str:
-    """For a run of less than a step a second."""
+    """Say how long a step takes, if that is more than a second."""
     if snapshot.stall is not None or not snapshot.speed or not 1e-12 < snapshot.speed < 0.9995:
         return ""
     return f"{formatting.step_time(1 / snapshot.speed)} sec/{clean(snapshot.unit)}"
@@ -61,11 +64,11 @@ def pace(snapshot: Snapshot) -> str:
     return stall(snapshot) or ", ".join(filter(None, (speed(snapshot), step_time(snapshot))))
 
 
-def stall(snapshot: Snapshot) -> str:
+def stall(snapshot: Snapshot, duration: Callable[[float], str] = formatting.duration) -> str:
     if snapshot.stall is None:
         return ""
     where = f" ({clean(snapshot.stall)})" if snapshot.stall else ""
-    return f"no step for {formatting.duration(snapshot.idle)}{where}"
+    return f"no step for {duration(snapshot.idle)}{where}"
 
 
 def eta(snapshot: Snapshot) -> str:
@@ -73,7 +76,7 @@ def eta(snapshot: Snapshot) -> str:
 
 
 def ends(snapshot: Snapshot) -> str:
-    """The one phrase that reads a clock, so that equal runs have equal snapshots."""
+    """Say when a long run ends. The clock is read here, so that equal runs have equal snapshots."""
     least, most = _SECONDS_WORTH_A_TIME_OF_DAY
     if snapshot.eta is None or not least < snapshot.eta < most:
         return ""
@@ -101,9 +104,9 @@ def best(snapshot: Snapshot) -> str:
     return f"best {clean(found.name)} {formatting.metric(found.value)} ({when_best(found)})"
 
 
-def when_best(found: Best) -> str:
+def when_best(found: Best, count: Callable[[float], str] = formatting.count) -> str:
     if found.epoch is None:
-        return f"iteration {formatting.count(found.iteration)}"
+        return f"iteration {count(found.iteration)}"
     return f"epoch {found.epoch}"
 
 
@@ -119,17 +122,24 @@ def about_values(snapshot: Snapshot) -> list[str]:
 
 
 def tallies(snapshot: Snapshot) -> list[str]:
-    """As in ``tokens 10.5M (41.2K/sec)``."""
-    pieces = []
-    for name, total in snapshot.tallies.items():
-        rate = snapshot.tally_rates.get(name)
-        per_second = "?" if rate is None else formatting.scaled(rate)
-        pieces.append(f"{clean(name)} {formatting.scaled(total)} ({per_second}/sec)")
-    return pieces
+    return [f"{clean(name)} {tally(snapshot, name)}" for name in snapshot.tallies]
+
+
+def tally(snapshot: Snapshot, name: str) -> str:
+    """Word a tally's total and its rate, as in ``10.5M (41.2K/sec)``."""
+    rate = snapshot.tally_rates.get(name)
+    per_second = "?" if rate is None else formatting.scaled(rate)
+    return f"{formatting.scaled(snapshot.tallies[name])} ({per_second}/sec)"
 
 
 def stages(snapshot: Snapshot) -> list[str]:
-    """``time: data 59%``, ``forward 22%`` and so on, by falling share."""
+    """Word the stages, as in ``time: data 59%`` and ``forward 22%``."""
+    pieces = [f"{clean(name)} {share:.0%}" for name, share in stage_shares(snapshot)]
+    return [f"time: {pieces[0]}", *pieces[1:]] if pieces else []
+
+
+def stage_shares(snapshot: Snapshot) -> list[tuple[str, float]]:
+    """Return each stage's share of the time. The largest comes first, and "other" comes last."""
     if not snapshot.show_stages:
         return []
     charged = sum(snapshot.stages.values())
@@ -137,9 +147,8 @@ def stages(snapshot: Snapshot) -> list[str]:
         return []
     named = dict(snapshot.stages)
     other = named.pop("other", 0) + total - charged
-    shares = [*sorted(named.items(), key=lambda stage: -stage[1]), ("other", other)]
-    first, *rest = (f"{clean(name)} {seconds / total:.0%}" for name, seconds in shares)
-    return [f"time: {first}", *rest]
+    times = [*sorted(named.items(), key=lambda stage: -stage[1]), ("other", other)]
+    return [(name, seconds / total) for name, seconds in times]
 
 
 def epoch_took(epoch: int, seconds: float) -> str:
@@ -151,7 +160,8 @@ def at_iteration(text: str, snapshot: Snapshot) -> str:
     return f"{text} at iteration {formatting.count(snapshot.iteration)}"
 
 
-def _is_scaled(snapshot: Snapshot) -> bool:
+def is_scaled(snapshot: Snapshot) -> bool:
+    """Are this run's counts written in three digits, as in ``10.5M``?"""
     length = snapshot.training_length
     total = length[0] if length and length[1] == "iteration" else 0
     return snapshot.unit == "B" or max(snapshot.iteration, total) >= _SCALED_FROM
@@ -160,7 +170,7 @@ def _is_scaled(snapshot: Snapshot) -> bool:
 def _number(snapshot: Snapshot, value: float) -> str:
     if snapshot.unit == "B":
         return formatting.scaled_bytes(value)
-    return formatting.scaled(value) if _is_scaled(snapshot) else formatting.count(value)
+    return formatting.scaled(value) if is_scaled(snapshot) else formatting.count(value)
 
 
 def _amount(snapshot: Snapshot, value: float) -> str:

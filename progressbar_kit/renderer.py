@@ -1,35 +1,109 @@
-"""Snapshots and events, turned into lines."""
+"""The two renderers, which turn a snapshot into lines, and the lines of a plain log.
+
+The layout of `Renderer` is here. That of `SmoothRenderer` is in `_smooth`.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 from . import _checks as checks
 from . import _formatting as formatting
 from . import _phrases as phrases
 from ._events import Event, Kind, Outcome
 from ._formatting import clean, clip, shorten, text_width, wrap
+from ._smooth import block
+from ._smooth.fields import NAMES
+from ._smooth.lasting import OUTCOME_COLOURS
+from ._styled import check_colour
 from .snapshot import Snapshot
 
-__all__ = ["Renderer"]
+__all__ = ["Renderer", "SmoothRenderer"]
 
 BLOCKS = "▏▎▍▌▋▊▉█"
 _FEWEST_MARKS = 4
-_MARKS_IN_A_LINE = 10, 20  # the fewest before the label is cut, and the most
+# A bar of one line keeps the first number of marks before its label is cut, and has at most the
+# second.
+_MARKS_IN_A_LINE = 10, 20
 _LABEL_COLUMNS = 10
 _BAR_COLOUR = "cyan"
-_OUTCOME_COLOURS = {Outcome.FINISHED: "green", Outcome.STOPPED: "yellow", Outcome.FAILED: "red"}
+
+
+class SmoothRenderer:
+    """The look that a bar has on a terminal and in a notebook, unless it is given a renderer.
+
+    Pass it to a bar as ``renderer=SmoothRenderer(...)``. Plain logs and JSON lines do not change.
+
+    Args:
+        bar_length: The most columns that the bar may take. It is shorter where room is short.
+        colour: The bar's colour: a name that blessed knows, such as ``"magenta"`` or
+            ``"orange"``, or ``"#rrggbb"``.
+        fields: The figures to show, in order, out of ``"label"``, ``"bar"``, ``"percent"``,
+            ``"count"``, ``"speed"``, ``"elapsed"``, ``"eta"``, ``"metrics"`` and ``"stages"``.
+            By default they are chosen to suit the run and the width.
+        metrics: The metrics to show, in order, by name or by a pattern such as ``"val_*"``.
+            By default all are shown.
+    """
+
+    # These serve a subclass that does not call __init__.
+    bar_length = 50
+    colour = "cyan"
+    fields: tuple[str, ...] | None = None
+    metrics: tuple[str, ...] | None = None
+
+    def __init__(
+        self,
+        bar_length: int = 50,
+        *,
+        colour: str = "cyan",
+        fields: Iterable[str] | None = None,
+        metrics: Iterable[str] | None = None,
+    ) -> None:
+        self.bar_length = checks.whole("bar_length", bar_length, positive=True)
+        self.colour = check_colour(colour)
+        self.fields = None if fields is None else _check_fields(fields)
+        takes = "a list of names, or of patterns such as 'val_*'"
+        self.metrics = None if metrics is None else _check_strings("metrics", metrics, takes)
+
+    def render(self, snapshot: Snapshot, width: int) -> list[str]:
+        """Return the bar's lines as text without escape codes, none wider than `width` columns."""
+        return block.lines(self, snapshot, width)
+
+
+def _check_fields(fields: object) -> tuple[str, ...]:
+    takes = "a list of one or more of " + ", ".join(map(repr, NAMES)) + ", each at most once"
+    names = _check_strings("fields", fields, takes)
+    for name in names:
+        checks.choice("each of fields", name, NAMES)
+    if not names or len(set(names)) < len(names):
+        raise ValueError(checks.wrong("fields", takes, list(names)))
+    return names
+
+
+def _check_strings(name: str, given: object, takes: str) -> tuple[str, ...]:
+    if isinstance(given, Iterable) and not isinstance(given, (str, bytes)):
+        strings = tuple(given)
+        if all(isinstance(each, str) for each in strings):
+            return strings
+    raise TypeError(checks.wrong(name, takes, given))
 
 
 class Renderer:
-    """The default layout. Style ``"blocks"`` draws smooth Unicode bars; ``"line"``, one line."""
+    """The layout of Chainer's progress bar. Pass it to a bar as ``renderer=Renderer(...)``.
+
+    Args:
+        bar_length: The most marks that a bar may have.
+        style: ``"classic"`` draws bars in ASCII, and ``"blocks"`` in Unicode blocks.
+            ``"line"`` puts everything in one line.
+    """
 
     def __init__(self, bar_length: int = 50, style: str = "classic") -> None:
         self.bar_length = checks.whole("bar_length", bar_length, positive=True)
         self.style = checks.choice("style", style, ("classic", "blocks", "line"))
 
     def render(self, snapshot: Snapshot, width: int) -> list[str]:
-        """Plain lines, none wider than `width` columns."""
+        """Return the bar's lines as text without escape codes, none wider than `width` columns."""
         if self.style == "line":
             return compact(self, snapshot, width)
         lines = wrap([clean(snapshot.label)], width) if snapshot.label else []
@@ -53,7 +127,7 @@ class Renderer:
 
 
 def compact(renderer: Renderer, snapshot: Snapshot, width: int, rows: int = 1) -> list[str]:
-    """The most useful figures in at most `rows` lines."""
+    """Lay out the most useful figures in at most `rows` lines."""
     known = snapshot.training_length is not None
     elapsed = f"elapsed {formatting.duration(snapshot.elapsed)}"
     figures = [phrases.short_status(snapshot)]
@@ -77,7 +151,7 @@ def compact(renderer: Renderer, snapshot: Snapshot, width: int, rows: int = 1) -
     label = shorten(label, max(least_label, room - text_width(" ".join(pieces))))
     lead = label + " " if label else ""
     spare = width - text_width(lead + " ".join(pieces)) - (most + 3 if known else 0)
-    if label:  # line the bar up with those of a block
+    if label:  # This lines the bar up with those of a block.
         lead += " " * min(spare, _LABEL_COLUMNS - text_width(label))
     pieces += filter(None, [phrases.ends(snapshot), elapsed if known else ""])
     pieces += filter(None, [" | ".join(phrases.stages(snapshot))])
@@ -92,11 +166,11 @@ def compact(renderer: Renderer, snapshot: Snapshot, width: int, rows: int = 1) -
 
 
 def lasting_line(event: Event) -> str:
-    """An event as a line that stands alone, in a log or above the block."""
+    """Word an event as a line that stands alone, in a log or above the block of `Renderer`."""
     snapshot = event.snapshot
     label = f"{clean(snapshot.label)}: " if snapshot.label else ""
     if event.outcome:
-        word, colour = event.outcome.value.capitalize(), _OUTCOME_COLOURS[event.outcome]
+        word, colour = event.outcome.value.capitalize(), OUTCOME_COLOURS[event.outcome]
         return formatting.accent(label, word, _how_it_ended(event), colour)
     took = phrases.epoch_took(*event.epoch_took) if event.epoch_took else ""
     if event.kind is Kind.FRAME:
@@ -178,7 +252,7 @@ def _speed_lines(snapshot: Snapshot, width: int) -> list[str]:
 
 
 def _aligned(pieces: list[str], width: int) -> list[str]:
-    """One line whose first number ends under the bars' names, or none if that is too wide."""
+    """Return a line whose first number ends under the bars' names, unless it is too wide."""
     number, rest = " ".join(pieces).split(" ", 1)
     line = f"{number:>10} {rest}"
     return [line] if text_width(line) <= width else []
