@@ -152,7 +152,7 @@ class _Columns:
         if name == "bar" or (name == "label" and not self._is_nested):
             pieces = (*cell.pieces, padding)
         elif cell.name == "eta":  # The word stays in its column, and so does the end of the time.
-            pieces = (cell.pieces[0], padding, *cell.pieces[1:])
+            pieces = (*cell.pieces[:1], padding, *cell.pieces[1:])
         else:
             pieces = (padding, *cell.pieces)
         return Field(name, pieces, size, size)

@@ -140,7 +140,7 @@ def _total_iterations(snapshot: Snapshot) -> float | None:
     if unit == "epoch" and snapshot.iteration and snapshot.epoch_detail:
         # A mean that is not whole shows that the epochs differ, so the total would be a guess.
         each = snapshot.iteration / snapshot.epoch_detail
-        if each < 2**53 and math.isclose(each, round(each)):
+        if 1 <= each < 2**53 and math.isclose(each, round(each)):
             return math.ceil(round(each) * total - 1e-6)
     return None
 

@@ -1,0 +1,385 @@
+"""The layout of SmoothRenderer, from snapshots and events alone."""
+
+import copy
+import pickle
+import re
+
+import pytest
+from harness import is_plain
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_renderer import snapshots
+from wcwidth import wcswidth
+
+from progressbar_kit import Renderer, SmoothRenderer, Snapshot
+from progressbar_kit._events import Event, Outcome
+from progressbar_kit._layout import Layout
+from progressbar_kit._smooth.fields import NAMES
+from progressbar_kit.snapshot import Best
+
+WIDTHS = range(20, 201)
+
+
+def counted(done, total, **more):
+    known = {"fraction": done / total, "training_length": (total, "iteration")}
+    return Snapshot(done, **{"elapsed": 2, "speed": 97.068, "eta": 1.5, **known, **more})
+
+
+LOOP = counted(158, 300, label="resize")
+SCAN = Snapshot(12408, elapsed=6.2, speed=1931, label="scan", unit="file")
+EIGHT = {f"metric{index}": index / 7 for index in range(8)}
+TRAINING = Snapshot(
+    iteration=634,
+    epoch=3,
+    epoch_detail=3.17,
+    fraction=3.17 / 6,
+    epoch_fraction=0.17,
+    elapsed=131,
+    speed=4.84,
+    eta=117,
+    metrics={"loss": 0.0949, "accuracy": 0.9782},
+    stages={"data": 5, "forward": 100},
+    show_stages=True,
+    training_length=(6, "epoch"),
+    best=Best("val_loss", 0.1357, 2, 400),
+)
+
+
+def render(snapshot, width=80, **options):
+    return SmoothRenderer(**options).render(snapshot, width)
+
+
+def text(snapshot, width=200, **options):
+    return "\n".join(render(snapshot, width, **options))
+
+
+def layout(renderer=None, encoding="utf-8"):
+    return Layout(renderer or SmoothRenderer(), encoding, lambda _, message: pytest.fail(message))
+
+
+def bar_length(line):
+    return len(re.search("[━╸─]+", line)[0])
+
+
+def epoch(number, is_best=False, **metrics):
+    snapshot = TRAINING._replace(epoch=number, metrics=metrics)
+    return Event.epoch(snapshot, 42)._replace(is_best=is_best)
+
+
+def lasting(*events, width=80, **options):
+    bar = layout(SmoothRenderer(**options))
+    return [line for event in events for line in bar.lines_above_block(event, width)]
+
+
+def test_a_loop_is_one_row_whose_bar_uses_the_width():
+    assert render(LOOP) == [
+        "resize ━━━━━━━━━━━━━╸────────────  53%  158/300 · 97.1 iters/sec · ETA 0:02"
+    ]
+    assert all(len(render(LOOP, width)) == 1 for width in WIDTHS)
+    assert bar_length(text(LOOP, 160)) == 50 and bar_length(text(LOOP, bar_length=90)) == 90
+    assert "0:02 elapsed" in text(LOOP, 160)
+
+
+def test_a_download_is_one_row():
+    (line,) = render(counted(133e6, 419e6, speed=12.94e6, unit="B"))
+    assert line.endswith("133/419 MB · 12.9 MB/sec · ETA 0:02")
+
+
+def test_a_run_with_epochs():
+    assert render(TRAINING, bar_length=20) == [
+        "     total ━━━━━━━━━━╸─────────  53%",
+        "this epoch ━━━─────────────────  17%",
+        "           epoch 4/6 · iter   634/1,200 · 2:11 elapsed",
+        "           4.84 iters/sec · ETA 1:57",
+        "           loss 0.0949 · accuracy 0.9782 · best val_loss 0.1357 (epoch 2)",
+        "           forward 76% · data 4% · other 20%",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("snapshot", "shown"),
+    [
+        (counted(21, 40, unit="file"), " 21/40 file · 97.1 file/sec"),
+        (counted(12, 20, epoch=0, epoch_fraction=0.1), "epoch 1 · iter 12/20 ·"),
+        (TRAINING._replace(epoch=4, epoch_detail=4, epoch_fraction=1.0), "epoch 4/6"),
+        (TRAINING._replace(epoch=6, epoch_fraction=None), "epoch 6/6"),
+        (TRAINING._replace(iteration=635), "iter 635 ·"),  # The epochs differ in length.
+        (counted(10.5e6, 3e11, unit="tok"), "10.5M/300B tok"),
+        (counted(5e5, 2e9, unit="B"), "0.00/2.00 GB"),
+        (counted(5, 900, unit="B"), "5/900 B"),
+        (LOOP._replace(speed=1 / 1.49), "1.49 sec/iter"),
+        (LOOP._replace(speed=99.96), " 100 iters/sec"),
+        (LOOP._replace(speed=1934), "1,930 iters/sec"),
+        (LOOP._replace(speed=87_912), "87.9K iters/sec"),
+        (LOOP._replace(speed=None, eta=None), "? iters/sec"),
+        (LOOP._replace(eta=17_582), "ETA 4:53:02 · ends "),
+        (LOOP._replace(eta=76 * 3600), "ETA 3d 04h"),
+        (LOOP._replace(stall="in data", idle=134), "no step for 2:14 (in data)"),
+        (LOOP._replace(deadline_fraction=0.8), "will reach 80% by the deadline"),
+        (LOOP._replace(best=Best("loss", 0.5, None, 1500)), "best loss 0.5000 (iteration 1,500)"),
+        (LOOP._replace(tallies={"tok": 1.07e9}, tally_rates={"tok": 87900}), "1.07B (87.9K/sec)"),
+        (LOOP._replace(metrics={"a": 1}, ranks="rank 0 of 4"), "rank 0 of 4 · a 1"),
+    ],
+)
+def test_wording(snapshot, shown):
+    assert shown in text(snapshot)
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        *((1.0, "1.0000"), (0.001, "0.0010"), (-999.5, "-999.5000"), (-0.0, "0.0000")),
+        *((3e-4, "3.0e-04"), (2.874e-4, "2.87e-04"), (1234.5, "1.23e+03"), (1000.0, "1.0e+03")),
+        *((12345, "12345"), (True, "True"), (float("nan"), "nan"), ("1.10", "1.10")),
+    ],
+)
+def test_metric_values(value, shown):
+    assert text(Snapshot(metrics={"m": value}), fields=["metrics"]) == f"m {shown}"
+
+
+def test_the_bar_moves_in_half_columns_and_is_full_only_at_the_end():
+    bars = [text(counted(done, 1000), fields=["bar"], bar_length=10) for done in range(1001)]
+    assert len(set(bars)) == 21 and bars[999:] == ["━━━━━━━━━╸", "━━━━━━━━━━"]
+    assert text(counted(999, 1000), fields=["percent"]) == " 99%"
+
+
+@pytest.mark.parametrize("width", [70, 80, 100, 160])
+def test_nothing_jitters(width):
+    def frame(done, speed, loss=0.5):
+        timing = {"elapsed": done, "eta": 1200 - done, "speed": speed}
+        return render(counted(done, 1200, label="fit", metrics={"loss": loss}, **timing), width)
+
+    steady = [frame(done, speed)[0] for done in (1, 99, 599) for speed in (9.9, 10.1, 101)]
+    assert len({(line.index("%"), line.index("iters/sec")) for line in steady}) == 1
+    wild = [frame(7, speed, loss) for speed in (None, 0.1, 5e4) for loss in (1e-7, 0.5, 123.4)]
+    assert len({(len(lines), bar_length(lines[0])) for lines in wild}) == 1
+
+
+def test_the_spinner_turns_only_while_the_count_moves():
+    def spinner(elapsed, idle):
+        return text(SCAN._replace(elapsed=elapsed, idle=idle), fields=["bar"])
+
+    assert text(SCAN) == "scan ⠇ 12,408 file · 1,930 file/sec · 0:06 elapsed"
+    for step in (0.1, 0.5, 1, 2):
+        assert all(spinner(n * step, 0) != spinner((n + 1) * step, 0) for n in range(30))
+    assert len({spinner(3 + idle / 10, idle / 10) for idle in range(30)}) == 1
+
+
+def test_all_metrics_are_shown_and_lines_break_only_between_fields():
+    wanted = [f"{name} {value:.4f}" for name, value in EIGHT.items()]
+    for width in WIDTHS:
+        for snapshot in (LOOP._replace(metrics=EIGHT), TRAINING._replace(metrics=EIGHT)):
+            end = Event.end(snapshot, Outcome.FINISHED, None)
+            for lines in (render(snapshot, width), lasting(end, width=width)):
+                assert re.findall(r"metric\d \S+", "\n".join(lines)) == wanted
+                assert max(map(len, lines)) <= width
+
+
+def test_what_is_hidden_is_counted():
+    for width in WIDTHS:
+        (line,) = render(LOOP, width)
+        shown = sum(figure in line for figure in ("53%", "158/300", "97.1", "ETA"))
+        assert shown + sum(map(int, re.findall(r"\+(\d+)$", line))) == 4
+    for rows in (1, 2, 3):
+        lines = layout().block(LOOP._replace(metrics=EIGHT), 70, rows)
+        assert len(lines) == rows or rows == 3
+        hidden = sum(map(int, re.findall(r"\+(\d+)$", lines[-1])))
+        assert "".join(lines).count("metric") + hidden == 8
+
+
+def test_a_label_that_does_not_fit_takes_a_row_of_its_own():
+    label = "Downloading model-00001-of-00004.safetensors"
+    first, second = render(LOOP._replace(label=label))
+    assert first == label and second.endswith("158/300 · 97.1 iters/sec · ETA 0:02")
+
+
+def test_fields_choose_and_order_the_figures():
+    snapshot = LOOP._replace(metrics={"loss": 0.5})
+    assert text(snapshot, fields=["eta", "count"]) == "ETA 0:02 · 158/300"
+    chosen = ["metrics", "percent", "bar", "label"]
+    assert text(snapshot, fields=chosen, bar_length=2) == "loss 0.5000 ·  53% ━─ resize"
+    lines = render(TRAINING, fields=["eta", "percent"])
+    assert [line.strip() for line in lines] == ["ETA 1:57", "total  53%", "this epoch  17%"]
+
+
+def test_metrics_choose_and_order_the_metrics():
+    values = {"loss": 1, "val_loss": 2, "lr": 3, "val_acc": 4, "f[0]": 5}
+    wanted = ["val_*", "f[0]", "*loss", "absent"]
+    shown = text(Snapshot(metrics=values), fields=["metrics"], metrics=wanted)
+    assert shown == "val_loss 2 · val_acc 4 · f[0] 5 · loss 1"
+    assert lasting(epoch(1, **values), metrics=["lr"])[0].split() == ["epoch", "time", "lr"]
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "hint"),
+    [
+        ({"colour": "cyann"}, ValueError, "'magenta', 'cyan'.*#rrggbb"),
+        ({"colour": "#12345"}, ValueError, "#rrggbb"),
+        ({"colour": "clear"}, ValueError, "#rrggbb"),
+        ({"colour": 3}, TypeError, "colour"),
+        ({"fields": ["bar", "rate"]}, ValueError, "'speed', 'elapsed'.*not 'rate'"),
+        ({"fields": "bar"}, TypeError, "'label', 'bar'"),
+        ({"fields": []}, ValueError, "'label', 'bar'"),
+        ({"fields": ["bar", "bar"]}, ValueError, "at most once"),
+        ({"metrics": "loss"}, TypeError, "a list of names"),
+        ({"metrics": [1]}, TypeError, "a list of names"),
+        ({"bar_length": 0}, ValueError, "bar_length"),
+    ],
+)
+def test_wrong_options_raise_at_once(options, error, hint):
+    with pytest.raises(error, match=hint):
+        SmoothRenderer(**options)
+
+
+class Preset(SmoothRenderer):
+    def __init__(self):
+        super().__init__(10, colour="orange", fields=iter(["bar", "count"]))
+
+
+@pytest.mark.parametrize("renderer", [SmoothRenderer(7), Preset(), Renderer(7, "blocks")])
+def test_renderers_and_their_lines_can_be_pickled(renderer):
+    lines = renderer.render(LOOP, 80)
+    assert pickle.loads(pickle.dumps(renderer)).render(LOOP, 80) == lines
+    assert pickle.loads(pickle.dumps(lines)) == copy.deepcopy(lines) == lines
+
+
+@pytest.mark.parametrize("renderer", [SmoothRenderer(fields=["bar"], metrics=[]), Preset()])
+def test_plain_lines_do_not_depend_on_the_renderer(renderer):
+    end = Event.end(TRAINING, Outcome.FINISHED, None)
+    for event in (Event.frame(TRAINING), epoch(1, loss=0.5), end):
+        assert layout(renderer).lines(event, 120) == layout(Renderer()).lines(event, 120)
+
+
+def test_a_subclass_may_add_lines():
+    class WithMemory(SmoothRenderer):
+        def render(self, snapshot, width):
+            return [*super().render(snapshot, width), "\x1b[31m3 GB\x1b[0m\x1b[2J"]
+
+    bar = layout(WithMemory(), "ascii")
+    assert bar.block(LOOP, 80) == [*layout(None, "ascii").block(LOOP, 80), r"3 GB\x1b[2J"]
+    assert bar.lines_above_block(epoch(1, loss=0.5), 80) == lasting(epoch(1, loss=0.5))
+
+
+def test_epochs_form_a_table():
+    assert lasting(
+        epoch(1, True, loss=10.9, accuracy=0.9),
+        epoch(2, loss=0.9037, accuracy=1.0),
+        epoch(10, True, loss=9.87e-4),
+    ) == [
+        "epoch   time      loss   accuracy",
+        "    1   0:42   10.9000     0.9000  best",
+        "    2   0:42    0.9037     1.0000",
+        "   10   0:42  9.87e-04             best",
+    ]
+
+
+def test_the_header_returns_when_the_columns_change_and_every_20_rows():
+    def headers(*events):
+        return [index for index, line in enumerate(lasting(*events)) if "epoch" in line]
+
+    assert headers(*(epoch(n, loss=0.5) for n in range(1, 42))) == [0, 21, 42]
+    assert headers(epoch(1, a=1), epoch(2, a=1, b=2), epoch(3, a=1), epoch(4, b=1)) == [0, 2]
+    assert headers(epoch(1, a=1), epoch(2, a=1234567)) == [0, 2]
+
+
+def test_columns_that_do_not_fit_go_on_in_a_further_row():
+    for width in WIDTHS:
+        lines = lasting(epoch(1, **EIGHT), width=width)
+        header, row = lines[: len(lines) // 2], lines[len(lines) // 2 :]
+        for names, values in zip(header, row, strict=True):
+            ends = [[word.end() for word in re.finditer(r"\S+", line)] for line in (names, values)]
+            assert ends[0] == ends[1] and len(names) <= width
+        assert " ".join(row).split()[2:] == [f"{value:.4f}" for value in EIGHT.values()]
+
+
+def test_log_lines_form_a_table_that_names_the_run_and_the_ranks():
+    def log(done, ranks):
+        snapshot = counted(done, 2000, label="fit", metrics={"a": 0.5, "b": 1}, ranks=ranks)
+        return Event.log(snapshot, ["a"])
+
+    assert lasting(log(10, "4 ranks"), log(1000, "4 ranks"), log(1500, "3 of 4 ranks")) == [
+        "fit: iter   elapsed        a  (4 ranks)",
+        "       10      0:02   0.5000",
+        "    1,000      0:02   0.5000",
+        "    1,500      0:02   0.5000  (3 of 4 ranks)",
+    ]
+
+
+def test_closing_lines_and_notices():
+    done = counted(300, 300, label="resize", elapsed=3.1)
+    assert lasting(
+        Event.end(done, Outcome.FINISHED, None),
+        Event.end(done._replace(elapsed=0.25, ranks="rank 0 of 2"), Outcome.FAILED, "OSError"),
+        Event.notice(done, "no step for 2:14 (in data)"),
+        Event.end(TRAINING, Outcome.STOPPED, "no gain"),
+    ) == [
+        "resize: Finished 300 iter in 0:03 · 97.1 iters/sec",
+        "resize: Failed (OSError) at 300 iter in 0.25s · 97.1 iters/sec · rank 0 of 2",
+        "! resize: no step for 2:14 (in data) · 0:03 elapsed",
+        "Stopped (no gain) after 3 epochs (634 iter) in 2:11 · 4.84 iters/sec",
+        "  loss 0.0949 · accuracy 0.9782",
+        "  best val_loss 0.1357 (epoch 2)",
+        "  forward 76% · data 4% · other 20%",
+    ]
+
+
+SWEEP = [
+    counted(2, 8, label="sweep", eta=740),
+    TRAINING._replace(label="試行 2", show_stages=False),
+    TRAINING._replace(label="trial 3", stall="in data", idle=134, metrics={}, best=None, stages={}),
+]
+
+
+def test_several_bars_line_up():
+    def rows(width):
+        return Layout.rows_in_columns([(layout(), snapshot) for snapshot in SWEEP], width)
+
+    assert rows(80) == [
+        "sweep   ━━━━━╸────────────────  25%        2/8 · ETA 12:20",
+        "試行 2  ━━━━━━━━━━━╸──────────  53%  epoch 4/6 · ETA  1:57 · loss 0.0949 · +2",
+        "trial 3 ━━━━━━━━━━━╸──────────  53%  epoch 4/6 · no step for 2:14 (in data) · +1",
+    ]
+    for width in WIDTHS:
+        assert len({wcswidth(row.split("%")[0]) for row in rows(width)}) == 1
+
+
+def test_a_nested_bar_lines_up_with_the_bar_above():
+    above = render(TRAINING, 120)
+    (row,) = layout().nested_row(LOOP, 120, above)
+    assert row.startswith("    resize ━") and row.index("%") == above[0].index("%")
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "latin-1", "cp437", "shift_jis"])
+def test_the_layout_is_the_same_in_ascii(encoding):
+    for snapshot in (LOOP, SCAN, TRAINING):
+        lines = layout(None, encoding).block(snapshot, 80)
+        assert all(line.isascii() for line in lines)
+        assert list(map(len, lines)) == list(map(len, render(snapshot)))
+    assert (
+        "resize #############=------------  53%  158/300 | "
+        in layout(None, encoding).block(LOOP, 80)[0]
+    )
+
+
+@pytest.mark.slow
+@settings(max_examples=200)
+@given(
+    snapshots,
+    st.integers(0, 200),
+    st.none() | st.lists(st.sampled_from(NAMES), min_size=1, unique=True),
+    st.integers(1, 6),
+)
+def test_any_snapshot_fits_and_is_harmless(snapshot, width, fields, rows):
+    bar = layout(SmoothRenderer(fields=fields))
+    short, whole = bar.block(snapshot, width, rows), bar.block(snapshot, width)
+    assert len(short) <= rows
+    lines = short + whole + bar.nested_row(snapshot, width, whole)
+    lines += Layout.rows_in_columns([(bar, snapshot), (layout(), TRAINING), (bar, SCAN)], width)
+    for event in (
+        Event.end(snapshot, Outcome.STOPPED, snapshot.label),
+        Event.epoch(snapshot, 1)._replace(is_best=True),
+        Event.log(snapshot, snapshot.metrics),
+        Event.notice(snapshot, snapshot.unit),
+    ):
+        lines += bar.lines_above_block(event, width)
+    assert all(0 <= wcswidth(line) <= width and is_plain(line) for line in lines)
