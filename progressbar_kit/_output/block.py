@@ -1,12 +1,11 @@
 """The block: the lines at the bottom of a terminal or a cell that are redrawn in place.
 
-All the open bars of one stream share it. This module finds out which of them are nested, and
-shares the block's rows out among them.
+All the open bars of one stream share it. This module shares its rows out among them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._formatting import clip
@@ -22,16 +21,6 @@ class _Part(NamedTuple):
     snapshot: Snapshot
     is_nested: bool
     is_overall: bool
-
-
-def nest(panels: Sequence[Panel]) -> None:
-    """A bar is nested in the first one that its thread or task has open on the same stream."""
-    outermost: dict[Hashable, Panel] = {}
-    for panel in panels:
-        place = id(panel.owner), panel.stream.key
-        panel.outer = outermost.get(place)
-        if not panel.resting:
-            outermost.setdefault(place, panel)
 
 
 def compose(panels: Sequence[Panel], width: int, height: int) -> list[str]:
