@@ -27,20 +27,6 @@ COLOUR_CODE = re.compile(r"(?:\x1b\(B)?(\x1b\[[0-9;:]*m)\x0f?")
 _ONE_COLUMN_EACH = re.compile("[ -~\u00b7\u2500-\u259f\u2800-\u28ff]*")
 
 
-class Accented(str):
-    """A line with one stretch that a stream may colour. As a string it is plain text."""
-
-    start: int
-    end: int
-    colour: str
-
-
-def accent(before: str, coloured: str, after: str, colour: str) -> Accented:
-    line = Accented(before + coloured + after)
-    line.start, line.end, line.colour = len(before), len(before) + len(coloured), colour
-    return line
-
-
 def strip_colours(text: str) -> str:
     """Drop the colour codes from `text`, and keep everything else."""
     return COLOUR_CODE.sub("", text) if "\x1b" in text else text

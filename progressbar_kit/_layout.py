@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from ._events import Event, Kind
-from ._formatting import Accented, prepare_to_measure
+from ._formatting import prepare_to_measure
 from ._smooth import block, columns, fields, lasting
 from ._smooth.rows import bar_span
 from ._styled import Line, clip_line, from_colour_codes, join
@@ -107,9 +107,7 @@ class Layout:
             lines = self._custom.render(snapshot, width)
             if isinstance(lines, str):
                 raise TypeError("render() must return a list of lines")
-            return [
-                line if isinstance(line, Accented) else from_colour_codes(line) for line in lines
-            ]
+            return list(map(from_colour_codes, lines))
         except BaseException as error:
             self._custom = None
             fault = type(error).__name__

@@ -57,6 +57,10 @@ def from_colour_codes(text: str) -> Line:
     return join([Piece(clean(first)), *(Piece(clean(part), code) for code, part in coded)])
 
 
+def is_colour_code(style: str) -> bool:
+    return style.startswith("\x1b")
+
+
 def clip_line(line: str, width: int) -> str:
     """Cut a line to `width` columns, and keep its styles."""
     kept = clip(line, width)

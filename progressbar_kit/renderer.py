@@ -16,7 +16,7 @@ from ._formatting import clean, clip, shorten, text_width, wrap
 from ._smooth import block
 from ._smooth.fields import NAMES
 from ._smooth.lasting import OUTCOME_COLOURS
-from ._styled import check_colour
+from ._styled import Piece, check_colour, join
 from .snapshot import Snapshot
 
 __all__ = ["Renderer", "SmoothRenderer"]
@@ -171,7 +171,7 @@ def lasting_line(event: Event) -> str:
     label = f"{clean(snapshot.label)}: " if snapshot.label else ""
     if event.outcome:
         word, colour = event.outcome.value.capitalize(), OUTCOME_COLOURS[event.outcome]
-        return formatting.accent(label, word, _how_it_ended(event), colour)
+        return join([Piece(label), Piece(word, colour), Piece(_how_it_ended(event))])
     took = phrases.epoch_took(*event.epoch_took) if event.epoch_took else ""
     if event.kind is Kind.FRAME:
         fields = [
@@ -227,7 +227,7 @@ def _bar(before: str, fraction: float | None, marks: int, style: str, after: str
     else:
         done, empty = "#" * filled, "."
     rest = f"{empty * (marks - len(done))}]{after}"
-    return formatting.accent(f"{before}[", done, rest, _BAR_COLOUR)
+    return join([Piece(f"{before}["), Piece(done, _BAR_COLOUR), Piece(rest)])
 
 
 def _status_lines(snapshot: Snapshot, width: int) -> list[str]:

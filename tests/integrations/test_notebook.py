@@ -1,20 +1,23 @@
 import re
+from xml.etree import ElementTree
 
 import pytest
 
 nbclient = pytest.importorskip("nbclient")
 
 import nbformat
+from jupyter_client.manager import run_kernel
 
 CELLS = [
-    "import time, threading; from progressbar_kit import ProgressBar, track",
+    "import time, threading; from progressbar_kit import ProgressBar, SmoothRenderer, track",
     """
-with ProgressBar((2, "epoch"), label="<b>fit</b>", update_interval=1) as bar:
+look = SmoothRenderer(colour="orange")
+with ProgressBar((2, "epoch"), label="<b>fit</b>", update_interval=1, renderer=look) as bar:
     for epoch in bar.epochs():
         for _ in bar.track(range(100)):
             time.sleep(0.011)
         list(track("ab", "validate"))
-        bar.report(loss=0.5)
+        bar.report({"loss": 0.5, "$<i>$": 1})
     print("mine")
 print(bar.snapshot().elapsed)
 """,
@@ -22,6 +25,14 @@ print(bar.snapshot().elapsed)
     "for _ in track(range(3)): pass",
     "left_open.close(); failing = ProgressBar(5); failing.update(); 1 / 0",
     "import io; list(track('a', out=io.StringIO())); _ = list(track('a', mode='plain'))",
+    """
+from IPython.display import clear_output, display
+for wait in (False, True):
+    for step in track(range(2), "plot"):
+        clear_output(wait=wait)
+        display(f"plot {step}")
+        time.sleep(0.6)
+""",
 ]
 
 
@@ -31,34 +42,59 @@ def notebook():
         def process_message(self, message, cell, index):
             if message["msg_type"] == "update_display_data" and index == 1:
                 updates.append(message["content"]["data"])
-            if message["msg_type"] == "display_data" and index == 3:
-                first_displays.append(message["content"]["data"]["text/plain"])
+            if index == 6 and message["msg_type"] in ("display_data", "clear_output"):
+                redrawn.append(message["content"].get("data", {}).get("text/plain", "cleared"))
             return super().process_message(message, cell, index)
 
-    updates, first_displays = [], []
+    updates, redrawn = [], []
     book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in CELLS])
     Client(book, timeout=120, allow_errors=True).execute()
-    return [cell.outputs for cell in book.cells], updates, first_displays
+    return [cell.outputs for cell in book.cells], updates, redrawn
 
 
 def displays(outputs):
-    shown = [output.data for output in outputs if output.output_type == "display_data"]
-    return [data for data in shown if data["text/plain"]]
+    return [output.data for output in outputs if output.output_type == "display_data"]
 
 
 def test_one_output_holds_the_final_state(notebook):
     (final,) = displays(notebook[0][1])
-    *epochs, closing = final["text/plain"].splitlines()
-    assert re.fullmatch(r"<b>fit</b>: Finished 200 iter, 2 epoch .* loss=0.5", closing)
+    header, *epochs, closing = final["text/plain"].splitlines()
+    assert closing.startswith("<b>fit</b>: Finished 2 epochs (200 iter) in")
+    assert header.split()[1:4] == ["epoch", "time", "loss"]
     assert len(epochs) == 2 and "\x1b" not in final["text/plain"]
-    assert "&lt;b&gt;fit" in final["text/html"] and "<b>" not in final["text/html"]
 
 
-def test_it_updates_in_place_a_few_times_a_second(notebook):
+def test_the_epochs_are_a_table_and_users_text_stays_text(notebook):
+    html = displays(notebook[0][1])[0]["text/html"]
+    page = ElementTree.fromstring(f"<div>{html}</div>")
+    header, *rows = [["".join(cell.itertext()) for cell in row] for row in page.iter("tr")]
+    assert header == ["<b>fit</b>: epoch", "time", "loss", "$<i>$"]
+    assert [(row[0], row[2]) for row in rows] == [("1", "0.5000"), ("2", "0.5000")]
+    assert {element.tag for element in page.iter()} == {
+        "div",
+        "table",
+        "tr",
+        "th",
+        "td",
+        "pre",
+        "span",
+    }
+
+
+def test_it_draws_real_bars_in_place_a_few_times_a_second(notebook):
     outputs, updates, _ = notebook
     printed, seconds = "".join(output.get("text", "") for output in outputs[1]).split()
     assert printed == "mine" and 2 < len(updates) <= 3 * float(seconds) + 2
-    assert any("this epoch [<span" in update["text/html"] for update in updates)
+    html = "".join(update["text/html"] for update in updates)
+    totals = list(map(float, re.findall(r'total <span role="progressbar".*?width:([\d.]+)%', html)))
+    assert len(set(totals)) > 1 and totals == sorted(totals) and "━" not in html
+
+
+def test_the_bar_comes_back_after_clear_output(notebook):
+    for after in "\n".join(notebook[2]).split("cleared")[1:]:
+        assert "'plot " in after and re.search(r"^plot .*/2", after, re.M)
+    plot, bar = sorted(data["text/plain"] for data in displays(notebook[0][6]))
+    assert plot == "'plot 1'" and "plot: Finished 2 iter" in bar
 
 
 def test_each_cell_keeps_its_own_bars(notebook):
@@ -66,8 +102,16 @@ def test_each_cell_keeps_its_own_bars(notebook):
     assert ends == ["Stopped at 1 iter", "Finished 3 iter", "Failed (ZeroDivisionError) at 1 iter"]
 
 
-def test_a_console_that_ignores_updates_sees_the_start_and_the_end(notebook):
-    start, end = notebook[2]
+def test_a_console_that_ignores_updates_sees_the_start_and_the_end():
+    def note(message):
+        if message["msg_type"] == "display_data":
+            shown.append(message["content"]["data"]["text/plain"])
+
+    shown = []
+    with run_kernel() as console:
+        source = f"{CELLS[0]}\n{CELLS[3]}"
+        console.execute_interactive(source, allow_stdin=True, output_hook=note, timeout=120)
+    start, end = shown
     assert "0/3" in start and end.startswith("Finished 3 iter")
 
 

@@ -1,47 +1,66 @@
-"""One output of a notebook cell, updated in place, as text and as HTML."""
+"""Shows bars in a notebook: one output of the cell, as text and as HTML, updated in place."""
 
 from __future__ import annotations
 
+import sys
 from collections import deque
+from contextlib import suppress
 from contextvars import copy_context
-from html import escape
 from time import monotonic
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ..._formatting import Accented
 from ..._locks import import_late
-from .base import Stream
+from .html import to_html
+from .live import LiveStream
 
 _SECONDS_BETWEEN_UPDATES = 0.35
-_SECONDS_A_LINE = 0.002  # each update sends all the lines, so many lines are sent less often
+_SECONDS_A_LINE = 0.005  # Each update sends all the lines, so many lines are sent less often.
+_SECONDS_TO_AWAIT_A_PLOT = 1.0
 _MOST_LINES = 5000
-# Mid-tones, legible on light and dark themes. The rest takes the theme's own colour.
-_COLOURS = {"cyan": "#1a8fc4", "green": "#2a9648", "yellow": "#b07d00", "red": "#e04a4a"}
 
 _outputs: WeakValueDictionary[int, _Output] = WeakValueDictionary()
 
 
 class _Output:
-    """What the open bars of one cell share."""
+    """The one output that the open bars of a cell share."""
 
     def __init__(self, shell: Any) -> None:
-        self._context = copy_context()  # the job's, which ties the output to the job's cell
-        # Notebooks name the cell that they run. Consoles, and tools that log, do not.
-        self._updates_are_seen = "cellId" in getattr(shell, "parent_header", {}).get("metadata", {})
+        self._context = copy_context()  # The job's context ties the output to the job's cell.
+        request = getattr(shell, "parent_header", {})
+        self.request_id = request.get("header", {}).get("msg_id")
+        # A console ignores updates. It takes input, as a tool that runs a saved notebook does not,
+        # and it says nothing of the cell, as a notebook does.
+        takes_input = request.get("content", {}).get("allow_stdin")
+        self._is_console = takes_input and not request.get("metadata")
         self._display = import_late("IPython.display").display
         self._handle: Any = None
+        self._was_cleared = False
         self._lines: deque[str] = deque(maxlen=_MOST_LINES)
         self._dropped = 0
         self._shown: list[str] = []
         self._next_update = 0.0
 
+    def note_clearing(self, wait: bool) -> None:
+        """The job has called ``clear_output(wait)``, which removes our output too."""
+        if not self._was_cleared:
+            # With `wait`, the old plot stays until the next output. That should be the new plot.
+            self._next_update = monotonic() + wait * _SECONDS_TO_AWAIT_A_PLOT
+            self._was_cleared = True
+
+    def note_display(self) -> None:
+        """The job has displayed something of its own."""
+        if self._was_cleared:
+            self._next_update = 0.0
+
     def write(self, lines: list[str], block: list[str], closing: bool) -> None:
         self._dropped += max(0, len(self._lines) + len(lines) - _MOST_LINES)
         self._lines.extend(lines)
-        last = closing or not block
-        if not last and monotonic() < self._next_update:
+        is_last = closing or not block
+        if not is_last and monotonic() < self._next_update:
             return
+        if self._was_cleared:
+            self._was_cleared, self._handle, self._shown = False, None, []
         dropped = [f"({self._dropped} earlier lines are not kept)"] * bool(self._dropped)
         everything = [*dropped, *self._lines, *block]
         if everything == self._shown:
@@ -54,19 +73,24 @@ class _Output:
             self._handle = self._context.run(self._display, first, raw=True, display_id=True)
             return
         self._handle.update(_forms(everything), raw=True)
-        if closing and not self._updates_are_seen:
-            # Whoever ignores updates sees this line; whoever obeys them does not see it twice.
-            echo = self._display(_forms(lines[-1:]), raw=True, display_id=True)
+        if closing and self._is_console:
+            # A console sees these lines. A notebook that was taken for one does not see them twice.
+            echo = self._display(_forms(lines), raw=True, display_id=True)
             echo.update({"text/plain": ""}, raw=True)
 
 
-class NotebookStream(Stream):
+class NotebookStream(LiveStream):
     shows_start = True
 
     def __init__(self, shell: Any) -> None:
         # A bar left open by an earlier cell must not take in this cell's bars.
         self._output = _outputs.setdefault(shell.execution_count, _Output(shell))
         self.key = self._output
+        # ipykernel keeps hooks for each thread, so only the job's thread could remove this one,
+        # and a bar may close in any thread. It stays, and does nothing while no bar is open.
+        if hasattr(publisher := shell.display_pub, "register_hook"):
+            publisher.unregister_hook(_watch_messages)
+            publisher.register_hook(_watch_messages)
 
     @property
     def live(self) -> bool:
@@ -79,18 +103,25 @@ class NotebookStream(Stream):
         self._output.write(lines, block, closing)
 
 
+def _watch_messages(message: dict[str, Any]) -> dict[str, Any]:
+    """Tell our outputs what the job does to their cell. The kernel then sends `message` on."""
+    with suppress(Exception):
+        kind, request_id = message["msg_type"], message["parent_header"].get("msg_id")
+        for output in list(_outputs.values()):
+            if output.request_id != request_id:
+                continue
+            if kind == "clear_output" and not _is_captured_by_a_widget(request_id):
+                output.note_clearing(bool(message["content"]["wait"]))
+            elif kind == "display_data":
+                output.note_display()
+    return message
+
+
+def _is_captured_by_a_widget(request_id: str) -> bool:
+    """Inside ``with ipywidgets.Output():``, clearing empties that widget and spares the cell."""
+    widgets = getattr(sys.modules.get("ipywidgets.widgets.widget"), "_instances", {})
+    return any(getattr(widget, "msg_id", None) == request_id for widget in list(widgets.values()))
+
+
 def _forms(lines: list[str]) -> dict[str, str]:
-    # <pre> also keeps MathJax away from users' dollar signs.
-    html = "\n".join(map(_html, lines))
-    return {
-        "text/plain": "\n".join(lines),
-        "text/html": f'<pre style="margin:0;line-height:1.3;white-space:pre-wrap">{html}</pre>',
-    }
-
-
-def _html(line: str) -> str:
-    if not isinstance(line, Accented):
-        return escape(line)
-    before, coloured, after = line[: line.start], line[line.start : line.end], line[line.end :]
-    style = f"color:{_COLOURS[line.colour]};font-weight:bold"
-    return f'{escape(before)}<span style="{style}">{escape(coloured)}</span>{escape(after)}'
+    return {"text/plain": "\n".join(lines), "text/html": to_html(lines)}

@@ -5,18 +5,20 @@ A worker process, or a job in the background, gets only the lines that stay.
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from ..._formatting import Accented
+from ..._styled import DIM, PLAIN, TRACK, Line, is_colour_code
 from ..environment import Terminal
 from ..sharing.screen import Screen, unpadded
+from .live import LiveStream
 from .plain import PlainStream
 
 if TYPE_CHECKING:
     import blessed
 
 
-class TerminalStream(PlainStream):
+class TerminalStream(LiveStream, PlainStream):
     def __init__(self, out: Any, terminal: Terminal, in_worker: bool) -> None:
         super().__init__(out)
         self._screen = Screen(terminal.kind, terminal.descriptor, in_worker)
@@ -41,7 +43,7 @@ class TerminalStream(PlainStream):
         except Exception:  # Python cannot import while it shuts down, but the lines still matter.
             super().write(lines, [], closing=closing)
             raise
-        if not self._wants_colour:
+        if not (self._wants_colour and term and term.number_of_colors):
             term = None
         # A wrapper around a terminal may keep a log, which should have no escape codes.
         is_wrapped = self._screen.tty is not None and not self._tap.is_bare
@@ -50,10 +52,27 @@ class TerminalStream(PlainStream):
         self._channel.send(self._tap, lasting, styled_block, closing=closing)
 
     def _styled(self, line: str, term: blessed.Terminal | None) -> str:
-        """Return `line` with the codes for its colour, or without them if `term` is None."""
-        text = self._encodable(line)
-        if term is None or not isinstance(line, Accented):
-            return text
-        colour, normal = unpadded(getattr(term, line.colour)), unpadded(term.normal)
-        start, end = line.start, line.end
-        return text[:start] + colour + text[start:end] + normal + text[end:]
+        """Return `line` with the codes for its styles, or without them if `term` is None."""
+        if term is None or not isinstance(line, Line):
+            return self._encodable(line)
+        normal, has_users_codes = _code(term, "normal"), False
+        parts: list[str] = []
+        for text, style, _ in line.pieces:
+            if is_colour_code(style):  # It adds to the user's earlier codes.
+                parts += style, text
+                has_users_codes = True
+            elif style == PLAIN or not text:
+                parts.append(text)
+            else:
+                parts += _code(term, style), text, normal
+        return self._encodable("".join(parts) + normal * has_users_codes)
+
+
+@cache
+def _code(term: blessed.Terminal, style: str) -> str:
+    """Return the code for a style. blessed picks the nearest colour that the terminal has."""
+    if style.startswith("#"):
+        return unpadded(term.color_rgb(*bytes.fromhex(style[1:])))
+    if style.startswith("bright_") and term.number_of_colors < 16:
+        style = style.removeprefix("bright_")
+    return unpadded(getattr(term, DIM if style == TRACK else style))
