@@ -184,7 +184,7 @@ class ProgressBar(Driven):
 
     def track(
         self, iterable: Iterable[Item] | AsyncIterable[Item], *, skip_done: bool = False
-    ) -> Tracked[Item]:
+    ) -> Tracked[Item, ProgressBar]:
         """Yield the items, counting each once the loop body is through with it.
 
         The wait for each is charged to the stage ``data``. With `skip_done`, discard the items

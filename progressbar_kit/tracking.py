@@ -24,7 +24,7 @@ def track(
     *,
     total: AnyLength = None,
     **options: Any,
-) -> Tracked[Item]:
+) -> Tracked[Item, ProgressBar]:
     """Wrap an iterable in a bar, which closes when the loop ends, breaks or raises.
 
     `total` is the training length, by default ``len(iterable)``. `options` are `ProgressBar`'s.

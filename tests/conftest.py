@@ -7,6 +7,7 @@ from hypothesis import settings
 from replay import Clock
 
 from progressbar_kit import ProgressBar
+from progressbar_kit._run import shortcut
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,6 +15,7 @@ settings.load_profile("seeded")
 for name in (
     *("CI", "NO_COLOR", "FORCE_COLOR", "CLICOLOR_FORCE", "PROGRESSBAR_KIT_MODE"),
     *("RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"),
+    *("MV2_COMM_WORLD_RANK", "JSM_NAMESPACE_RANK"),
     *("WORLD_SIZE", "LOCAL_RANK", "NODE_RANK", "SLURM_JOB_END_TIME", "TF_BUILD", "TMUX"),
     *("PYTHONUNBUFFERED", "PYTHONIOENCODING", "COLUMNS", "LINES"),
 ):
@@ -29,6 +31,12 @@ def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(params=["shortcut", "no shortcut"])
+def with_and_without_the_shortcut(request, monkeypatch):
+    if request.param == "no shortcut":
+        monkeypatch.setattr(shortcut, "SEQUENCES", ())
 
 
 @pytest.fixture

@@ -172,7 +172,7 @@ class Position(NamedTuple):
         """A loop ends between two epochs."""
         return self._replace(owner=Owner.COUNT)
 
-    def pass_begun(self, count: float, size: int | None, *, alone: bool, anew: bool) -> Position:
+    def pass_begun(self, count: float, size: int | None, alone: bool, anew: bool) -> Position:
         """Not `anew`, it is a pass that goes on after its loop was left."""
         new = self
         if not anew and self.state is Epoch.LEFT:

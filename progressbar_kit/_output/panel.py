@@ -48,7 +48,7 @@ class Panel:
     ) -> None:
         self.meter, self.stream, self._options, self._is_open = meter, stream, options, is_open
         self.layout = Layout(options.renderer, stream.encoding, meter.warnings.add)
-        self.owner = _current_task() or threading.current_thread()
+        self.owner = current_task_or_thread()
         self.in_main_thread = threading.current_thread() is threading.main_thread()
         self.outer: Panel | None = None  # the outermost bar that this one is nested in
         self.resting = False  # no loop is running over it, so later bars are not inside it
@@ -195,9 +195,10 @@ class Panel:
         return math.floor(snap(min((done or 0) / period, 1e100)))
 
 
-def _current_task() -> object:
+def current_task_or_thread() -> object:
+    """Return the asyncio task that is running, or else the thread."""
     asyncio = sys.modules.get("asyncio")
     try:
-        return asyncio and asyncio.current_task()
-    except (AttributeError, RuntimeError):  # still being imported, or no loop is running
-        return None
+        return (asyncio and asyncio.current_task()) or threading.current_thread()
+    except (AttributeError, RuntimeError):  # asyncio is still being imported, or no loop runs.
+        return threading.current_thread()

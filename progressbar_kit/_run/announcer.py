@@ -103,13 +103,14 @@ class Announcer:
     def rest(self, resting: bool) -> None:
         if (panel := self.panel) and panel.resting != resting:
             panel.resting = resting
-            DISPLAY.sync_hooks()
+            DISPLAY.update_nesting(panel)
 
-    def end(self, outcome: Outcome, reason: str | None) -> None:
+    def end(self, outcome: Outcome, reason: str | None, is_unused: bool) -> None:
         meter, events = self._meter, []
         try:
             self.seal_epoch()
-            if (panel := self.panel) and panel.leaves_a_line(outcome):
+            wanted = outcome is Outcome.FAILED or not is_unused
+            if wanted and (panel := self.panel) and panel.leaves_a_line(outcome):
                 self.read_devices(everything=True)
                 events = [Event.end(meter.summary(), outcome, reason)]
         finally:

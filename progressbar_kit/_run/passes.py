@@ -1,27 +1,42 @@
-"""One loop over a tracked iterable, sync or async."""
+"""A pass: one trip through a tracked iterable, from its first item to its last.
+
+A pass knows what each item means for the bar. The iterators in `loops.py` fetch the items and
+tell their pass about each. Several loops share one pass when they share one iterator, whether
+they run one after another or in several threads.
+"""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
+from threading import get_ident
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, TypeVar
 from weakref import ref
 
 from .._checks import size_of
 from .._events import Outcome
+from .._locks import call_locked, locked
+from .._model.counter import HAS_GIL, atomic
 from .._model.position import Owner, Position
 from .._model.stages import DATA, Stage
 from .run import Run, ending_by
 
-# LEFT: its loop ended early, though it may go on. SPENT: it is not expected to have more items,
-# so it opens only if one comes.
-State = Enum("State", "NEW OPEN LEFT SPENT OVER")
+AnyLoop = TypeVar("AnyLoop")
 
-_Iterator = TypeVar("_Iterator")
-_OPEN = State.OPEN  # looking up a member is slow, and each item asks
-_END = object()
-CONTAINERS: tuple[type, ...] = (
+
+class State(Enum):
+    NEW = "no item has been asked for"
+    OPEN = "a loop is running"
+    LEFT = "its loop ended early, though a later loop may go on"
+    SPENT = "no more items are expected, so the pass opens only if one comes"
+    OVER = "the source ran out, or the bar ended the loop"
+
+
+_OPEN = State.OPEN  # Looking up a member of an Enum is slow, and every item needs this one.
+# These may change their size while a loop runs over them.
+_CONTAINERS: tuple[type, ...] = (
     list,
     dict,
     set,
@@ -32,295 +47,367 @@ CONTAINERS: tuple[type, ...] = (
 
 
 class Pass:
-    """Counts each item once the loop body is through with it.
+    """Counts each item once the loop's body is through with it.
 
-    `may_wait` is given if the bar is this pass's own. It says whether the bar should stay open
-    when the loop is left.
+    An item that the body is still working on is "in hand". Subclasses say how the pass begins
+    and ends, which depends on who owns the bar.
     """
 
-    def __init__(
-        self,
-        run: Run,
-        iterable: Any,
-        state: State,
-        *,
-        skip_done: bool = False,
-        may_wait: Callable[[], bool] | None = None,
-    ) -> None:
+    # While this is true, a loop only adds to `unattended_steps`, which the display reads.
+    is_unattended = False
+    unattended_steps = 0
+
+    def __init__(self, run: Run, iterable: Any, state: State) -> None:
         self.run, self.iterable, self.state = run, iterable, state
-        self.source: Any = None  # the iterable's iterator
-        self.to_skip = 0
-        self.waiting = nullcontext() if may_wait else Stage(run.meter.stages, DATA)
-        self._skip_done, self._may_wait = skip_done, may_wait
+        self.lock = run.lock
+        self.to_skip = 0  # Items that an earlier run counted, and that are yet to be discarded.
+        self._counter = run.meter.counter
         self._size: int | None = None
         self._skipped = self._counted = self._in_hand = 0
-        self._items: ref[Any] | None = None
+        self._fetching = 0  # The threads and tasks that are waiting for the source.
+        self._ran_out = False
+        self._loops: dict[ref[Any], object] = {}  # The loops that are running, and who runs each.
 
-    def items(self, bar: object) -> Iterator[Any]:
-        return self._watched(_Items(self, bar))
+    # What the wrapper calls.
 
-    def async_items(self, bar: object) -> AsyncIterator[Any]:
-        return self._watched(_AsyncItems(self, bar))
+    def prepare(self) -> None:
+        """Get ready for a loop, just before the source's own `__iter__` is called."""
 
-    def live_items(self) -> Any:
-        """The iterator that a loop holds now, or None."""
-        return self._items and self._items()
+    def wait_timer(self) -> AbstractContextManager[None]:
+        """Return a context manager for a loop to hold while it waits for the source."""
+        return nullcontext()
 
-    # For the run
+    def add_loop(self, loop: AnyLoop, runner: object) -> AnyLoop:
+        """Watch a loop's iterator, since its being dropped is how we learn of a `break`.
 
-    @property
-    def in_hand(self) -> int:
-        return self._in_hand
+        `runner` is the thread or task that runs the loop, or None if nobody in particular does.
+        """
+        self._loops[ref(loop, self._loop_dropped)] = runner
+        return loop
+
+    def running_loop(self) -> Any:
+        """Return an iterator that some loop still holds, or None."""
+        return next(filter(None, (loop() for loop in list(self._loops))), None)
+
+    # What the run calls.
 
     def done(self) -> int:
+        """Return the number of items that this pass has counted."""
         return self._counted
 
     def expected(self) -> int | None:
-        """How many items it will count in all."""
-        size = len(self.iterable) if type(self.iterable) in CONTAINERS else self._size
+        """Return the number of items that this pass will have counted at its end, if known."""
+        size = len(self.iterable) if type(self.iterable) in _CONTAINERS else self._size
         return None if size is None else max(0, size - self._skipped)
 
-    def may_have_more(self) -> bool:
-        return not self._has_handed_out_all()
+    def has_handed_out_all(self) -> bool:
+        """Say whether the item in hand is the last, as far as any known length tells."""
+        handed, expected = self.done() + self._in_hand, self.expected()
+        if expected is not None and type(self.iterable) in _CONTAINERS:
+            return handed >= expected
+        return handed == expected
 
     def count_if_last(self) -> bool:
-        """Python does not tell us when `zip` or `islice` is through with the last item."""
-        if not (self._in_hand and self._has_handed_out_all()):
+        """Count the last item now, since `zip` and `islice` never come back for another."""
+        if not (self._in_hand and self.has_handed_out_all()):
             return False
         self._counted, self._in_hand = self._counted + 1, self._in_hand - 1
         self.run.count_last_item()
         return True
 
-    def leave(self, *, only_if_dropped: bool = False) -> None:
-        """May run in a finalizer, so it calls no hook."""
-        if self.state is State.OPEN and not (only_if_dropped and self.live_items()):
-            whole = self.count_if_last()
+    def leave(self) -> None:
+        """Note that the loop has ended early. A finalizer may call this, so it calls no hook."""
+        if self.state is State.OPEN:
+            whole = self.count_if_last() or self._ran_out
             self._withdraw(State.SPENT if whole else State.LEFT, whole)
-            if self._may_wait:
-                self.run.announcer.rest(True)
 
     def halt(self) -> None:
-        """The bar was stopped. This kind of pass asks for itself."""
+        """Make the loop notice, at its next item, that the bar was stopped."""
 
-    # For its iterators
+    # What the loops call.
 
-    def wants_item(self) -> bool:
+    def begin_fetch(self) -> bool:
         """Count the item that the body is through with, and say whether to fetch another."""
-        run = self.run
-        if self.state is not _OPEN:
-            if self.state is State.OVER:
-                return False
-            if self.state is State.SPENT and run.meter.position.owner is not Owner.LOOP:
-                return not run.stopped
-            self.open()
-        if self._in_hand:
-            self._count_one()
-        if run.stopped or run.cut:
-            self.end(exhausted=False)
-        return self.state is _OPEN
+        run, will_fetch = self.run, False
+        self._fetching += 1  # This comes first, so that no other thread ends the pass under us.
+        try:
+            if self.state is not _OPEN:
+                if self.state is not State.SPENT or run.meter.position.owner is Owner.LOOP:
+                    self.open()
+                if self.state is State.OVER and not self._ran_out:
+                    return False
+            if self._finish_item():
+                run.checkpoint(1)
+            if run.stopped or run.cut:
+                self.end(False)
+            else:
+                will_fetch = True
+            return will_fetch
+        except BaseException as error:
+            self.fail(error)
+            raise
+        finally:
+            if not will_fetch:
+                self._fetching -= 1
 
-    def hands_out(self) -> bool:
-        """An item has come. Returns whether the loop gets it."""
-        run = self.run
-        if self.state is not _OPEN:
-            self.open()
-        if run.announcer.awaits_a_step:
-            run.announcer.seal_epoch()
-        if run.hooks:
-            run.begin_epoch()
-            if run.stopped:
-                self.end(exhausted=False)
+    def hand_out(self) -> bool:
+        """Take the item that has come, and say whether the loop gets it."""
+        try:
+            if self.state is not _OPEN:
+                self.open()
+                if self.state is not _OPEN:  # The source has come back to life after its end.
+                    return True
+            if self.run.watches_steps and not self.run.begin_step():
+                self.end(False)
                 return False
-            run.hooks.begin_batch()
-        self._in_hand += 1
-        return True
+            self._take_item()
+            return True
+        except BaseException as error:
+            self.fail(error)
+            raise
+        finally:
+            self._fetching -= 1
 
+    def fetch_failed(self, loop: object, error: BaseException) -> None:
+        """Handle the end of the source, or its exception."""
+        self._fetching -= 1
+        if not isinstance(error, (StopIteration, StopAsyncIteration)):
+            self.fail(error)
+            return
+        # Whoever else is still at work will come to the end too, and the last one ends the pass.
+        self._ran_out = True
+        runner = self._loops.pop(ref(loop), None)
+        if self._fetching or any(other not in (runner, None) for other in [*self._loops.values()]):
+            return
+        try:
+            self.end(True)
+        except BaseException as from_a_callback:
+            self.fail(from_a_callback)
+            raise
+
+    def fail(self, error: BaseException) -> None:
+        """Note that the source or a callback has raised."""
+        self.leave()
+
+    @locked
     def open(self) -> None:
-        run, meter = self.run, self.run.meter
-        if run.hooks or not self._may_wait:  # else start below, when the length is known
-            run.settle_passes()
-        anew = self.state is not State.LEFT
-        with meter.lock:
-            if anew:
-                self._size, self._skipped, self._counted = size_of(self.iterable), 0, 0
-            meter.move(self._placed, anew)
-            self.state, run.passes[self] = State.OPEN, None
-            self._expect()
-        if self._may_wait:
-            run.expect_ending(Outcome.STOPPED)
-            run.start()
-            run.announcer.rest(False)
-        run.dispatch_epoch_events()  # it may have ended an epoch that an earlier loop left
+        """Begin the pass, or go on with one that was left."""
+        if self.state in (State.OPEN, State.OVER):
+            return
+        run, anew = self.run, self.state is not State.LEFT
+        self._before_opening()
         if anew:
-            run.announcer.seal_epoch()
+            self._size, self._skipped, self._counted = size_of(self.iterable), 0, 0
+            self._ran_out = False
+        call_locked(run.meter.lock, self._join_run, anew)
+        run.start()
+        run.dispatch_epoch_events(anew)  # This pass may have ended an epoch that a loop had left.
         run.begin_epoch()
 
-    def end(self, *, exhausted: bool) -> None:
+    @locked
+    def end(self, exhausted: bool) -> None:
+        """End the pass, because the source is `exhausted` or because the bar cuts it short."""
         if self.state is not State.OPEN:
             self.state = State.OVER
             return
-        while self._in_hand:  # of other tasks that share this pass
-            self._count_one()
+        for _ in range(self._in_hand):  # Other threads and tasks may have items in hand.
+            if self._finish_item():
+                self.run.checkpoint(1)
+        self._ran_out = exhausted
         self._withdraw(State.OVER, exhausted)
-        self.source = self._items = None
-        if self._may_wait:
-            self.run.close()
-        else:
-            self.run.dispatch_epoch_events()
-            self.run.announcer.frame_if_due()
+        self._after_end()
 
-    def fail(self, error: BaseException) -> None:
-        """The source or a callback has raised."""
-        self.leave()
-        if self._may_wait:
-            self.run.expect_ending(*ending_by(error) or (Outcome.STOPPED, None))
-            self._close_unless_waiting()
+    def _before_opening(self) -> None:
+        """Do what must come before the position changes."""
 
-    def _placed(self, position: Position, count: float, anew: bool) -> Position:
-        """The position once this pass has opened. Also sets how many items it skips."""
-        if not self.run.stopped:
-            position = position.pass_begun(count, self._size, alone=not self.run.passes, anew=anew)
-        if anew and self._skip_done:
-            self._skipped = self.to_skip = position.items_done(count, self._size)
-        return position.skipped(count, self._skipped) if anew else position
+    def _after_end(self) -> None:
+        raise NotImplementedError
 
-    def _count_one(self) -> None:
-        meter = self.run.meter
-        counter = meter.counter
-        with meter.lock:  # and no call, so that a signal handler sees it in hand or counted
-            self._counted, self._in_hand = self._counted + 1, self._in_hand - 1
-            is_due = counter.add(1)
-        if is_due:
-            self.run.checkpoint(1)
+    def _items_to_skip(self) -> int:
+        return 0
 
-    def _has_handed_out_all(self) -> bool:
-        meter, handed = self.run.meter, self.done() + self.in_hand
-        if (expected := self.expected()) is not None:
-            if handed == expected or (handed > expected and type(self.iterable) in CONTAINERS):
-                return True
-            if not self._may_wait:
-                return False
-        # With no len(), or on a bar of its own, a length that was given tells.
-        meter.sample()
-        position, count = meter.position, meter.count + self.in_hand
-        if position.owner is Owner.LOOP and count - position.start == position.given_epoch_length:
-            return True
-        if expected is None and handed + self._skipped == position.given_epoch_length:
-            return not self._may_wait
-        return position.reached(count, 0) and not position.reached(meter.count, 0)
+    @atomic
+    def _take_item(self) -> None:
+        self._in_hand += 1
+        self._counter.hold_items(1)
+
+    @atomic
+    def _finish_item(self) -> bool:
+        """Count an item in hand, if there is one, and say whether a checkpoint is due."""
+        if not self._in_hand:
+            return False
+        self._counted, self._in_hand = self._counted + 1, self._in_hand - 1
+        return self._counter.finish_item()
+
+    def _join_run(self, anew: bool) -> None:
+        run, meter = self.run, self.run.meter
+        if not run.stopped:
+            meter.move(Position.pass_begun, self._size, not run.passes, anew)
+        if anew:
+            self._skipped = self.to_skip = self._items_to_skip()
+            meter.move(Position.skipped, self._skipped)
+        self._counter.hold_items(self._in_hand)
+        self.state = State.OPEN
+        run.passes.add(self)
 
     def _withdraw(self, state: State, whole: bool) -> None:
-        run, meter = self.run, self.run.meter
-        with meter.lock:
-            if whole:
-                meter.move(Position.pass_ended, self._skipped - self.to_skip + self._counted)
-            elif meter.position.owner is Owner.PASS:
-                meter.move(Position.given_up)
-            else:
-                meter.sample()
-            self.state = state
-            run.passes.pop(self, None)
-            if whole and self.expected() is None and not run.passes:
-                meter.expect(None)
-            elif whole or run.passes:
-                self._expect()  # without this pass, whatever its len() said
-            if not run.passes:
-                meter.expect(None)
-        if whole and self._may_wait:
-            run.expect_ending(Outcome.FINISHED)
+        """Give the epoch back. The pass is `whole` if it has had all of its items."""
+        call_locked(self.run.meter.lock, self._leave_run, state, whole)
 
-    def _expect(self) -> None:
-        """With no length given, the run is as long as the open passes make it."""
-        meter, passes = self.run.meter, list(self.run.passes)
-        if meter.position.owner is not Owner.COUNT:
+    def _leave_run(self, state: State, whole: bool) -> None:
+        meter = self.run.meter
+        if self.state is not State.OPEN:  # Another thread came first.
             return
-        before = meter.count - sum([open_pass.done() for open_pass in passes])
+        if whole:
+            meter.move(Position.pass_ended, self._skipped - self.to_skip + self.done())
+        elif meter.position.owner is Owner.PASS:
+            meter.move(Position.given_up)
+        else:
+            meter.sample()
+        self.state = state
+        self._counter.hold_items(-self._in_hand)
+        self.run.passes.remove(self, whole)
 
-        def total() -> float | None:
-            sizes = [open_pass.expected() for open_pass in passes]
-            return None if None in sizes else before + sum(filter(None, sizes))
+    def _loop_dropped(self, loop: ref[Any]) -> None:
+        self._loops.pop(loop, None)
+        if not self._loops:
+            self._last_loop_dropped()
 
-        meter.expect(total)
-
-    def _watched(self, items: _Iterator) -> _Iterator:
-        self._items = ref(items, self._dropped)
-        return items
-
-    def _dropped(self, items: object) -> None:
+    def _last_loop_dropped(self) -> None:
         self.leave()
-        if self.source is not self.iterable:  # let go of a loader's workers
-            self.source = None
-        self._items = None
-        if self._may_wait:
-            self._close_unless_waiting()
 
-    def _close_unless_waiting(self) -> None:
-        if self.state is not State.NEW and self._may_wait and not self._may_wait():
+    def _reaches_given_length(self) -> bool:
+        """Say whether the items in hand complete the epoch or the run, by the bar's own lengths."""
+        meter = self.run.meter
+        meter.sample()
+        position, count = meter.position, meter.count + self._in_hand
+        if position.owner is Owner.LOOP and count - position.start == position.given_epoch_length:
+            return True
+        return position.reached(count, 0) and not position.reached(meter.count, 0)
+
+
+class BorrowedBarPass(Pass):
+    """A pass of `bar.track`. The bar is the user's, and the wait for each item is timed."""
+
+    def __init__(self, run: Run, iterable: Any, state: State, skip_done: bool) -> None:
+        super().__init__(run, iterable, state)
+        self._skip_done = skip_done
+
+    def prepare(self) -> None:
+        self.run.start()
+        # `on_epoch_start` may set a sampler's epoch, so it must come before the loader starts.
+        if self.run.has_callbacks and self.state is not State.SPENT:
+            self.open()
+
+    def wait_timer(self) -> AbstractContextManager[None]:
+        return Stage(self.run.meter.stages, DATA)
+
+    def has_handed_out_all(self) -> bool:
+        if self.expected() is not None:
+            return super().has_handed_out_all()
+        handed = self._skipped + self.done() + self._in_hand
+        return handed == self.run.meter.position.given_epoch_length or self._reaches_given_length()
+
+    def _before_opening(self) -> None:
+        self.run.settle_passes()
+
+    def _items_to_skip(self) -> int:
+        meter = self.run.meter
+        return meter.position.items_done(meter.count, self._size) if self._skip_done else 0
+
+    def _after_end(self) -> None:
+        self.run.dispatch_epoch_events()
+        self.run.announcer.frame_if_due()
+
+
+class OwnBarPass(Pass):
+    """A pass of `track`, which opens its bar and closes it.
+
+    After a loop ends early, `may_wait()` says whether the bar should stay open for a later loop,
+    or for the end of a `with` block.
+    """
+
+    def __init__(self, run: Run, iterable: Any, state: State, may_wait: Callable[[], bool]) -> None:
+        super().__init__(run, iterable, state)
+        self._may_wait = may_wait
+        # An unattended count is exact only for one thread, so the first sign of another ends it.
+        self._sole_thread = run.creator if HAS_GIL and not run.needs_every_step() else None
+
+    def attend(self) -> None:
+        """Have the loop call `begin_fetch` and `hand_out` for every item from now on."""
+        self._sole_thread, self.is_unattended = None, False
+
+    def prepare(self) -> None:
+        if self.state is not State.SPENT:
+            self.open()
+
+    def add_loop(self, loop: AnyLoop, runner: object) -> AnyLoop:
+        if self._loops:
+            self.attend()
+        return super().add_loop(loop, runner)
+
+    def done(self) -> int:
+        return self._counted + self._steps_unattended()
+
+    def has_handed_out_all(self) -> bool:
+        return super().has_handed_out_all() or self._reaches_given_length()
+
+    def leave(self) -> None:
+        if self.state is State.OPEN:
+            super().leave()
+            # Code calls iter() just to see whether it can, and that is no loop to report.
+            self.run.is_unused = not (self.done() or self._in_hand)
+            self.run.announcer.rest(True)
+
+    def halt(self) -> None:
+        self.attend()
+
+    def hand_out(self) -> bool:
+        handed_out = super().hand_out()
+        self.is_unattended = get_ident() == self._sole_thread and self.state is _OPEN
+        return handed_out
+
+    def fetch_failed_unattended(self, loop: object, error: BaseException) -> None:
+        """Like `fetch_failed`, for a fetch that no `begin_fetch` came before."""
+        self.is_unattended = False
+        self._finish_item()
+        self._fetching += 1
+        self.fetch_failed(loop, error)
+
+    def fail(self, error: BaseException) -> None:
+        self.leave()
+        self.run.expect_ending(*ending_by(error) or (Outcome.STOPPED, None))
+        cannot_go_on = isinstance(self.iterable, (GeneratorType, AsyncGeneratorType))
+        if cannot_go_on or not self._may_wait():
             self.run.close()
 
+    def _steps_unattended(self) -> int:
+        return self.unattended_steps
 
-class _Items:
-    def __init__(self, its_pass: Pass, bar: object) -> None:
-        self._pass, self._bar = its_pass, bar  # the bar stays open while its loop runs
+    def _before_opening(self) -> None:
+        self.run.is_unused = False
+        self.run.expect_ending(Outcome.STOPPED)
+        self.run.announcer.rest(False)
+        if self.run.has_callbacks:  # Else the bar starts afterwards, when its length is known.
+            self.run.settle_passes()
 
-    def __iter__(self) -> _Items:
-        return self
+    def _join_run(self, anew: bool) -> None:
+        if anew:
+            self.unattended_steps = 0
+        self._counter.attach(self, self._steps_unattended)
+        super()._join_run(anew)
 
-    def __next__(self) -> Any:
-        loop = self._pass
-        try:
-            if loop.wants_item():
-                with loop.waiting:
-                    if loop.source is None:
-                        loop.source = iter(loop.iterable)
-                    while (item := next(loop.source, _END)) is not _END and loop.to_skip:
-                        loop.to_skip -= 1
-                if item is _END:
-                    loop.end(exhausted=True)
-                elif loop.hands_out():
-                    return item
-        except BaseException as error:
-            loop.fail(error)
-            raise
-        raise StopIteration
+    def _leave_run(self, state: State, whole: bool) -> None:
+        self.is_unattended = False
+        self._counter.detach(self)
+        super()._leave_run(state, whole)
+        if whole:
+            self.run.expect_ending(Outcome.FINISHED)
 
+    def _after_end(self) -> None:
+        self.run.close()
 
-class _AsyncItems:
-    """Not an async generator, which after a `break` would be left open for a while."""
-
-    def __init__(self, its_pass: Pass, bar: object) -> None:
-        self._pass, self._bar = its_pass, bar
-
-    def __aiter__(self) -> _AsyncItems:
-        return self
-
-    async def __anext__(self) -> Any:
-        loop = self._pass
-        try:
-            if loop.wants_item():
-                with loop.waiting:
-                    if loop.source is None:
-                        loop.source = aiter(loop.iterable)
-                    while (item := await anext(loop.source, _END)) is not _END and loop.to_skip:
-                        loop.to_skip -= 1
-                if item is _END:
-                    loop.end(exhausted=True)
-                elif loop.hands_out():
-                    return item
-        except BaseException as error:
-            loop.fail(error)
-            raise
-        raise StopAsyncIteration
-
-
-def is_one_shot(iterable: Any) -> bool:
-    """Does a second loop over it go on where the first stopped?
-
-    Some iterators rewind in `__iter__`. One that only returns itself uses no names there.
-    """
-    kind = type(iterable)
-    for start, step in (("__iter__", "__next__"), ("__aiter__", "__anext__")):
-        if hasattr(kind, start):
-            code = getattr(getattr(kind, start), "__code__", None)
-            return hasattr(kind, step) and not (code and code.co_names)
-    return False
+    def _last_loop_dropped(self) -> None:
+        self.leave()
+        if not self._may_wait():
+            self.run.close()

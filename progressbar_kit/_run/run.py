@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable, Sequence
 from enum import Enum
 from time import monotonic
-from typing import Protocol
 from weakref import ref
 
 from .._events import Outcome
@@ -16,12 +15,13 @@ from .._locks import within
 from .._model.meter import Meter
 from .._model.position import Owner, Position
 from .._output.display import CLOSING_TIMEOUT, DISPLAY
-from .._output.ipython import watch_cell
+from .._output.environment import watch_cell
 from .._output.panel import DisplayOptions, Panel
 from .._output.streams.base import Stream
 from .announcer import Announcer
 from .hooks import Hooks
 from .memory import Memory
+from .open_passes import OpenPasses
 from .process import running
 
 OTHER_PROCESS = (
@@ -31,19 +31,6 @@ OTHER_PROCESS = (
 
 Phase = Enum("Phase", "NEW RUNNING CLOSED FORKED")
 Ending = tuple[Outcome, str | None]
-
-
-class OpenPass(Protocol):
-    """What a run needs of the loops over its `track`."""
-
-    @property
-    def in_hand(self) -> int: ...
-    def done(self) -> int: ...
-    def expected(self) -> int | None: ...
-    def may_have_more(self) -> bool: ...
-    def count_if_last(self) -> bool: ...
-    def leave(self, *, only_if_dropped: bool = False) -> None: ...
-    def halt(self) -> None: ...
 
 
 class Run:
@@ -67,7 +54,10 @@ class Run:
         self.lock = threading.RLock()
         self.hooks = Hooks(callbacks) if callbacks else None
         self.announcer = Announcer(meter)
-        self.passes: dict[OpenPass, None] = {}
+        self.passes = OpenPasses(meter)
+        self.has_callbacks = bool(callbacks)
+        self.creator = threading.get_ident()
+        self.is_unused = False
         self.stopped = False
         self.stopped_at = 0, 0  # epoch, batch
         self.cut = False  # the length was reached in the middle of an epoch of `epochs()`
@@ -110,7 +100,7 @@ class Run:
         if not self.stopped:
             self.stopped, self._stop_reason = True, reason
             self.stopped_at = self.hooks.last_at if self.hooks else (0, 0)
-            for open_pass in list(self.passes):
+            for open_pass in self.passes:
                 open_pass.halt()
 
     def on_close(self, release: Callable[[], object]) -> None:
@@ -169,8 +159,21 @@ class Run:
 
     def unsettled(self) -> tuple[int, bool]:
         """The items that loop bodies have in hand, and whether their passes may have more."""
-        passes = list(self.passes)
-        return sum([p.in_hand for p in passes]), any(p.may_have_more() for p in passes)
+        more = not all(open_pass.has_handed_out_all() for open_pass in self.passes)
+        return self.meter.counter.in_hand, more
+
+    @property
+    def watches_steps(self) -> bool:
+        return self.has_callbacks or self.announcer.awaits_a_step
+
+    def begin_step(self) -> bool:
+        self.announcer.seal_epoch()
+        if self.hooks:
+            self.begin_epoch()
+            if self.stopped:
+                return False
+            self.hooks.begin_batch()
+        return True
 
     def count_to(self, count: float) -> None:
         meter = self.meter
@@ -190,7 +193,7 @@ class Run:
         position, paced = self.meter.position, self._options.interval is not None
         return bool(self.hooks or paced or position.has_epochs or not self.meter.in_real_time)
 
-    def dispatch_epoch_events(self) -> None:
+    def dispatch_epoch_events(self, final: bool = False) -> None:
         """Tell the callbacks and the display of all that the position has come to."""
         with self.lock:
             if self.phase is Phase.RUNNING:
@@ -199,6 +202,8 @@ class Run:
                 self._tell_ended_epochs()
                 if by_count and self.hooks and self._is_sure_to_go_on():
                     self.begin_epoch()  # so that it comes before the epoch's first step
+                if final:
+                    self.announcer.seal_epoch()
 
     def begin_epoch(self, done: float = 0) -> None:
         """Unless one is open. `done` was counted for it already."""
@@ -236,13 +241,12 @@ class Run:
         with self.meter.lock:
             position, items = self._before_last_item or (self.meter.position, 0)
             self._before_last_item = position, items + 1
-            self.meter.counter.add(1)
+            self.meter.counter.finish_item()
 
     def settle_passes(self) -> None:
         """Before a loop begins or ends an epoch."""
         self.start()
-        for open_pass in list(self.passes):
-            open_pass.leave(only_if_dropped=True)  # in case an interrupt hit its finalizer
+        self.passes.leave_dropped()
         self.dispatch_epoch_events()
 
     def resume(self) -> None:
@@ -305,7 +309,7 @@ class Run:
             self.phase = Phase.CLOSED
             try:
                 self.meter.freeze()
-                self.announcer.end(*self._final(ending or self._ending))
+                self.announcer.end(*self._final(ending or self._ending), self.is_unused)
             finally:
                 self.announcer.panel = None
                 running.pop(self, None)

@@ -1,71 +1,72 @@
-"""What `track` returns: an iterable that behaves like the one it wraps."""
+"""What `track` and `bar.track` return: an iterable that behaves like the one that it wraps.
+
+The wrapper decides which pass each loop belongs to, and which bar each pass counts on.
+"""
 
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from functools import lru_cache
 from operator import length_hint
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from weakref import ref
 
 from .._checks import size_of
-from . import reporting
+from .._locks import call_locked
+from . import reporting, shortcut
 from .driver import run_of
-from .fast_pass import FastPass
-from .passes import Pass, State, is_one_shot
+from .loops import AsyncLoop, Loop
+from .passes import BorrowedBarPass, OwnBarPass, Pass, State
 from .run import Phase
 
-if TYPE_CHECKING:
-    from ..bar import ProgressBar
-
 Item = TypeVar("Item")
+Bar = TypeVar("Bar", bound=Any)  # It is `ProgressBar`, whose module imports this one.
 
 
-class Tracked(Generic[Item]):
-    """Each loop over a container is a pass of its own. Loops over an iterator share one.
+class Tracked(Generic[Item, Bar]):
+    """An iterable that counts its items on a progress bar.
 
-    With `new_bar`, each pass has a bar of its own, of which `bar` is the first.
+    It serves ``for``, ``async for``, ``next`` and ``anext``, and it has the ``len()``, indexing
+    and attributes of the iterable that it wraps. Each loop over a container starts afresh. Loops
+    over an iterator go on where the last one stopped, and threads may share it.
     """
 
     def __init__(
-        self,
-        iterable: Any,
-        bar: ProgressBar,
-        new_bar: Callable[[], ProgressBar] | None,
-        skip_done: bool,
+        self, iterable: Any, bar: Bar, new_bar: Callable[[], Bar] | None, skip_done: bool
     ) -> None:
-        self._iterable, self._one_shot = iterable, is_one_shot(iterable)
-        self._bar, self._new_bar, self._skip_done = bar, new_bar, skip_done
+        # With `new_bar`, each pass has a bar of its own, of which `bar` is the first.
+        self._iterable, self._bar, self._new_bar = iterable, bar, new_bar
+        self._skip_done = skip_done
+        kind = type(iterable)
+        self._is_iterator = hasattr(kind, "__next__") or hasattr(kind, "__anext__")
+        self._lock = run_of(bar).lock  # Two threads must not both begin a pass.
         self._pass: Pass | None = None
-        self._stepped: Any = None  # the iterator, if `next` began the pass and no loop holds it
+        self._stepped: Any = None  # The loop that `next` began, which nobody else holds.
         self._in_with = False
 
     @property
-    def bar(self) -> ProgressBar:
-        """The bar of the current loop, or of the next."""
+    def bar(self) -> Bar:
+        """The `ProgressBar` of the loop that is running, or else of the next loop."""
         if self._new_bar and run_of(self._bar).phase is Phase.CLOSED:
             self._bar = self._new_bar()
         return self._bar
 
     def report(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
-        if (run := run_of(self.bar)).phase is Phase.NEW and self._new_bar:
-            reporting.report(run, values, metrics, start=False)  # there may be no next loop
-        else:
-            self._bar.report(values, **metrics)
+        """Show the latest values, as `ProgressBar.report` does."""
+        # There may be no next loop, so a bar of our own does not start for this.
+        reporting.report(run_of(self.bar), values, metrics, start=not self._new_bar)
 
     def average(
         self, values: Mapping[str, Any] | None = None, /, *, weight: Any = 1, **metrics: Any
     ) -> None:
-        if (run := run_of(self.bar)).phase is Phase.NEW and self._new_bar:
-            reporting.average(run, values, metrics, weight, start=False)
-        else:
-            self._bar.average(values, weight=weight, **metrics)
+        """Show running means, as `ProgressBar.average` does."""
+        reporting.average(run_of(self.bar), values, metrics, weight, start=not self._new_bar)
 
     def close(self) -> None:
-        """End the current loop's pass, and a bar that is its own. The iterable is left alone."""
+        """End the current loop, and close its bar if `track` made it. The iterable stays open."""
         self.__exit__(None, None, None)
 
-    def __enter__(self) -> Tracked[Item]:
+    def __enter__(self) -> Tracked[Item, Bar]:
         self._in_with = True
         return self
 
@@ -77,90 +78,100 @@ class Tracked(Generic[Item]):
                 self._pass.run.close_after(error)
 
     def __iter__(self) -> Iterator[Item]:
-        return self._for_a_loop(asynchronous=False)  # type: ignore[no-any-return]
+        return self._loop(Loop, iter)  # type: ignore[no-any-return]
 
     def __aiter__(self) -> AsyncIterator[Item]:
-        return self._for_a_loop(asynchronous=True)  # type: ignore[no-any-return]
+        return self._loop(AsyncLoop, aiter)  # type: ignore[no-any-return]
 
     def __next__(self) -> Item:
-        return next(self._for_a_step(asynchronous=False))  # type: ignore[no-any-return]
+        return next(self._loop_to_step(Loop, iter))  # type: ignore[no-any-return]
 
     async def __anext__(self) -> Item:
-        return await anext(self._for_a_step(asynchronous=True))  # type: ignore[no-any-return]
+        return await anext(self._loop_to_step(AsyncLoop, aiter))  # type: ignore[no-any-return]
 
     def __length_hint__(self) -> int:
         return length_hint(self._iterable)
 
     def __getattr__(self, name: str) -> Any:
-        """Such as a loader's `dataset`."""
+        """Pass on the iterable's own attributes, such as a loader's `dataset`."""
         if name.startswith("_"):
             raise AttributeError(name)
         found = getattr(self._iterable, name)
-        if name in ("send", "throw") and self._one_shot:
+        if name in ("send", "throw") and self._is_iterator:
             return lambda *args: next(self) if args == (None,) else self._resume(found, *args)
         return found
 
     def _resume(self, method: Callable[..., Item], *args: object) -> Item:
-        """Get a generator's next item by other means than `next`."""
+        """Get a generator's next item through its `send` or `throw`."""
         try:
             item = method(*args)
         except StopIteration:
-            next(self, None)  # to let the pass see the end
+            next(self, None)  # This lets the pass see the end.
             raise
         self.bar.update()
         return item
 
-    def _for_a_loop(self, asynchronous: bool) -> Any:
-        # A loop's iterator is not kept here, so that the end of the loop is the end of the pass.
+    def _loop(self, kind: type[Loop | AsyncLoop], start: Callable[[Any], Any] | None) -> Any:
+        """Return a new loop's iterator. We do not keep it, so that we notice when it is dropped."""
         current = self._pass
-        if current and current.state is not State.OVER and (self._one_shot or self._stepped):
-            if not self._one_shot and current.state is State.SPENT:
-                return self._begin(asynchronous)
-            return current.live_items() or self._items_of(current, asynchronous)
-        return self._begin(asynchronous)
+        if self._stepped and not self._is_iterator and current and current.state is State.OPEN:
+            return self._stepped  # The loop goes on after the items that `next` has taken.
+        its_pass, bar = call_locked(self._lock, self._pass_for_a_loop, kind)
+        if isinstance(its_pass, shortcut.SequencePass):
+            return its_pass.loop(bar)
+        return kind(its_pass, bar, start)
 
-    def _for_a_step(self, asynchronous: bool) -> Any:
+    def _loop_to_step(self, kind: type[Loop | AsyncLoop], start: Callable[[Any], Any]) -> Any:
+        """Return the iterator that serves `next(wrapper)`."""
+        current, stepped = self._pass, self._stepped
+        if stepped and not (self._is_iterator and current and current.state is State.OVER):
+            return stepped
+        return call_locked(self._lock, self._begin_stepping, kind, start)
+
+    def _begin_stepping(self, kind: type[Loop | AsyncLoop], start: Callable[[Any], Any]) -> Any:
         current = self._pass
-        if self._stepped is None and current and (items := current.live_items()):
-            return items
-        if self._stepped is None or (self._one_shot and current and current.state is State.OVER):
-            self._stepped = self._for_a_loop(asynchronous)
-        return self._stepped
+        if current and current.state is not State.OVER and (loop := current.running_loop()):
+            return loop
+        # As on the bare iterator, `next` does not call `__iter__`.
+        self._stepped = loop = self._loop(kind, None if self._is_iterator else start)
+        if isinstance(self._pass, OwnBarPass):
+            self._pass.attend()  # Any thread may make the next call.
+        return loop
 
-    def _begin(self, asynchronous: bool) -> Any:
-        last, self._stepped = self._pass, None
-        state = State.SPENT if last and self._one_shot else State.NEW
+    def _pass_for_a_loop(self, kind: type[Loop | AsyncLoop]) -> tuple[Pass, Bar]:
+        last = self._pass
+        if last and self._is_iterator and last.state is not State.OVER:
+            return last, self._bar
+        self._stepped = None
+        state = State.SPENT if last and self._is_iterator else State.NEW
         if self._new_bar is None:
-            self._pass = Pass(run_of(self._bar), self._iterable, state, skip_done=self._skip_done)
-            return self._items_of(self._pass, asynchronous)
+            self._pass = BorrowedBarPass(run_of(self._bar), self._iterable, state, self._skip_done)
+            return self._pass, self._bar
         if last and last.run is run_of(self.bar):
-            if last.live_items():  # a loop inside a loop
+            if last.running_loop() or last.state is State.OVER:  # That bar is still in use.
                 self._bar = self._new_bar()
-            elif last.run.phase is Phase.RUNNING:  # it was waiting for the end of `with`
+            elif last.run.phase is Phase.RUNNING:  # It was waiting for the end of `with`.
                 last.run.close()
         run = run_of(self.bar)
-        stepwise = asynchronous or state is State.SPENT or run.needs_every_step()
-        kind = Pass if stepwise else FastPass
-        self._pass = kind(run, self._iterable, state, may_wait=_may_wait(ref(self)))
-        return self._items_of(self._pass, asynchronous)
-
-    def _items_of(self, its_pass: Pass, asynchronous: bool) -> Any:
-        return its_pass.async_items(self._bar) if asynchronous else its_pass.items(self._bar)
+        fast = kind is Loop and shortcut.applies_to(self._iterable, run)
+        make = shortcut.SequencePass if fast else OwnBarPass
+        self._pass = make(run, self._iterable, state, _may_wait(ref(self)))
+        return self._pass, self._bar
 
     def _may_go_on(self) -> bool:
-        """After a loop is left: may it be taken up again, or may `with` yet see an exception?"""
-        current, source = self._pass, self._iterable
-        dead = getattr(source, "gi_frame", getattr(source, "ag_frame", True)) is None
-        unfinished = current is not None and current.state is not State.SPENT
-        return self._in_with or (self._one_shot and unfinished and not dead)
+        """Say whether a later loop may take the pass up, or `with` may yet see an exception."""
+        unfinished = self._pass is not None and self._pass.state is not State.SPENT
+        return self._in_with or (self._is_iterator and unfinished)
 
     def _reversed(self) -> Iterator[Item]:
-        reversed(self._iterable)  # to raise at once if it cannot be
+        reversed(self._iterable)  # This raises at once if the iterable cannot be reversed.
         bar = self._new_bar() if self._new_bar else self._bar
         return iter(wrap(_Backwards(self._iterable), bar, self._new_bar, self._skip_done))
 
 
 class _Backwards:
+    """A sequence in reverse, which unlike `reversed(sequence)` has a length."""
+
     def __init__(self, sequence: Any) -> None:
         self._sequence = sequence
 
@@ -171,21 +182,22 @@ class _Backwards:
         return len(self._sequence)
 
 
-def _may_wait(wrapper: ref[Tracked[Any]]) -> Callable[[], bool]:
+def _may_wait(wrapper: ref[Tracked[Any, Any]]) -> Callable[[], bool]:
     return lambda: (alive := wrapper()) is not None and alive._may_go_on()
 
 
 def wrap(
-    iterable: Any, bar: ProgressBar, new_bar: Callable[[], ProgressBar] | None, skip_done: bool
-) -> Tracked[Any]:
+    iterable: Any, bar: Bar, new_bar: Callable[[], Bar] | None, skip_done: bool
+) -> Tracked[Any, Bar]:
+    """Return a `Tracked` that has just the special methods that `iterable` has."""
     kind = _class_for(type(iterable), size_of(iterable) is not None)  # type: ignore[arg-type]
     return kind(iterable, bar, new_bar, skip_done)
 
 
 @lru_cache(maxsize=64)
-def _class_for(wrapped: type, sized: bool) -> type[Tracked[Any]]:
-    """Python asks the class for these, and code asks whether they are there."""
-    methods: dict[str, Callable[..., Any]] = {}
+def _class_for(wrapped: type, sized: bool) -> type[Tracked[Any, Any]]:
+    """Python looks special methods up on the class, so each kind of iterable needs a subclass."""
+    methods: dict[str, Any] = {"__doc__": Tracked.__doc__, "__module__": __name__}
     if sized:
         methods["__len__"] = lambda self: len(self._iterable)
     if hasattr(wrapped, "__getitem__"):
@@ -194,4 +206,5 @@ def _class_for(wrapped: type, sized: bool) -> type[Tracked[Any]]:
         methods["__contains__"] = lambda self, item: item in self._iterable
     if hasattr(wrapped, "__reversed__") or hasattr(wrapped, "__getitem__"):
         methods["__reversed__"] = Tracked._reversed
-    return type("Tracked", (Tracked,), methods)
+    name = wrapped.__name__.lstrip("_")
+    return type(f"Tracked{name[:1].upper()}{name[1:]}", (Tracked,), methods)

@@ -8,6 +8,8 @@ from harness import wait_until
 
 from progressbar_kit import ProgressBar, track
 
+pytestmark = pytest.mark.usefixtures("with_and_without_the_shortcut")
+
 
 def test_label_and_total_can_be_set(make_bar, steps, out):
     with make_bar(total=50) as bar:

@@ -12,6 +12,8 @@ import pytest
 from progressbar_kit import ProgressBar, track
 from progressbar_kit.callbacks import LambdaCallback
 
+pytestmark = pytest.mark.usefixtures("with_and_without_the_shortcut")
+
 each_path = pytest.mark.parametrize("path", [{}, {"update_interval": 999}], ids=["fast", "stepped"])
 
 

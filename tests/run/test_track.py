@@ -8,6 +8,8 @@ from harness import run, wait_until
 
 from progressbar_kit import track
 
+pytestmark = pytest.mark.usefixtures("with_and_without_the_shortcut")
+
 
 class Rewinding:
     """An iterator that goes back to its start whenever it is asked for one."""
@@ -63,7 +65,11 @@ def test_end_break_and_raise(source, options, out):
     for item in kept:
         if item == 3:
             break
-    if source in (SOURCES["generator"], SOURCES["map"]):  # a later loop might have gone on
+    if source in (
+        SOURCES["generator"],
+        SOURCES["map"],
+        Rewinding,
+    ):  # A later loop may go on.
         del kept
     assert out.getvalue().splitlines()[1].startswith("kept: Stopped at 3 iter")
     with pytest.raises(ZeroDivisionError):
@@ -88,18 +94,21 @@ def test_the_count_is_exact_while_the_source_waits(wrap, out, recorder):
     assert len(list(track(wrap(slow()), out=out, mode="live", renderer=recorder))) == 4
 
 
-@pytest.mark.parametrize(
-    ("wrap", "line"), [(iter, "Failed at 1"), (enumerate, "Failed (OSError) at 1")]
-)
-def test_a_source_that_raises(wrap, line, out):
+@pytest.mark.parametrize("wrap", [iter, enumerate])
+@pytest.mark.parametrize("kept", [False, True])
+@each_path
+def test_a_source_that_raises_is_always_named(wrap, kept, options, out):
     def broken():
         yield 1
         raise OSError("mine")
 
+    tracked = [track(wrap(broken()), out=out, **options)]
     with pytest.raises(OSError, match="mine"):
-        for _ in track(wrap(broken()), out=out):
+        for _ in tracked[0] if kept else tracked.pop():
             pass
-    assert out.getvalue().startswith(line)
+    if kept and wrap is enumerate:  # It is no generator, so a later loop might have gone on.
+        tracked[0].close()
+    assert out.getvalue().startswith("Failed (OSError) at 1")
 
 
 def test_it_does_not_read_ahead(out):

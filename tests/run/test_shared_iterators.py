@@ -1,0 +1,176 @@
+"""A tracked iterator is as safe to share, and to loop over in pieces, as the bare one."""
+
+import queue
+import sys
+import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import pytest
+
+from progressbar_kit import ProgressBar, track
+from progressbar_kit.callbacks import LambdaCallback
+
+pytestmark = pytest.mark.usefixtures("with_and_without_the_shortcut")
+
+
+def endings(out):
+    return [line.split(" iter")[0] for line in out.getvalue().splitlines() if line[0] != "["]
+
+
+@pytest.fixture
+def in_four_threads():
+    def run(work):
+        barrier = threading.Barrier(4)
+        with ThreadPoolExecutor(4) as pool:
+            parts = pool.map(lambda _: (barrier.wait(), work())[1], range(4))
+            return sorted(item for part in parts for item in part)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield run
+    sys.setswitchinterval(interval)
+
+
+class Locked:
+    """An iterator that threads may share, and that lets others run while it fetches."""
+
+    def __init__(self, size):
+        self.items, self.lock = iter(range(size)), threading.Lock()
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        with self.lock:
+            item = next(self.items)
+        time.sleep(0)
+        return item
+
+
+WAYS_TO_SHARE = {
+    "a loop each": lambda jobs: lambda: [job for job in jobs],  # noqa: C416
+    "next": lambda jobs: lambda: list(iter(lambda: next(jobs, None), None)),
+    "one iterator": lambda jobs: (lambda shared: lambda: list(shared))(iter(jobs)),
+}
+
+
+@pytest.mark.parametrize("share", WAYS_TO_SHARE.values(), ids=WAYS_TO_SHARE)
+@pytest.mark.parametrize("source", [lambda: iter(range(200)), lambda: Locked(200)])
+@pytest.mark.parametrize("own_bar", [True, False])
+def test_every_item_arrives_once_and_is_counted(in_four_threads, out, share, source, own_bar):
+    for _ in range(5):
+        bar = ProgressBar(200, out=out)
+        jobs = track(source(), total=200, out=out) if own_bar else bar.track(source())
+        assert in_four_threads(share(jobs)) == list(range(200))
+        own_bar or bar.close()
+    assert endings(out) == ["Finished 200"] * 5
+
+
+@pytest.mark.parametrize("kind", [list, tuple, lambda items: items, dict.fromkeys])
+def test_threads_share_the_iterator_of_a_container(in_four_threads, out, kind):
+    for _ in range(5):
+        shared = iter(track(kind(range(200)), out=out))
+        assert in_four_threads(lambda shared=shared: list(shared)) == list(range(200))
+    assert endings(out) == ["Finished 200"] * 5
+
+
+def test_a_job_may_add_jobs_after_another_thread_has_found_none(out):
+    class Jobs(queue.SimpleQueue):
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            if self.empty():
+                raise StopIteration
+            return self.get()
+
+    (source := Jobs()).put("first")
+    jobs, seen = track(source, out=out), []
+    for job in jobs:
+        seen.append(job)
+        if job == "first":
+            (other := threading.Thread(target=list, args=[jobs])).start()
+            other.join()
+            source.put("second")
+    assert seen == ["first", "second"] and endings(out) == ["Finished 2"]
+
+
+class Counting:
+    """An iterator that notes each call of `__iter__`."""
+
+    def __init__(self):
+        self.items, self.calls = iter(range(6)), []
+
+    def __iter__(self):
+        self.calls.append("iter")
+        return self
+
+    def __next__(self):
+        self.calls.append("next")
+        return next(self.items)
+
+
+def in_chunks(items):
+    while list(islice(items, 2)):
+        pass
+
+
+USES = [in_chunks, list, next, iter, lambda it: list(iter(it)), lambda it: [next(it), *it]]
+
+
+@pytest.mark.parametrize("use", USES)
+def test_the_source_is_called_just_as_the_bare_loop_calls_it(use):
+    bare, wrapped, borrowed = Counting(), Counting(), Counting()
+    use(bare)
+    use(track(wrapped, mode="off"))
+    use(ProgressBar(mode="off").track(borrowed))
+    assert wrapped.calls == borrowed.calls == bare.calls
+
+
+def test_an_iterator_whose_iter_does_something_is_one_pass(out):
+    in_chunks(track(Counting(), out=out))
+    assert endings(out) == ["Finished 6"]
+
+
+@pytest.mark.parametrize("source", [range(3), "abc", iter("abc")])
+def test_asking_for_an_iterator_alone_leaves_no_line(out, source):
+    iter(track(source, out=out))
+    assert out.getvalue() == ""
+
+
+def test_a_generators_return_value_is_passed_on(make_bar):
+    def inner():
+        yield 1
+        return "result"
+
+    def outer():
+        yield (yield from track(inner(), mode="off"))
+        yield (yield from make_bar().track(inner()))
+
+    assert list(outer()) == [1, "result"] * 2
+
+
+@pytest.mark.parametrize("own_bar", [True, False])
+def test_a_loaders_iterator_is_released_after_a_break(make_bar, own_bar):
+    class Loader:
+        def __iter__(self):
+            workers = Counting()
+            self.workers = weakref.ref(workers)
+            return workers
+
+    loader = Loader()
+    kept = track(loader, mode="off") if own_bar else make_bar().track(loader)
+    for _ in kept:
+        assert loader.workers() is not None
+        break
+    assert loader.workers() is None
+
+
+def test_on_epoch_start_comes_before_the_loader_starts(make_bar):
+    source = Counting()
+    hook = LambdaCallback(on_epoch_start=lambda bar, epoch: source.calls.append("epoch"))
+    next(iter(make_bar((1, "epoch"), callbacks=[hook]).track(source)))
+    assert source.calls == ["epoch", "iter", "next"]
