@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import _checks as checks
 from . import environment
-from .display import DISPLAY
+from .display import DISPLAY, prepare_for_blessed
 from .sharing import files
 from .streams.base import Stream
 from .streams.json_lines import JsonStream
@@ -56,6 +56,7 @@ def choose(out: Any, mode: str) -> Stream | None:
         return NotebookStream(shell)
     terminal = environment.terminal_of(out)
     if terminal.can_redraw or mode == "live":
+        prepare_for_blessed()
         return TerminalStream(out, terminal, mode == "auto" and environment.is_worker())
     return PlainStream(out)
 

@@ -12,12 +12,12 @@ import sys
 import threading
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from .._events import Event, Kind
 from .._formatting import clean
-from .._locks import call_locked, locked
+from .._locks import call_locked, import_late, locked
 from . import block
 from .nesting import Nesting
 from .panel import Panel
@@ -253,9 +253,26 @@ def _was_closed(error: Exception) -> bool:
 
 DISPLAY = Display()
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=DISPLAY.before_fork,
-        after_in_parent=DISPLAY.after_fork_in_parent,
-        after_in_child=DISPLAY.after_fork_in_child,
-    )
+
+@cache
+def prepare_for_blessed() -> None:
+    """Make it safe to fork while the background thread imports blessed, which uses `logging`.
+
+    `logging` holds its lock across a fork, so the fork must wait for our thread before it takes
+    that lock. The handlers that were registered last run first, so ours are registered again.
+    """
+    with suppress(ImportError):  # Python cannot import while it shuts down.
+        import_late("logging")
+    _register_fork_handlers()
+
+
+def _register_fork_handlers() -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=DISPLAY.before_fork,
+            after_in_parent=DISPLAY.after_fork_in_parent,
+            after_in_child=DISPLAY.after_fork_in_child,
+        )
+
+
+_register_fork_handlers()

@@ -1,7 +1,7 @@
 """blessed is imported late, in the display's thread, and the job is none the worse for it."""
 
 import pytest
-from harness import needs_posix, run
+from harness import run
 
 # The import takes longer than the job would wait for a stalled stream.
 SLOW_IMPORT = """
@@ -50,10 +50,10 @@ def test_a_slow_import_does_not_cost_a_short_script_its_closing_line(pty):
     assert line.startswith("Finished 1")
 
 
-@needs_posix
-def test_a_fork_during_the_import(pty):
-    source = """
-        import warnings
+@pytest.mark.parametrize("imports", ["warnings", "warnings, logging"])
+def test_a_fork_during_the_import(pty, imports):
+    source = f"""
+        import {imports}
         warnings.simplefilter("ignore", DeprecationWarning)
         with ProgressBar():
             while not importers:

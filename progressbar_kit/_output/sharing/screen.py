@@ -14,7 +14,7 @@ from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from ..._locks import call_importing, import_late
+from ..._locks import call_importing
 from .cursor import Cursor
 
 if TYPE_CHECKING:
@@ -47,11 +47,6 @@ class Screen:
         self._block: list[str] = []
         self.is_painted = False
         self._repaints_left = 0
-        if "logging" not in sys.modules:
-            # blessed imports logging, which registers handlers for before and after a fork. If
-            # that happened during a fork, only the second would run, and it would print an error.
-            with suppress(ImportError):
-                import_late("logging")
 
     def terminal(self) -> blessed.Terminal:
         """Return blessed's description of this terminal.
