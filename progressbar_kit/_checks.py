@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Collection, Mapping
+import sys
+from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
+from time import time
 from typing import Any
 
 # Far above any real count, and low enough that arithmetic on counts cannot overflow a float.
@@ -61,6 +63,25 @@ def choice(name: str, value: object, choices: Collection[str]) -> str:
 def function(name: str, value: object) -> None:
     if not callable(value):
         raise TypeError(wrong(name, "callable", value))
+
+
+def deadline(value: Any) -> Callable[[], float] | None:
+    """Return a function to call when the bar starts, which gives the seconds to the deadline."""
+    if value is None:
+        end = os.environ.get("SLURM_JOB_END_TIME", "").strip()
+        return (lambda: float(end) - time()) if end.isdecimal() else None
+    datetime = sys.modules.get("datetime")  # Whoever has a datetime has imported the module.
+    if datetime and isinstance(value, datetime.datetime):
+        moment: float = value.timestamp()
+        return lambda: moment - time()
+    if datetime and isinstance(value, datetime.timedelta):
+        value = value.total_seconds()
+    try:
+        seconds = number("deadline", value)
+    except TypeError:
+        takes = "seconds, a timedelta, a datetime or None"
+        raise TypeError(wrong("deadline", takes, value)) from None
+    return lambda: seconds
 
 
 def has_method(name: str, value: object, method: str, takes: str) -> None:

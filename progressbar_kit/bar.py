@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _checks as checks
 from ._layout import default_renderer
+from ._locks import call_locked
 from ._model import saved
-from ._model.deadline import parse_deadline
 from ._model.means import Mean
 from ._model.meter import Meter
 from ._model.position import Position
@@ -21,6 +21,7 @@ from ._output import choice
 from ._output.display import DISPLAY
 from ._output.panel import DisplayOptions
 from ._run import reporting
+from ._run.announcer import Announcer
 from ._run.driver import Driven
 from ._run.epochs import epochs
 from ._run.remote import Remote, open_remote
@@ -118,11 +119,12 @@ class ProgressBar(Driven):
             checks.number("initial", initial),
             clock,
             checks.string("unit", unit),
-            parse_deadline(deadline),
+            checks.deadline(deadline),
         )
         meter.set_label(None if label is None else checks.string("label", label))
         path = None if remember is None else checks.path("remember", remember)
-        self._run = Run(self, meter, choose_stream, options, _check_callbacks(callbacks), path)
+        announcer = Announcer(meter, choose_stream, options)
+        self._run = Run(self, meter, announcer, _check_callbacks(callbacks), path)
         self._counter = meter.counter
         self._current = meter.values.metrics.current
         self._remote: Remote | None = None
@@ -211,8 +213,10 @@ class ProgressBar(Driven):
 
     def remote(self) -> Remote:
         """A handle, which can be pickled, for worker processes to count and report through."""
-        with self._run.lock:
-            self._remote = self._remote or open_remote(self._run)
+        return call_locked(self._run.lock, self._open_remote)
+
+    def _open_remote(self) -> Remote:
+        self._remote = self._remote or open_remote(self._run)
         return self._remote
 
     @property
@@ -255,7 +259,7 @@ class ProgressBar(Driven):
 
     def state_dict(self) -> dict[str, Any]:
         """Position, elapsed time, means, tallies and what the ETA has learned, in JSON types."""
-        return saved.save(self._meter, *self._run.unsettled())
+        return saved.save(self._meter, self._run.may_have_more_items())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a `state_dict()`. The training length stays this bar's own."""

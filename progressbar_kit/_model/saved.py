@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _checks as checks
+from .._locks import call_locked
 from .means import Mean
 from .meter import Meter
 from .position import Epoch, Owner, Position
@@ -14,40 +15,46 @@ from .timing import Timing
 VERSION = 2
 
 
-def save(meter: Meter, in_hand: int, more_to_come: bool) -> dict[str, Any]:
-    """Items `in_hand` of the loop body count as done. `more_to_come`: a pass may have more."""
+def save(meter: Meter, more_to_come: bool) -> dict[str, Any]:
+    """Return the state, in which the items in hand count as done.
+
+    `more_to_come` says whether an open pass may have more items.
+    """
     meter.values.read(everything=True)
-    with meter.lock:
-        meter.sample()
-        now, count = meter.position, min(meter.count + in_hand, checks.LARGEST)
-        unfinished = now.owner is Owner.LOOP and now.state is Epoch.OPEN and more_to_come
-        if now.owner is Owner.COUNT:
-            position = now.counted(count)
-            unfinished = position.completed(count) > position.epoch  # as it was loaded
-        elif now.completed(count) > now.epoch and not unfinished:
-            position = now.epoch_ended(count)
-        else:
-            position = now
-        same_epoch = position.epoch == now.epoch
-        state = {
-            "version": VERSION,
-            "iteration": count,
-            "elapsed": meter.elapsed,
-            "epoch": min(position.epoch, int(checks.LARGEST)),
-            "epoch_start": min(position.start, count),
-            "epoch_began": meter.epoch_began if same_epoch else meter.elapsed,
-            "epoch_length": position.epoch_length,
-            "epoch_unfinished": unfinished,
-            "pass_start": position.pass_start and min(position.pass_start, count),
-            "pass_length": position.pass_length,
-            "stages": meter.stages.seconds(),
-            "stages_named": meter.stages.named,
-            "tallies": meter.values.tallies.totals(),
-            "timing": meter.timing.save(),
-        }
-    # Means are the last epoch's until the callbacks have heard of its end.
-    goes_on = same_epoch and (position.start < count or not position.epoch)
+    state, goes_on = call_locked(meter.lock, _save_position, meter, more_to_come)
     return {**state, "means": meter.values.metrics.save(goes_on)}
+
+
+def _save_position(meter: Meter, more_to_come: bool) -> tuple[dict[str, Any], bool]:
+    meter.sample()
+    now, count = meter.position, min(meter.count + meter.counter.in_hand, checks.LARGEST)
+    unfinished = now.owner is Owner.LOOP and now.state is Epoch.OPEN and more_to_come
+    if now.owner is Owner.COUNT:
+        position = now.counted(count)
+        unfinished = position.completed(count) > position.epoch  # as it was loaded
+    elif now.completed(count) > now.epoch and not unfinished:
+        position = now.epoch_ended(count)
+    else:
+        position = now
+    same_epoch = position.epoch == now.epoch
+    state = {
+        "version": VERSION,
+        "iteration": count,
+        "elapsed": meter.elapsed,
+        "epoch": min(position.epoch, int(checks.LARGEST)),
+        "epoch_start": min(position.start, count),
+        "epoch_began": meter.epoch_began if same_epoch else meter.elapsed,
+        "epoch_length": position.epoch_length,
+        "epoch_unfinished": unfinished,
+        "pass_start": position.pass_start and min(position.pass_start, count),
+        "pass_length": position.pass_length,
+        "stages": meter.stages.seconds(),
+        "stages_named": meter.stages.named,
+        "tallies": meter.values.tallies.totals(),
+        "timing": meter.timing.save(),
+    }
+    # Means are the last epoch's until the callbacks have heard of its end.
+    return state, same_epoch and (position.start < count or not position.epoch)
 
 
 def load(meter: Meter, state: Mapping[str, Any]) -> None:
@@ -79,11 +86,14 @@ def load(meter: Meter, state: Mapping[str, Any]) -> None:
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error
         raise ValueError(f"state must come whole from state_dict(): {fault}") from None
-    with meter.lock:
+
+    def restore() -> None:
         meter.restore(position, timing, count, elapsed, began)
         meter.stages.restore(stages, named)
         meter.values.metrics.restore(means)
         meter.values.restart_tallies(tallies)
+
+    call_locked(meter.lock, restore)
 
 
 def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from .._events import Event, Kind, Outcome
 from .._formatting import prepare_to_measure
 from .._layout import AnyRenderer, Layout
 from .._model.counter import snap
-from .._model.meter import Meter
+from .._model.meter import EndedEpoch, Meter
 from ..snapshot import Snapshot
 from ..triggers import Length
 from .sharing.channel import LONGEST_SILENCE
@@ -104,14 +104,17 @@ class Panel:
         self._gap = min(max(elapsed / 10, _SHORTEST_GAP), LONGEST_SILENCE)
         return True
 
+    def claim_loop_frame(self) -> bool:
+        """Like `claim_frame`, asked by the loop."""
+        return self.claim_frame(by_loop=True)
+
     def frame(self) -> Event:
         meter = self.meter
-        with meter.lock:
-            snapshot = meter.snapshot()
-            short_epoch, self._short_epoch = self._short_epoch, None
-            between_epochs = snapshot.epoch and snapshot.epoch_detail == snapshot.epoch
-            if between_epochs and not self.stream.live:  # it reads as that epoch's line
-                snapshot = snapshot._replace(metrics=meter.values.metrics.of_epoch())
+        snapshot = meter.snapshot()
+        short_epoch, self._short_epoch = self._short_epoch, None
+        between_epochs = snapshot.epoch and snapshot.epoch_detail == snapshot.epoch
+        if between_epochs and not self.stream.live:  # it reads as that epoch's line
+            snapshot = snapshot._replace(metrics=meter.values.metrics.of_epoch())
         return Event.frame(snapshot, None if snapshot.metrics else short_epoch)
 
     def claim_notices(self, *, stalls: bool) -> list[Event]:
@@ -133,8 +136,9 @@ class Panel:
         left = self.meter.position.iterations_until(ahead, unit, self.meter.count)
         return math.inf if left is None else left
 
-    def claim_epoch_line(self, epoch: int, seconds: float, has_metrics: bool) -> bool:
-        """Whether an epoch that took `seconds` gets a line of its own."""
+    def claim_epoch_line(self, ended: EndedEpoch, has_metrics: bool) -> bool:
+        """Say whether an epoch gets a line of its own."""
+        epoch, seconds = ended.number, ended.seconds
         elapsed, gap = self.meter.epoch_began, (self.outer or self)._gap  # when it ended
         since = elapsed - self._last_epoch_line
         if has_metrics and self._epoch_lines < _EPOCHS_NEVER_THINNED:

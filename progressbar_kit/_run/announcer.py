@@ -1,118 +1,120 @@
-"""Turns what the meter has measured into events for the display."""
+"""Turns what the meter has measured into events, and hands them to the display."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Callable, Collection
 
 from .._events import Event, Outcome
+from .._locks import call_locked
 from .._model.meter import Meter
-from .._model.position import Position
 from .._output.display import DISPLAY
-from .._output.panel import Panel
-
-
-class _Ended(NamedTuple):
-    position: Position
-    iteration: float
-    seconds: float
+from .._output.panel import DisplayOptions, Panel
+from .._output.streams.base import Stream
 
 
 class Announcer:
-    """An epoch's line waits for the next step, since its validation may be reported till then."""
+    """Works in the job's thread. A bar that shows nothing has no `panel`."""
 
-    def __init__(self, meter: Meter) -> None:
+    def __init__(
+        self, meter: Meter, choose_stream: Callable[[], Stream | None], options: DisplayOptions
+    ) -> None:
         self.panel: Panel | None = None
-        self._meter = meter
-        self._ended: _Ended | None = None
-
-    @property
-    def awaits_a_step(self) -> bool:
-        return self._ended is not None
+        self.has_interval = options.interval is not None
+        self._meter, self._choose_stream, self._options = meter, choose_stream, options
 
     @property
     def is_watching(self) -> bool:
-        """Does the display's thread keep up with the run by itself?"""
+        """Whether the display's thread keeps up with the run by itself."""
         panel = self.panel
         return panel is not None and not panel.loop_paced and self._meter.in_real_time
 
-    def epochs_ended(self, how_many: int) -> None:
-        meter = self._meter
-        self.seal_epoch()
-        meter.values.metrics.end_epoch()
-        self._ended = _Ended(meter.position, meter.count, meter.lap_epochs(how_many))
+    def open_display(self, bar_is_alive: Callable[[], bool]) -> None:
+        """Choose a stream and begin to show the bar on it. A fault is only a warning."""
 
-    def seal_epoch(self, *, only_if_moved: bool = False) -> None:
-        """Give the epoch that ended its line."""
-        meter, ended = self._meter, self._ended
-        if ended is None or (only_if_moved and meter.count == ended.iteration):
-            return
-        self._ended, metrics, epoch = None, meter.values.metrics, ended.position.epoch
+        def is_open(panel: Panel) -> bool:
+            return panel is self.panel and bar_is_alive()
+
         try:
-            if panel := self.panel:
-                with meter.lock:
-                    due = panel.claim_epoch_line(epoch, ended.seconds, bool(metrics.of_epoch()))
-                if due:
-                    self.read_devices(everything=True)
-                    snapshot = meter.snapshot(
-                        iteration=ended.iteration,
-                        epoch=epoch,
-                        epoch_detail=epoch,
-                        fraction=ended.position.fraction(ended.iteration, meter.elapsed),
-                        metrics=metrics.of_epoch(),
-                    )
-                    DISPLAY.show(panel, [Event.epoch(snapshot, ended.seconds)])
+            if stream := self._choose_stream():
+                self.panel = Panel(self._meter, stream, self._options, is_open)
+                DISPLAY.open(self.panel)
+        except Exception as error:
+            self.panel = None
+            DISPLAY.warn_once("stream", f"cannot show progress: {error!r}")
+
+    def forget_display(self) -> None:
+        """Show nothing more, not even a closing line."""
+        self.panel = None
+
+    def epoch_line(self) -> None:
+        """Give the epoch that has ended its line, if one is due. It takes no more values."""
+        meter, metrics = self._meter, self._meter.values.metrics
+        if (ended := meter.take_ended_epoch()) is None:
+            return
+        try:
+            panel, has_metrics = self.panel, bool(metrics.of_epoch())
+            if panel and call_locked(meter.lock, panel.claim_epoch_line, ended, has_metrics):
+                self.read_devices(everything=True)
+                snapshot = meter.snapshot()._replace(
+                    iteration=ended.iteration,
+                    epoch=ended.number,
+                    epoch_detail=ended.number,
+                    fraction=ended.fraction,
+                    metrics=metrics.of_epoch(),
+                )
+                DISPLAY.show(panel, [Event.epoch(snapshot, ended.seconds)])
         finally:
             metrics.seal_epoch()
 
     def frame_if_due(self) -> None:
-        if (panel := self.panel) is None:
-            return
-        with self._meter.lock:
-            due = panel.loop_paced and panel.claim_frame(by_loop=True)
-        self.read_devices(everything=due)
-        if due:
+        """Draw a frame, if the loop sets the pace and has come to one."""
+        panel = self.panel
+        due = panel and panel.loop_paced and call_locked(self._meter.lock, panel.claim_loop_frame)
+        self.read_devices(everything=bool(due))
+        if panel and due:
             DISPLAY.show(panel, [panel.frame()])
 
     def iterations_to_frame(self) -> float:
+        """Return how far the loop may count before it owes a frame."""
         return panel.iterations_to_frame() if (panel := self.panel) else math.inf
 
     def read_devices(self, *, everything: bool = False) -> None:
-        """And tell of any value that is not finite."""
-        meter = self._meter
+        """Fetch the values on devices that are due to be read, and tell of any not finite."""
         if panel := self.panel:
-            meter.values.read(everything=everything)
+            self._meter.values.read(everything=everything)
             if notices := panel.claim_notices(stalls=False):
                 DISPLAY.show(panel, notices)
 
     def log(self, names: Collection[str]) -> None:
+        """Leave a line with the metrics of these `names`."""
         if panel := self.panel:
             self.read_devices(everything=True)
             DISPLAY.show(panel, [Event.log(self._meter.snapshot(), names)])
 
     def notice(self, text: str) -> None:
+        """Leave a line that says `text`."""
         if panel := self.panel:
             DISPLAY.show(panel, [Event.notice(self._meter.snapshot(), text)])
 
     def resume(self) -> None:
-        self._ended = None
+        """Pace the lines from the state that was just loaded."""
         if panel := self.panel:
             panel.restart()
 
     def rest(self, resting: bool) -> None:
+        """Say whether the bar is open with no loop running, so that later bars are not in it."""
         if (panel := self.panel) and panel.resting != resting:
             panel.resting = resting
             DISPLAY.update_nesting(panel)
 
     def end(self, outcome: Outcome, reason: str | None, is_unused: bool) -> None:
-        meter, events = self._meter, []
+        """Take the bar off the display, and write its closing line if it leaves one."""
+        events, wanted = [], outcome is Outcome.FAILED or not is_unused
         try:
-            self.seal_epoch()
-            wanted = outcome is Outcome.FAILED or not is_unused
             if wanted and (panel := self.panel) and panel.leaves_a_line(outcome):
                 self.read_devices(everything=True)
-                events = [Event.end(meter.summary(), outcome, reason)]
+                events = [Event.end(self._meter.summary(), outcome, reason)]
         finally:
             panel, self.panel = self.panel, None
             if panel:

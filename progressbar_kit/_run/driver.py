@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._events import Outcome
+from .._locks import call_locked
 from .._model.position import Position
 from .._output.display import DISPLAY
 from .._output.environment import is_first_rank
@@ -45,7 +46,7 @@ class Driver:
 
     @property
     def has_callbacks(self) -> bool:
-        return self._run.hooks is not None
+        return self._run.has_callbacks
 
     @property
     def count(self) -> float:
@@ -61,24 +62,26 @@ class Driver:
         self._run.begin_epoch()
 
     def end_epoch(self, *, complete: bool) -> None:
-        self._run.end_epoch(complete=complete)
+        self._run.end_epoch(complete)
 
     def set_epoch_length(self, size: float) -> None:
         self._meter.move(Position.sized, size)
 
     def reach(self, count: float) -> None:
         """The count never goes back, since Keras may call from several threads, out of order."""
-        with self._run.lock:
+
+        def move_forward() -> None:
             if count > self.count:
                 self._run.count_to(count)
+
+        call_locked(self._run.lock, move_forward)
 
     def wants_metrics(self, count: float) -> bool:
         """Should metrics that are dear to fetch be reported before reaching `count`?"""
         run, meter = self._run, self._meter
-        if run.hooks or run.announcer.panel is None:  # callbacks may read them at any step
-            return run.hooks is not None
-        with meter.lock:
-            to_frame = run.announcer.iterations_to_frame()
+        if run.has_callbacks or run.announcer.panel is None:  # Callbacks may read them any time.
+            return run.has_callbacks
+        to_frame = call_locked(meter.lock, run.announcer.iterations_to_frame)
         if to_frame < math.inf:
             return count - meter.count >= to_frame - 1e-6
         return meter.values.claim_read("the framework's own")
@@ -86,7 +89,7 @@ class Driver:
     def follow(self, count: Callable[[], float], pull: Callable[[], None]) -> None:
         """Read the count from elsewhere, and call `pull` before each snapshot."""
         self._meter.counter.attach(self, count)
-        self._meter.counter.move_to(count())
+        self._meter.move_count_to(count())
         self._meter.feed(pull)
 
     def replace_metrics(self, values: Mapping[str, object]) -> None:

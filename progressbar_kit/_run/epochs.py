@@ -1,4 +1,4 @@
-"""The loop of `ProgressBar.epochs`."""
+"""The loop of `ProgressBar.epochs`, which owns each epoch until the loop's body is through."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ from .run import Run
 
 
 def epochs(run: Run) -> Iterator[int]:
+    """Yield the index of each epoch, and end the epoch when the next is asked for."""
     meter = run.meter
     run.settle_passes()
-    if meter.position.owner is not Owner.COUNT:  # an earlier loop was left, but is still held
+    if meter.position.owner is not Owner.COUNT:  # An earlier loop was left, but is still held.
         meter.move(Position.given_up)
     meter.expect(None)
     if not run.stopped:
         meter.move(Position.taken, Owner.LOOP)
-    run.dispatch_epoch_events()
-    run.announcer.seal_epoch()
+    run.dispatch_epoch_events(True)
     try:
         while not run.stopped and not _is_done(meter):
             ended = meter.position.ended
@@ -29,7 +29,7 @@ def epochs(run: Run) -> Iterator[int]:
             if not _end_epoch(run):
                 break
     except GeneratorExit:
-        if meter.position.ended == ended:  # else a later loop has the epoch by now
+        if meter.position.ended == ended:  # Otherwise a later loop has the epoch by now.
             meter.move(Position.given_up)
         run.check_length()
         raise
@@ -46,8 +46,8 @@ def _is_done(meter: Meter) -> bool:
 
 
 def _end_epoch(run: Run) -> bool:
-    """Returns whether another may follow."""
-    for open_pass in list(run.passes):
+    """End the epoch, and return whether another may follow."""
+    for open_pass in run.passes:
         open_pass.count_if_last()
     run.settle_passes()
     cut_short = run.meter.reached() or run.stopped
@@ -55,5 +55,5 @@ def _end_epoch(run: Run) -> bool:
     # With its data used up, a run that is not measured in epochs would never end.
     starved = run.meter.count == position.start and position.unit != "epoch"
     starved = starved and (position.state is Epoch.SPENT or position.unit == "iteration")
-    run.end_epoch(complete=not cut_short)
+    run.end_epoch(not cut_short)
     return not starved

@@ -1,45 +1,60 @@
-"""Calls the user's callbacks, and keeps each start paired with its end."""
+"""Calls the user's callbacks, and keeps each start hook paired with its end hook."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 
 class Hooks:
-    def __init__(self, callbacks: Sequence[object]) -> None:
-        self.last_at = 0, 0  # the epoch and the batch of the latest hook
+    """Calls no callback before `start` or after `end`."""
+
+    def __init__(self, callbacks: Sequence[object] = ()) -> None:
+        self.last_at = 0, 0  # The epoch and the batch of the latest hook.
         self._callbacks = callbacks
-        self._bar: object = None  # held while it runs: the collector would run hooks anywhere
-        self._epoch: int | None = None  # the open one
+        # The bar is held while it runs. Else the garbage collector could run hooks anywhere.
+        self._bar: object = None
+        self._epoch: int | None = None  # The epoch that is open.
         self._batch = 0
 
     def start(self, bar: object, epoch: int) -> None:
+        """Call on_train_start."""
         self._bar, self.last_at = bar, (epoch, 0)
         self._call("on_train_start")
 
     def begin_epoch(self, epoch: int, batch: int) -> None:
-        """Unless one is open."""
+        """Call on_epoch_start, unless an epoch is already open."""
         if self._epoch is None:
             self._epoch, self._batch = self.last_at = epoch, batch
             self._call("on_epoch_start", epoch)
 
     def begin_batch(self) -> None:
+        """Call on_batch_start, if an epoch is open."""
         self._call_for_batch("on_batch_start")
 
     def end_batch(self) -> None:
+        """Call on_batch_end, if an epoch is open."""
         self._call_for_batch("on_batch_end")
         self._batch += 1
 
     def end_epoch(self) -> None:
+        """Call on_epoch_end, if an epoch is open."""
         epoch, self._epoch = self._epoch, None
         if epoch is not None:
             self._call("on_epoch_end", epoch)
 
+    def pass_over(self, epochs: range, is_stopped: Callable[[], bool]) -> None:
+        """Start and end each of the `epochs`, which the count has passed in one jump."""
+        for epoch in epochs:
+            if not is_stopped():
+                self.begin_epoch(epoch, 0)
+                self.end_epoch()
+
     def forget_epoch(self) -> None:
+        """Drop the open epoch without its end hook, as when a saved state is loaded."""
         self._epoch = None
 
     def end(self) -> None:
-        """Nothing is called after this, even if a hook closes the bar again."""
+        """Call on_train_end. Nothing is called after it, even if a hook closes the bar again."""
         bar, self._bar = self._bar, None
         if bar is not None:
             for callback in self._callbacks:
@@ -54,3 +69,13 @@ class Hooks:
         if (bar := self._bar) is not None:
             for callback in self._callbacks:
                 getattr(callback, name)(bar, *indexes)
+
+
+class NoHooks(Hooks):
+    """Stands in for `Hooks` on a bar that has no callbacks, and does nothing."""
+
+    def start(self, bar: object, epoch: int) -> None:
+        """Do not hold the bar, so that it closes when the user lets go of it."""
+
+    def pass_over(self, epochs: range, is_stopped: Callable[[], bool]) -> None:
+        """Do not walk the epochs, since a fast loop may pass millions at once."""

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
-from threading import get_ident
+from threading import RLock, get_ident
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, TypeVar
 from weakref import ref
@@ -59,7 +59,6 @@ class Pass:
 
     def __init__(self, run: Run, iterable: Any, state: State) -> None:
         self.run, self.iterable, self.state = run, iterable, state
-        self.lock = run.lock
         self.to_skip = 0  # Items that an earlier run counted, and that are yet to be discarded.
         self._counter = run.meter.counter
         self._size: int | None = None
@@ -67,6 +66,11 @@ class Pass:
         self._fetching = 0  # The threads and tasks that are waiting for the source.
         self._ran_out = False
         self._loops: dict[ref[Any], object] = {}  # The loops that are running, and who runs each.
+
+    @property
+    def lock(self) -> RLock:
+        """The run's lock, which a fork replaces."""
+        return self.run.lock
 
     # What the wrapper calls.
 
@@ -157,7 +161,8 @@ class Pass:
                 self.open()
                 if self.state is not _OPEN:  # The source has come back to life after its end.
                     return True
-            if self.run.watches_steps and not self.run.begin_step():
+            run = self.run
+            if (run.has_callbacks or run.meter.ended_epoch) and not run.begin_step():
                 self.end(False)
                 return False
             self._take_item()

@@ -57,11 +57,11 @@ def _admit(run: Run, values: dict[str, Any], start: bool) -> dict[str, Any]:
     if start:
         run.start()
     meter.sample()
-    if not metrics and not run.hooks:  # until now epochs could fly by unseen
+    if not metrics and not run.has_callbacks:  # Until now, epochs could fly by unseen.
         ended = meter.position.ended
         run.dispatch_epoch_events()
-        just_now = meter.position.ended == ended or meter.count == meter.position.start
-        run.announcer.seal_epoch(only_if_moved=just_now)
+        if meter.position.ended != ended and meter.count != meter.position.start:
+            run.dispatch_epoch_events(True)  # That epoch ended some steps ago.
         meter.counter.interrupt()
     # A pass says itself when its next step begins, so what comes before that is the last one's.
     steps = 1 if run.passes else meter.timing.moves

@@ -1,28 +1,33 @@
-"""The phases of a run, and what happens between its steps."""
+"""The life of one bar on the job's side: how it starts, what it does between steps, how it ends.
+
+Loops only count and move the position, which they may do at any moment, even in a finalizer. The
+callbacks and the display hear of it afterwards, from the `Run`. The end of this file closes the
+runs that are still open at exit, and disowns them in a forked child.
+"""
 
 from __future__ import annotations
 
+import atexit
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from enum import Enum
 from time import monotonic
 from weakref import ref
 
 from .._events import Outcome
-from .._locks import within
+from .._locks import call_locked, locked, within
 from .._model.meter import Meter
 from .._model.position import Owner, Position
 from .._output.display import CLOSING_TIMEOUT, DISPLAY
 from .._output.environment import watch_cell
-from .._output.panel import DisplayOptions, Panel
-from .._output.streams.base import Stream
 from .announcer import Announcer
-from .hooks import Hooks
+from .hooks import Hooks, NoHooks
 from .memory import Memory
 from .open_passes import OpenPasses
-from .process import running
 
 OTHER_PROCESS = (
     "a progress bar counts only in the process that made it; give workers bar.remote(), or count "
@@ -30,200 +35,123 @@ OTHER_PROCESS = (
 )
 
 Phase = Enum("Phase", "NEW RUNNING CLOSED FORKED")
-Ending = tuple[Outcome, str | None]
+Ending = tuple[Outcome, str | None]  # The outcome, and the reason for it.
+
+_running: dict[Run, None] = {}  # In the order in which they started.
 
 
 class Run:
-    """On the job's side; the display never takes `lock`.
-
-    Loops only move the position, which they may do at any moment, even in a finalizer. The
-    callbacks and the display hear of it afterwards, in `dispatch_epoch_events`.
-    """
+    """Owns the bar's phase. `lock` is held while callbacks run; the display never takes it."""
 
     def __init__(
         self,
         bar: object,
         meter: Meter,
-        choose_stream: Callable[[], Stream | None],
-        options: DisplayOptions,
+        announcer: Announcer,
         callbacks: Sequence[object],
         remember: str | None,
     ) -> None:
-        self.meter = meter
+        self.meter, self.announcer = meter, announcer
         self.phase = Phase.NEW
         self.lock = threading.RLock()
-        self.hooks = Hooks(callbacks) if callbacks else None
-        self.announcer = Announcer(meter)
         self.passes = OpenPasses(meter)
         self.has_callbacks = bool(callbacks)
-        self.creator = threading.get_ident()
-        self.is_unused = False
+        self.creator = threading.get_ident()  # The thread that made the bar.
         self.stopped = False
-        self.stopped_at = 0, 0  # epoch, batch
-        self.cut = False  # the length was reached in the middle of an epoch of `epochs()`
+        self.stopped_at = 0, 0  # The epoch and the batch.
+        self.cut = False  # The length was reached in the middle of an epoch of `epochs()`.
+        self.is_unused = False  # No loop took an item, so there is no closing line to write.
+        self._hooks = Hooks(callbacks) if callbacks else NoHooks()
         self._bar = ref(bar)
         self._pid = os.getpid()
-        self._choose_stream, self._options, self._remember = choose_stream, options, remember
+        self._remember = remember
         self._stop_reason: str | None = None
         self._ending: Ending | None = None
-        self._epochs_told = 0
-        self._before_last_item: tuple[Position, int] | None = None
+        self._epochs_dispatched = 0
+        self._before_last_item: tuple[Position, int] | None = None  # See `count_last_item`.
         self._on_close: list[Callable[[], object]] = []
 
-    # Phases
+    # Starting and stopping.
 
     def start(self) -> None:
-        if self.phase is not Phase.NEW:
-            return
-        with self.lock:
-            if self.phase is Phase.NEW and self._pid != os.getpid():
-                self.phase = Phase.FORKED
-            if self.phase is not Phase.NEW or (bar := self._bar()) is None:
-                return
-            try:
-                self.phase, running[self] = Phase.RUNNING, None
-                self._bar = ref(bar, lambda _: self.close())
-                self._open_display()
-                self.on_close(watch_cell(self.close_after))
-                if self._remember:
-                    self.on_close(Memory(self._remember, self.meter).close)
-                self.meter.start()
-            except BaseException:  # an interrupt: the next use starts afresh
-                self.phase, self.announcer.panel = Phase.NEW, None
-                running.pop(self, None)
-                DISPLAY.sync_hooks()
-                raise
-            if self.hooks:
-                self.hooks.start(bar, self.meter.position.epoch)
+        """Start the clock, the display and the callbacks, unless they have been started."""
+        if self.phase is Phase.NEW:
+            self._start()
 
     def stop(self, reason: str | None) -> None:
+        """Have the bar's loops end after their present item."""
         if not self.stopped:
-            self.stopped, self._stop_reason = True, reason
-            self.stopped_at = self.hooks.last_at if self.hooks else (0, 0)
+            self.stopped, self._stop_reason, self.stopped_at = True, reason, self._hooks.last_at
             for open_pass in self.passes:
                 open_pass.halt()
 
+    def resume(self) -> None:
+        """Follow the meter to the state that was just loaded into it."""
+        self._before_last_item = None
+        self.announcer.resume()
+        self._hooks.forget_epoch()
+
     def on_close(self, release: Callable[[], object]) -> None:
+        """Call `release` once the closing line is written."""
         self._on_close.append(release)
 
     def expect_ending(self, outcome: Outcome, reason: str | None = None) -> None:
-        """How a close with no outcome of its own is to end. Else the progress decides."""
+        """Say how the run ends if `close` is given no ending. Otherwise its progress decides."""
         self._ending = outcome, reason
 
     def close(self, ending: Ending | None = None) -> None:
-        # Bounded, since another thread may be stuck in a callback.
+        """Call the end hooks and write the closing line. A second call does nothing."""
+        # The wait is bounded, since another thread may be stuck in a callback.
         within(self.lock, CLOSING_TIMEOUT, lambda has_lock: self._close(ending))
 
     def close_after(self, error: BaseException | None) -> None:
+        """Close at the end of a `with` block, which `error` may have ended."""
         self.close(ending_by(error))
 
-    def close_at_exit(self, error: BaseException | None, until: float) -> None:
-        def close(has_lock: bool) -> None:
-            self.hooks = self.hooks if has_lock else None  # they would get stuck as well
-            self._close(ending_by(error))
+    # Steps.
 
-        within(self.lock, max(0.0, until - monotonic()), close)
-
-    def disown(self) -> None:
-        """In a forked child: the run is the parent's, and so were the threads with its locks."""
-        self.meter.renew_locks()
-        self.phase, self.lock = Phase.FORKED, threading.RLock()
-        self.announcer.panel = self.hooks = None
-        self.meter.counter.interrupt()
-
-    # Steps
-
+    @locked
     def checkpoint(self, n: float) -> None:
-        """The slow path of a step, once the counter has its `n`."""
-        meter, announcer = self.meter, self.announcer
-        with self.lock:
+        """Do what a step of `n` has made due. A fast loop comes here only now and then."""
+        meter = self.meter
+        self.start()
+        if self.phase is not Phase.RUNNING:
+            if self.phase is Phase.FORKED:
+                DISPLAY.warn_once("fork", OTHER_PROCESS)
+            return
+        meter.sample()
+        self._confirm_last_item()
+        self._end_epochs(False)
+        self.begin_epoch(n)
+        self._hooks.end_batch()
+        self.dispatch_epoch_events()
+        self.announcer.frame_if_due()
+        call_locked(meter.lock, self._schedule_checkpoint, n)
+
+    @locked
+    def count_to(self, count: float) -> None:
+        """Set the count, which may go back."""
+        if (step := self.meter.move_count_to(count)) >= 0:
+            self.checkpoint(step)
+        else:
             self.start()
-            if self.phase is not Phase.RUNNING:
-                if self.phase is Phase.FORKED:
-                    DISPLAY.warn_once("fork", OTHER_PROCESS)
-                return
-            meter.sample()
-            self._confirm_last_item()
-            self._tell_ended_epochs()
-            announcer.seal_epoch(only_if_moved=True)
-            if self.hooks:
-                self.begin_epoch(done=n)
-                self.hooks.end_batch()
-            self.dispatch_epoch_events()
-            announcer.frame_if_due()
-            with meter.lock:
-                room = min(announcer.iterations_to_frame(), self.check_length())
-                if self.hooks or (announcer.awaits_a_step and meter.values.metrics):
-                    room = 0
-                meter.schedule_checkpoint(n, room, announcer.is_watching)
-
-    def unsettled(self) -> tuple[int, bool]:
-        """The items that loop bodies have in hand, and whether their passes may have more."""
-        more = not all(open_pass.has_handed_out_all() for open_pass in self.passes)
-        return self.meter.counter.in_hand, more
-
-    @property
-    def watches_steps(self) -> bool:
-        return self.has_callbacks or self.announcer.awaits_a_step
+            self.meter.sample()
+            self.announcer.frame_if_due()
 
     def begin_step(self) -> bool:
-        self.announcer.seal_epoch()
-        if self.hooks:
-            self.begin_epoch()
-            if self.stopped:
-                return False
-            self.hooks.begin_batch()
+        """Call the hooks that come before a tracked item, and say whether the loop may have it."""
+        self.dispatch_epoch_events(True)
+        self.begin_epoch()
+        if self.stopped and self.has_callbacks:
+            return False
+        self._hooks.begin_batch()
         return True
 
-    def count_to(self, count: float) -> None:
-        meter = self.meter
-        with self.lock:
-            with meter.lock:
-                step = count - meter.counter.read()
-                meter.counter.move_to(count)
-            if step >= 0:
-                self.checkpoint(step)
-            else:
-                self.start()
-                meter.sample()
-                self.announcer.frame_if_due()
-
     def needs_every_step(self) -> bool:
-        """Is there anything to do between two items, that the display's thread cannot do?"""
-        position, paced = self.meter.position, self._options.interval is not None
-        return bool(self.hooks or paced or position.has_epochs or not self.meter.in_real_time)
-
-    def dispatch_epoch_events(self, final: bool = False) -> None:
-        """Tell the callbacks and the display of all that the position has come to."""
-        with self.lock:
-            if self.phase is Phase.RUNNING:
-                self._confirm_last_item()
-                by_count = self.meter.end_epochs_by_count()
-                self._tell_ended_epochs()
-                if by_count and self.hooks and self._is_sure_to_go_on():
-                    self.begin_epoch()  # so that it comes before the epoch's first step
-                if final:
-                    self.announcer.seal_epoch()
-
-    def begin_epoch(self, done: float = 0) -> None:
-        """Unless one is open. `done` was counted for it already."""
-        if self.hooks and not self.stopped:
-            position = self.meter.position
-            batch = max(0, math.floor(self.meter.count - done - position.start))
-            self.hooks.begin_epoch(position.epoch, batch)
-
-    def end_epoch(self, *, complete: bool) -> None:
-        """By its loop or framework. One that is cut short ends only for the callbacks."""
+        """Say whether there is work between two items that the display's thread cannot do."""
         meter = self.meter
-        with self.lock:
-            meter.sample()
-            if complete or meter.position.completed(meter.count) > meter.position.epoch:
-                meter.move(Position.epoch_ended)
-            self.dispatch_epoch_events()
-            if self.hooks:
-                self.hooks.end_epoch()
-            self.announcer.seal_epoch()
-            self.announcer.frame_if_due()
+        own_pace = self.announcer.has_interval or not meter.in_real_time
+        return self.has_callbacks or own_pace or meter.position.has_epochs
 
     def check_length(self) -> float:
         """Note whether `epochs()` must cut its pass, and return the iterations until it may."""
@@ -237,62 +165,129 @@ class Run:
         return position.iterations_until(*length, meter.count) or 0
 
     def count_last_item(self) -> None:
-        """Of a loop that was left. It is taken back if the run now turns out to have failed."""
-        with self.meter.lock:
-            position, items = self._before_last_item or (self.meter.position, 0)
-            self._before_last_item = position, items + 1
-            self.meter.counter.finish_item()
+        """Count the last item after a break. The count is undone if the run then fails."""
+        position, items = self._before_last_item or (self.meter.position, 0)
+        self._before_last_item = position, items + 1
+        self.meter.counter.finish_item()
+
+    def may_have_more_items(self) -> bool:
+        """Say whether any open pass may have items beyond those that it has handed out."""
+        return not all(open_pass.has_handed_out_all() for open_pass in self.passes)
+
+    # Epochs.
 
     def settle_passes(self) -> None:
-        """Before a loop begins or ends an epoch."""
+        """Deal with what earlier loops have left, before a loop begins or ends an epoch."""
         self.start()
         self.passes.leave_dropped()
         self.dispatch_epoch_events()
 
-    def resume(self) -> None:
-        """Follow the meter to a loaded state."""
-        self._before_last_item = None
-        self.announcer.resume()
-        if self.hooks:
-            self.hooks.forget_epoch()
+    @locked
+    def dispatch_epoch_events(self, final: bool = False) -> None:
+        """Tell the callbacks and the display of every epoch that has ended.
 
-    def _open_display(self) -> None:
+        An epoch's line waits for the next step, since its validation may be reported until then.
+        `final` says that no more values will come for it.
+        """
+        if self.phase is Phase.RUNNING:
+            self._confirm_last_item()
+            by_count = self.meter.end_epochs_by_count()
+            self._end_epochs(final)
+            if by_count and self._is_sure_to_go_on():
+                self.begin_epoch()  # The hook must come before the epoch's first step.
+
+    def begin_epoch(self, done: float = 0) -> None:
+        """Call on_epoch_start, unless an epoch is open. `done` of its count is the present step."""
+        if not self.stopped:
+            position = self.meter.position
+            batch = max(0, math.floor(self.meter.count - done - position.start))
+            self._hooks.begin_epoch(position.epoch, batch)
+
+    @locked
+    def end_epoch(self, complete: bool) -> None:
+        """End the epoch for its loop or framework. One cut short ends only for the callbacks."""
+        meter = self.meter
+        meter.sample()
+        if complete or meter.position.completed(meter.count) > meter.position.epoch:
+            meter.move(Position.epoch_ended)
+        self.dispatch_epoch_events(True)
+        self._hooks.end_epoch()
+        self.announcer.frame_if_due()
+
+    def _end_epochs(self, final: bool) -> None:
+        """Every epoch ends here: first its hooks, then its means, and last its line."""
+        meter, position = self.meter, self.meter.position
+        ended, self._epochs_dispatched = position.ended - self._epochs_dispatched, position.ended
+        if (waiting := meter.ended_epoch) and (ended or final or meter.count != waiting.iteration):
+            self.announcer.epoch_line()
+        if ended > 0:
+            try:
+                self._hooks.end_epoch()
+                jumped = range(position.epoch - ended + 1, position.epoch)
+                self._hooks.pass_over(jumped, lambda: self.stopped)
+            finally:
+                meter.close_epochs(ended)
+            if final:
+                self.announcer.epoch_line()
+
+    # The fork and the exit of the process.
+
+    def close_at_exit(self, error: BaseException | None, until: float) -> None:
+        """Close, waiting for a thread that is in a callback no longer than `until`."""
+
+        def close(has_lock: bool) -> None:
+            if not has_lock:  # The hooks would get stuck here as well.
+                self._hooks = NoHooks()
+            self._close(ending_by(error))
+
+        within(self.lock, max(0.0, until - monotonic()), close)
+
+    def disown(self) -> None:
+        """Give the run up in a forked child, which lacks the threads that may hold its locks."""
+        self.meter.renew_lock()
+        self.phase, self.lock, self._hooks = Phase.FORKED, threading.RLock(), NoHooks()
+        self.announcer.forget_display()
+        self.meter.counter.interrupt()
+
+    @locked
+    def _start(self) -> None:
+        if self.phase is Phase.NEW and self._pid != os.getpid():
+            self.phase = Phase.FORKED
+        if self.phase is not Phase.NEW or (bar := self._bar()) is None:
+            return
         try:
-            if stream := self._choose_stream():
-                self.announcer.panel = Panel(self.meter, stream, self._options, self._shows)
-                DISPLAY.open(self.announcer.panel)
-        except Exception as error:
-            self.announcer.panel = None
-            DISPLAY.warn_once("stream", f"cannot show progress: {error!r}")
+            self.phase, _running[self] = Phase.RUNNING, None
+            self._bar = ref(bar, lambda _: self.close())
+            self.announcer.open_display(lambda: self._bar() is not None)
+            self.on_close(watch_cell(self.close_after))
+            if self._remember:
+                self.on_close(Memory(self._remember, self.meter).close)
+            self.meter.start()
+        except BaseException:  # After an interrupt, the next use of the bar starts afresh.
+            self.phase = Phase.NEW
+            self.announcer.forget_display()
+            _running.pop(self, None)
+            DISPLAY.sync_hooks()
+            raise
+        self._hooks.start(bar, self.meter.position.epoch)
 
-    def _shows(self, panel: Panel) -> bool:
-        return panel is self.announcer.panel and self._bar() is not None
+    def _schedule_checkpoint(self, step: float) -> None:
+        meter = self.meter
+        limit = min(self.announcer.iterations_to_frame(), self.check_length())
+        if self.has_callbacks or (meter.ended_epoch and meter.values.metrics):
+            limit = 0  # The very next step has a hook to call, or an epoch's line to write.
+        meter.schedule_checkpoint(step, limit, self.announcer.is_watching)
 
     def _is_sure_to_go_on(self) -> bool:
         meter = self.meter
         return (meter.position.fraction(meter.count, meter.elapsed) or 1) < 1
 
     def _confirm_last_item(self) -> None:
+        """The run has gone on, so an item that `count_last_item` counted stays counted."""
         counted, self._before_last_item = self._before_last_item, None
         if counted:
-            if self.hooks:
-                self.hooks.end_batch()
+            self._hooks.end_batch()
             self.announcer.frame_if_due()
-
-    def _tell_ended_epochs(self) -> None:
-        position = self.meter.position
-        ended, self._epochs_told = position.ended - self._epochs_told, position.ended
-        if ended <= 0:
-            return
-        try:
-            if hooks := self.hooks:  # they hear of every epoch, also of those passed in one jump
-                hooks.end_epoch()
-                for epoch in range(position.epoch - ended + 1, position.epoch):
-                    if not self.stopped:
-                        hooks.begin_epoch(epoch, 0)
-                        hooks.end_epoch()
-        finally:
-            self.announcer.epochs_ended(ended)
 
     def _close(self, ending: Ending | None) -> None:
         if self.phase is Phase.FORKED:
@@ -300,28 +295,23 @@ class Run:
         try:
             if self.phase is Phase.RUNNING:
                 known = ending or self._ending
-                self._wind_up(failed=known is not None and known[0] is Outcome.FAILED)
+                self._end_loops_and_hooks(failed=known is not None and known[0] is Outcome.FAILED)
         except BaseException as error:
             ending = ending_by(error)
             raise
         finally:
-            # All of this may be repeated: by a hook that closes the bar, or after an interrupt.
+            # All of this may be repeated, by a hook that closes the bar or after an interrupt.
             self.phase = Phase.CLOSED
             try:
                 self.meter.freeze()
-                self.announcer.end(*self._final(ending or self._ending), self.is_unused)
+                self._end_epochs(True)
             finally:
-                self.announcer.panel = None
-                running.pop(self, None)
-                # Without its callback: a Ctrl-C that lands in a finalizer is lost.
-                self._bar = ref(bar) if (bar := self._bar()) else self._bar
-                while self._on_close:
-                    self._on_close.pop()()
+                self._write_closing_line_and_release(ending or self._ending)
 
-    def _wind_up(self, failed: bool) -> None:
+    def _end_loops_and_hooks(self, failed: bool) -> None:
         meter = self.meter
         try:
-            for open_pass in list(self.passes):
+            for open_pass in self.passes:
                 open_pass.leave()
             if failed and (before := self._before_last_item):
                 self._before_last_item = None
@@ -331,17 +321,25 @@ class Run:
                 if meter.position.owner is not Owner.COUNT:
                     meter.move(Position.given_up)
                 self._confirm_last_item()
-                if meter.position.has_epochs:
-                    meter.sample()
-                    meter.end_epochs_by_count()
-                self._tell_ended_epochs()
-                if self.hooks:
-                    self.hooks.end_epoch()
+                meter.sample()
+                meter.end_epochs_by_count()
+                self._end_epochs(False)
+                self._hooks.end_epoch()
         finally:
-            if self.hooks:
-                self.hooks.end()
+            self._hooks.end()
 
-    def _final(self, ending: Ending | None) -> Ending:
+    def _write_closing_line_and_release(self, ending: Ending | None) -> None:
+        try:
+            self.announcer.end(*self._final_ending(ending), self.is_unused)
+        finally:
+            self.announcer.forget_display()
+            _running.pop(self, None)
+            # The new reference has no callback, since a Ctrl-C that lands in a finalizer is lost.
+            self._bar = ref(bar) if (bar := self._bar()) else self._bar
+            while self._on_close:
+                self._on_close.pop()()
+
+    def _final_ending(self, ending: Ending | None) -> Ending:
         if self.stopped and not (ending and ending[0] is Outcome.FAILED):
             return Outcome.STOPPED, self._stop_reason
         meter = self.meter
@@ -351,7 +349,28 @@ class Run:
 
 
 def ending_by(error: BaseException | None) -> Ending | None:
+    """Return the ending that an exception gives a run, or None if it is no failure."""
     asked_to_exit = isinstance(error, SystemExit) and not error.code
     if error is None or asked_to_exit or isinstance(error, GeneratorExit):
         return None
     return Outcome.FAILED, type(error).__name__
+
+
+@atexit.register
+def _close_all() -> None:
+    # At a prompt, the last exception may be long past.
+    error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+    until = monotonic() + CLOSING_TIMEOUT
+    with ExitStack() as closing:  # It closes inner bars first, whatever a callback raises.
+        closing.callback(DISPLAY.shut_down)
+        for run in list(_running):
+            closing.callback(run.close_at_exit, error, until)
+
+
+def _disown_all() -> None:
+    while _running:
+        _running.popitem()[0].disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)

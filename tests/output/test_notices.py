@@ -38,7 +38,9 @@ def test_on_a_terminal_lasting_lines_stay_above_the_block(pty):
                 epoch == 1 and bar.log(val=float("inf"))
             hold()
     """)
-    lines = [line.split("] ")[-1].split(" took")[0] for line in terminal.wait_for("total")[:5]]
+    lines = [
+        line.split("] ")[-1].split(" took")[0] for line in terminal.wait_for("epoch 3 took")[:5]
+    ]
     assert lines == [
         "epoch 1",
         "val is inf at iteration 4",
