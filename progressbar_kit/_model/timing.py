@@ -1,4 +1,4 @@
-"""How the count has moved in time: speed, the ETA, and how long it has stood still."""
+"""Follow the count through time, for the speed and the ETA, and decide how often to sample it."""
 
 from __future__ import annotations
 
@@ -8,29 +8,33 @@ from .. import _checks as checks
 from .._estimate.eta import Epochs, Estimator
 from .._estimate.speed import SpeedWindow
 
-# The loop reads the clock about this often; a slower loop, at every step.
+# A stride is the steps that the loop takes between two readings of the clock. It lasts about this
+# long, so a slower loop reads the clock at every step.
 _SAMPLE_SECONDS = 0.1
-_STRIDE_SHARE = 1 / 32  # of the steps so far
-# The display's thread notices steps that have turned slow, so under its eye the loop may run on.
+_STRIDE_SHARE = 1 / 128  # A stride grows by at most this share of the steps taken.
+# The display's thread notices steps that have turned slow, so a watched loop may stride further.
 _WATCHED_SAMPLE_SECONDS, _WATCHED_STRIDE_SHARE = 0.5, 1
-_LONGEST_STRIDE = 4096  # updates
+_LONGEST_STRIDE = 4096  # This is a number of updates, whatever their size.
 
 
 class Timing:
-    """It measures work, which unlike the count never goes back."""
+    """Passes the work done to the speed window and the estimator.
+
+    Work is the count plus any steps that were undone, so it never goes back.
+    """
 
     def __init__(self, elapsed: float, count: float) -> None:
         self.moved_at = elapsed
-        self.moves = 0  # how often the count was seen to rise, in this process
+        self.moves = 0  # This is how often the count was seen to rise in this process.
         self.window = SpeedWindow(elapsed, count)
         self.estimator = Estimator(elapsed, count)
-        self._work = self._untimed = count  # what was counted before says nothing about speed
+        self._work = self._untimed = count  # What was counted before says nothing about speed.
         self._undone: float = 0
         self._stride: float = 1
         self._stride_from = elapsed, count
 
     def advance(self, elapsed: float, count: float, epochs: Epochs | None, seen_late: bool) -> None:
-        """`seen_late`: the steps were taken at some time since the last sample."""
+        """Record a sample. With `seen_late`, its last step may have ended well before now."""
         work = min(count + self._undone, checks.LARGEST)
         if (steps := work - self._work) <= 0:
             return
@@ -44,6 +48,7 @@ class Timing:
         self.estimator.add(elapsed, self._work, epochs)
 
     def go_back(self, elapsed: float, count: float) -> None:
+        """Record that the count was set back to `count`."""
         self._undone, self.moved_at = max(0, self._work - count), elapsed
 
     def mean_speed(self, elapsed: float) -> float | None:
@@ -54,15 +59,16 @@ class Timing:
         )
 
     def stride(self, elapsed: float, step: float, watched: bool) -> float:
-        """How much a loop that counts `step` at a time may count without reading the clock."""
+        """Return how much a loop that counts `step` at a time may count between samples."""
         since, work = self._stride_from
         if elapsed > since and self._work > work:
             seconds, share = _SAMPLE_SECONDS, _STRIDE_SHARE
             speed = (self._work - work) / (elapsed - since)
             if watched and speed * seconds >= 2 * step:
                 seconds, share = _WATCHED_SAMPLE_SECONDS, _WATCHED_STRIDE_SHARE
-            # It grows slowly: a burst of skipped items must not hide the slow steps after it.
-            self._stride = min(speed * seconds, (self._work - self._untimed) * share)
+            # It shrinks at once but grows slowly, so that a burst of cached items, wherever it
+            # comes in the run, does not hide the slow steps that follow it.
+            self._stride = min(speed * seconds, self._stride + (self._work - work) * share)
             self._stride_from = elapsed, self._work
         return min(self._stride, _LONGEST_STRIDE * max(1, step))
 
