@@ -1,4 +1,13 @@
-"""Time left = steps at their usual pace + the pauses still to come. See docs/eta.rst."""
+"""Estimate the time left: the remaining steps at their usual pace, plus the pauses to come.
+
+A *sample* is the steps and the seconds between two readings of the clock. An ordinary sample is
+work, and goes to `Pace`. Samples that are much slower or much faster than the recent ones are
+held back as a *spell*, because only what follows can show what they were:
+
+- A spell that lasts is the new pace.
+- A slow spell that ends was a pause. Its extra seconds go to `Pauses`.
+- A fast spell that ends was skipping, as over cached items, and says nothing about the pace.
+"""
 
 from __future__ import annotations
 
@@ -7,197 +16,222 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from .. import _checks as checks
+from .curve import load_points
 from .pace import Pace
 from .pauses import Pauses
 
-_SHORTEST_SAMPLE = 0.001
-_FEWEST_STEPS, _LONGEST_SKIP = 1e-30, 1e30  # so that what is saved stays within what loads
+_SHORTEST_SAMPLE = 0.001  # A shorter sample is joined to the next, since clocks are coarse.
+_FEWEST_STEPS, _LONGEST_SKIP = 1e-30, 1e30  # These keep a saved state within what can be loaded.
 _RECENT_SAMPLES = 8
-_SLOW_FACTOR = 2  # a sample is slow at this many times the slowest of the recent ones...
-_SHORTEST_PAUSE = 0.1  # ...unless the scheduler could have caused it
-_FEWEST_SLOW_SAMPLES = 3  # a slow spell is the new pace once it has this many samples...
-_LASTING_SHARE = 1 / 6  # ...and this share of the steps before it
-_SKIP_FACTOR = 30  # steps this many times too fast were skipped, not done
-_WARM_UP_SAMPLES = 5  # fewer than these were warm-up...
-_WARM_UP_FACTOR = 3  # ...if the next is this many times faster
-_WAIT_FACTOR = 5  # a wait is unusual at this many times the usual
+_SHORTEST_PAUSE = 0.1  # The scheduler alone can cause a shorter delay.
+_FEWEST_SAMPLES = 5  # Fewer samples than this establish no pace.
+_SKIP_FACTOR = 30  # Skipped steps are at least this many times faster than real ones.
+_INSTANT = 0.05  # Passing over a cached item takes fewer seconds than this.
+_LASTING_SHARE = 1 / 6  # A spell is the new pace when it reaches this share of the earlier work.
+_WAIT_FACTOR = 5  # A wait is unusual when it lasts this many samples.
 
-# Iterations in an epoch, and epochs done with their fraction.
+# The number of steps in an epoch, and the number of epochs done, with its fraction.
 Epochs = tuple[float, float]
 
 
 class _Spell(NamedTuple):
-    """Slow samples in a row: a pause if they end soon, else a new pace."""
-
     samples: float = 0
     steps: float = 0
-    excess: float = 0  # seconds over the usual
+    excess: float = 0  # The seconds over the usual pace. They are negative in a fast spell.
 
 
 class Estimator:
-    """Sorts each sample of (time, count) into work, a slow spell or a skip."""
+    """Learns from the count at each reading of the clock, and predicts the time left."""
 
     def __init__(self, now: float, count: float) -> None:
         self._time, self._count = now, count
-        self._first: tuple[float, float] | None = None  # steps, seconds; used until there is more
         self._recent: deque[tuple[float, float]] = deque(maxlen=_RECENT_SAMPLES)
         self._pace = Pace()
         self._spell = _Spell()
-        self._step_pauses = Pauses(count)
-        self._epoch_pauses = Pauses(0)
+        # Validation between epochs and checkpoints every so many steps each keep their own period.
+        self._step_pauses, self._epoch_pauses = Pauses(count), Pauses(0)
 
     def add(self, now: float, count: float, epochs: Epochs | None) -> None:
+        """Learn that the count had risen to `count` by the time `now`."""
         steps, seconds = count - self._count, now - self._time
         if seconds < _SHORTEST_SAMPLE or steps < _FEWEST_STEPS:
-            if self._first is None:
-                self._count = count  # skipped at once
+            if not self._recent:  # What is counted at once, before any work, was skipped.
+                self._count = count
             return
         self._time, self._count = now, count
-        if self._first is None:
-            self._first = steps, seconds
-            return
         if paces := self._recent_paces():
             usual = paces[len(paces) // 2]
-            if seconds > max(steps * paces[-1] * _SLOW_FACTOR, steps * usual + _SHORTEST_PAUSE):
-                self._add_slow(steps, seconds, usual)
-                return
-            if self._spell.samples:
+            excess = seconds - steps * usual
+            noticeable = excess > min(_SHORTEST_PAUSE, _SKIP_FACTOR * steps * usual)
+            slow = noticeable and seconds > 2 * steps * paces[-1]
+            fast = seconds * _SKIP_FACTOR < steps * usual
+            if self._spell.samples and not (slow if self._spell.excess > 0 else fast):
                 self._end_spell(count - steps, _earlier(epochs, steps), usual)
-            too_fast = seconds * _SKIP_FACTOR < steps * usual
-            if too_fast and steps > self._recent[-1][0] * _SKIP_FACTOR:
-                seconds = min(steps * usual, _LONGEST_SKIP)
-            elif len(paces) < _WARM_UP_SAMPLES and seconds * _WARM_UP_FACTOR < steps * paces[0]:
-                self._recent.clear()
-                self._pace = Pace()
-        self._pace.add(steps, seconds)
-        self._recent.append((steps, seconds))
+            if len(paces) < _FEWEST_SAMPLES and 3 * seconds < steps * paces[0]:
+                self._forget_pace()  # The first few samples were warm-up, such as compiling.
+            elif slow or fast:
+                self._extend_spell(steps, seconds, usual)
+                return
+        self._add_work(steps, seconds)
 
     def time_left(self, now: float, remaining: float, epochs: Epochs | None) -> float | None:
-        if self._first is None:
+        """Return the seconds that `remaining` more steps will take, or None before any step."""
+        if not self._recent:
             return None
-        spell, (steps, step) = self._spell, self._usual_sample()
-        if self._recent:
-            ahead = remaining + spell.steps  # the pace knows nothing of a spell yet
-            left = (
-                self._pace.forecast(ahead, epochs and epochs[0], steps) * remaining / (ahead or 1)
-            )
-        else:
-            left = step / steps * remaining
-        # A spell is reckoned with as one wait, from where it began.
-        waited = now - self._time + spell.excess
+        spell, sample_steps = self._spell, self._recent[-1][0]
+        work = self._pace.forecast(remaining, sample_steps)
+        if spell.excess < 0:  # Until a fast spell ends, it lowers the ETA as it would the mean's.
+            work *= self._pace.steps / (self._pace.steps + spell.steps)
         pauses, due = self._pauses_ahead(remaining, epochs)
-        unusual = max(step * _WAIT_FACTOR, _SHORTEST_PAUSE)
-        so_far = waited - due - (0 if spell.samples else unusual)
-        if epochs and so_far > 0 and self._is_after_first_epoch(epochs):
-            # A wait after the first epoch will follow each. If the run was slow to start,
-            # this may be the same again, as when a loader restarts its workers.
-            pause = max(so_far, min(self._first[1] / self._first[0], so_far * _WAIT_FACTOR))
-            pauses, due = pauses + pause * math.ceil(remaining / epochs[0] - 1e-6), due + pause
-        stall = max(0.0, waited - due - unusual)  # likely to last as long again
-        if stall and spell.samples >= _FEWEST_SLOW_SAMPLES:
-            lasting = min(1, spell.steps / (self._pace.steps * _LASTING_SHARE)) ** 4
-            stall = max(stall, lasting * spell.excess / spell.steps * remaining)
-        return left + pauses - min(waited, min(step, left / 2) + due) + stall
+        # The ETA counts down through the present sample, and through a pause that is due.
+        sample = self._usual_seconds()
+        waited = now - self._time + max(0, spell.excess)
+        counted_down = min(waited, min(sample, work / 2) + due)
+        # The plain mean expects a longer delay again and again. We agree where validation usually
+        # begins, and more and more as a spell goes on. Otherwise we expect it once at most.
+        delay = max(0, waited - due - max(sample * _WAIT_FACTOR, _SHORTEST_PAUSE))
+        repeats = remaining / self._count
+        if not self._is_after_first_epoch(epochs):
+            lasted = spell.steps / (self._pace.steps * _LASTING_SHARE)
+            repeats = min(repeats, max(1, repeats * lasted))
+        return work + pauses - counted_down + delay * repeats
 
     def patience(self, epochs: Epochs | None) -> float | None:
-        """How long the wait for the next step may be before it is a stall."""
-        if self._first is None:
+        """Return how long the next step may take before it is a stall, or None before any step."""
+        if not self._recent:
             return None
-        longest = max([seconds for _, seconds in self._recent.copy() or [self._first]])
+        longest = max([seconds for _, seconds in self._recent.copy()])
         if self._spell.samples > 1:
-            longest += self._spell.excess / self._spell.samples
+            longest += max(0, self._spell.excess) / self._spell.samples
         _, due = self._pauses_ahead(checks.LARGEST, epochs)
-        if epochs and self._is_after_first_epoch(epochs):  # a validation of unknown length
+        if self._is_after_first_epoch(epochs):  # Allow for a validation of unknown length.
             due += self._pace.seconds / 2
         return _WAIT_FACTOR * longest + 2 * due
 
+    def _add_work(self, steps: float, seconds: float) -> None:
+        self._pace.add(steps, seconds)
+        self._recent.append((steps, seconds))
+
+    def _forget_pace(self) -> None:
+        self._recent.clear()
+        self._pace, self._spell = Pace(), _Spell()
+
+    def _extend_spell(self, steps: float, seconds: float, usual: float) -> None:
+        """Add an unusual sample to the spell, and make the spell the new pace if it has lasted."""
+        pace, (samples, earlier, excess) = self._pace, self._spell
+        excess += seconds - min(steps * usual, _LONGEST_SKIP)
+        self._spell = spell = _Spell(samples + 1, earlier + steps, excess)
+        took = max(0, min(spell.steps * usual, _LONGEST_SKIP) + excess)
+        if spell.samples < _FEWEST_SAMPLES:
+            return
+        if pace.seconds / pace.steps < min(_INSTANT, seconds / steps / _SKIP_FACTOR):
+            # The earlier steps were cached items, if all of them took less time than these few.
+            if took > pace.seconds:
+                self._forget_pace()
+                self._add_work(steps, seconds)
+            return
+        if excess < 0 and took < spell.steps * _INSTANT:
+            # Skipping can cover any number of steps, so only its length in time tells it apart.
+            lasted = took >= min(
+                pace.seconds * _LASTING_SHARE, _SKIP_FACTOR * self._usual_seconds()
+            )
+        else:
+            lasted = spell.steps >= pace.steps * _LASTING_SHARE
+        if lasted:
+            pace.add(spell.steps, took)
+            self._recent.extend([(steps, min(steps / spell.steps, 1) * took)] * _RECENT_SAMPLES)
+            self._spell = _Spell()
+
+    def _end_spell(self, count: float, epochs: Epochs | None, usual: float) -> None:
+        """Record the spell that ended at `count` as a pause or as skipping."""
+        (_, steps, excess), self._spell = self._spell, _Spell()
+        seconds = min(steps * usual, _LONGEST_SKIP)
+        if excess <= 0:
+            if (
+                steps < _SKIP_FACTOR * self._recent[-1][0]
+            ):  # A few quick steps are part of the work.
+                seconds = max(0, seconds + excess)
+        elif epochs and epochs[1] >= 1 and 0 < _steps_into_epoch(epochs) <= steps:
+            guess = self._epochs_between_pauses(epochs[0])
+            self._epoch_pauses.add(math.floor(epochs[1]), steps / epochs[0], excess, guess)
+        else:
+            if epochs and _steps_into_epoch(epochs) == 0:  # It came before the last update().
+                guess = self._epochs_between_pauses(epochs[0]) * epochs[0]
+            else:
+                guess = next(filter(_is_round, (count, count - steps)), 0)
+            self._step_pauses.add(max(0, count - steps), steps, excess, guess)
+        self._pace.add(steps, seconds)
+
+    def _epochs_between_pauses(self, epoch_length: float) -> float:
+        """Guess the period of a first pause at an epoch's end, or return 0 for an accident.
+
+        People validate every epoch or every few. After more than five epochs without a pause,
+        an accident is the likelier cause.
+        """
+        watched = max(1, round(min(self._pace.steps / epoch_length, checks.LARGEST)))
+        return watched if watched <= 5 else 0
+
     def _recent_paces(self) -> list[float]:
+        # A signal handler may add a sample at any moment, so the loop runs over a copy.
         return sorted([seconds / steps for steps, seconds in self._recent.copy()])
 
-    def _usual_sample(self) -> tuple[float, float]:
-        """Its steps and its seconds."""
-        if paces := self._recent_paces():
-            steps = self._recent[-1][0]
-            return steps, steps * paces[len(paces) // 2]
-        return self._first or (1, 0)
+    def _usual_seconds(self) -> float:
+        """Return how long a sample of the latest size takes at the median recent pace."""
+        paces = self._recent_paces()
+        return self._recent[-1][0] * paces[len(paces) // 2]
 
     def _pauses_ahead(self, remaining: float, epochs: Epochs | None) -> tuple[float, float]:
-        """Their seconds in all, and how many of those are due here."""
-        back, step = self._spell.steps, self._usual_sample()[0]
+        """Return the seconds of pause to come, and how many of them are due now."""
+        # A slow spell may be the pause that is due, so we look ahead from where it began.
+        back, step = self._spell.steps * (self._spell.excess > 0), self._recent[-1][0]
         pauses, due = self._step_pauses.forecast(self._count - back, self._count + remaining, step)
         if epochs and (before := _earlier(epochs, back)):
             length, detail = before
             position = math.floor(detail + 1e-9) if _steps_into_epoch(before) == 0 else detail
-            end = epochs[1] + remaining / length - 1e-6
+            end = epochs[1] + remaining / length - 1e-6  # No pause follows the last epoch.
             between, due_between = self._epoch_pauses.forecast(position, end, step / length)
             pauses, due = pauses + between, due + due_between
         return pauses, due
 
-    def _is_after_first_epoch(self, epochs: Epochs) -> bool:
-        """Does the present wait touch its end, with no pause between epochs known yet?"""
-        past_end = (epochs[1] - 1) * epochs[0]
-        return not self._epoch_pauses and -1e-3 < past_end < self._spell.steps + 1 - 1e-3
-
-    def _add_slow(self, steps: float, seconds: float, usual: float) -> None:
-        pace, (samples, earlier, excess) = self._pace, self._spell
-        self._spell = spell = _Spell(samples + 1, earlier + steps, excess + seconds - steps * usual)
-        if spell.samples < _FEWEST_SLOW_SAMPLES:
-            return
-        far_slower = seconds > pace.seconds * max(1, _SKIP_FACTOR * steps / pace.steps)
-        if far_slower and not self._step_pauses and not self._epoch_pauses:
-            pace = Pace()  # all before was skipping
-        elif spell.steps < pace.steps * _LASTING_SHARE:
-            return
-        new_pace = usual + spell.excess / spell.steps
-        pace.add(spell.steps, spell.steps * new_pace)
-        self._pace, self._spell = pace, _Spell()
-        self._recent.extend([(steps, steps * new_pace)] * _RECENT_SAMPLES)
-
-    def _end_spell(self, count: float, epochs: Epochs | None, usual: float) -> None:
-        """It ended at `count`, so it was a pause."""
-        (_, steps, excess), self._spell = self._spell, _Spell()
-        seconds = steps * usual
-        if epochs and epochs[1] >= 1 and 0 < _steps_into_epoch(epochs) <= steps:
-            epoch, watched = math.floor(epochs[1]), max(1, round(self._pace.steps / epochs[0]))
-            self._epoch_pauses.add(epoch, steps / epochs[0], excess, guess=min(epoch, watched))
-        else:
-            guess = _guessed_period(count, steps, epochs)
-            self._step_pauses.add(max(0, count - steps), steps, excess, guess)
-            if self._step_pauses.retract_if_crowded(_RECENT_SAMPLES * self._usual_sample()[0]):
-                seconds += excess  # this run's steps are simply uneven
-                self._recent.append((steps, seconds))
-        self._pace.add(steps, seconds)
+    def _is_after_first_epoch(self, epochs: Epochs | None) -> bool:
+        """Tell whether the present wait or spell began at the end of the first epoch."""
+        if not epochs or self._epoch_pauses:
+            return False
+        return -1e-3 < (epochs[1] - 1) * epochs[0] < self._spell.steps + 1 - 1e-3
 
     def save(self) -> dict[str, Any]:
         return {
             "time": self._time,
             "count": self._count,
-            "first": self._first and list(self._first),
             "pace": self._pace.save(),
             "recent": [list(sample) for sample in self._recent.copy()],
-            "spell": list(self._spell),
+            "spell": [self._spell.samples, self._spell.steps, abs(self._spell.excess)],
+            "spell_is_fast": self._spell.excess < 0,
             "step_pauses": self._step_pauses.save(),
             "epoch_pauses": self._epoch_pauses.save(),
         }
 
     def load(self, saved: dict[str, Any]) -> None:
-        self._time = checks.number("time", saved["time"])
-        self._count = checks.number("count", saved["count"])
-        if saved["first"] is not None:
-            (self._first,) = _samples("first", [saved["first"]])
+        self._time, self._count = (checks.number(key, saved[key]) for key in ("time", "count"))
         self._pace.load(saved["pace"])
-        self._recent.extend(_samples("recent", saved["recent"]))
-        self._spell = _Spell(*checks.rows("spell", [saved["spell"]], 3)[0])
-        if self._recent or self._spell.samples:
-            checks.number("pace", self._pace.steps, positive=True)
-        checks.number("spell", self._spell.steps, positive=self._spell.samples > 0)
+        self._recent.extend(_load_samples("recent", saved["recent"]))
+        # Versions 1 and 2 had no fast spells, and kept the first sample apart from the others.
+        if "spell_is_fast" not in saved and saved["first"] is not None:
+            (first,) = _load_samples("first", [saved["first"]])
+            if not self._recent:
+                self._add_work(*first)
+        if not isinstance(fast := saved.get("spell_is_fast", False), bool):
+            raise ValueError("spell_is_fast must be true or false")
+        samples, steps, excess = checks.rows("spell", [saved["spell"]], 3)[0]
+        checks.number("spell", steps, positive=samples > 0)
+        checks.number("pace", self._pace.steps, positive=bool(self._recent))
+        self._spell = _Spell(samples, steps, -excess if fast else excess)
         self._step_pauses.load(saved["step_pauses"])
         self._epoch_pauses.load(saved["epoch_pauses"])
 
 
-def _samples(name: str, saved: object) -> list[tuple[float, float]]:
-    rows = checks.rows(name, saved, 2)
-    return [(checks.number(name, steps, positive=True), seconds) for steps, seconds in rows]
+def _load_samples(name: str, saved: object) -> list[tuple[float, float]]:
+    return [(checks.number(name, n, positive=True), took) for n, took in load_points(name, saved)]
 
 
 def _earlier(epochs: Epochs | None, steps: float) -> Epochs | None:
@@ -209,13 +243,13 @@ def _steps_into_epoch(epochs: Epochs) -> int:
     return math.floor((detail + 1e-9) % 1 * length + 1e-3)
 
 
-def _guessed_period(count: float, steps: float, epochs: Epochs | None) -> float:
-    """Of a lone pause in the `steps` before `count`, or 0 if it looks like an accident."""
-    if epochs:  # validation that runs before the epoch's last update()
-        return epochs[0] if _steps_into_epoch(epochs) == 0 else 0
-    # People evaluate every so many steps, and choose a round number.
-    return next(filter(_is_round, (count, count - steps)), 0)
-
-
 def _is_round(count: float) -> bool:
-    return count >= 10 and (count % 10 == 0 or math.log2(count).is_integer())
+    """Tell whether people would evaluate every `count` steps, as with 300, 2,500 or 4,096.
+
+    Such numbers must be rare, or an accident would often be taken for an evaluation.
+    """
+    if count < 100 or count % 1:
+        return False
+    digits = str(int(count)).rstrip("0")
+    power_of_two = count >= 256 and int(count).bit_count() == 1
+    return len(digits) == 1 or digits in ("15", "25", "75") or power_of_two

@@ -1,26 +1,29 @@
-"""How long steps take when nothing interrupts them: the first part of the ETA."""
+"""Predict how long steps will take when no pause interrupts them.
+
+The prediction starts from the mean pace of the whole run, which is hard to beat, and leaves it
+only as far as the evidence for a change is strong. A pace is a number of seconds for each step.
+"""
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from itertools import pairwise
+from statistics import median_high
 
 from .. import _checks as checks
+from .curve import Point, load_points, seconds_at
 
 _MOST_POINTS = 256
 _BLOCKS = 32
-_FEWEST_SAMPLES = 4  # in a stretch that is to say anything by itself
-_NOISE_WEIGHT = 1.25
-_REACH = 16  # a stretch speaks for at most this many times its length
-_SHAPE_PARTS = 8
-_SHAPE_EPOCHS = 4
+_FEWEST_SAMPLES = 4  # A shorter stretch says nothing by itself.
+_REACH = 4  # A stretch counts in full for a future of up to this many times its length.
+_SLOWEST = 2.5  # The predicted pace is at most this many times the mean.
 
 
 class Pace:
-    """A curve of working seconds against steps, thinned to a bounded number of points."""
+    """The working seconds against the steps, in a bounded number of evenly spaced points."""
 
     def __init__(self) -> None:
-        self._points: list[tuple[float, float]] = [(0, 0.0)]
+        self._points: list[Point] = [(0, 0.0)]
 
     @property
     def steps(self) -> float:
@@ -40,69 +43,39 @@ class Pace:
         if len(points) > _MOST_POINTS:
             self._thin()
 
-    def forecast(self, remaining: float, epoch_length: float | None, sample: float) -> float:
-        """The seconds that the next `remaining` steps will take. A `sample` has that many steps."""
-        if remaining <= 0:
-            return 0.0
-        if epoch_length and sample <= epoch_length <= self.steps and self._has_shape(epoch_length):
-            pace = self._pace(remaining, epoch_length, 1)
-            return pace * self._weigh_by_shape(remaining, epoch_length)
-        return self._pace(remaining, min(sample, self.steps), _FEWEST_SAMPLES) * remaining
+    def forecast(self, remaining: float, sample: float) -> float:
+        """Return the seconds for `remaining` more steps. `sample` is the steps in one sample."""
+        total, mean = self.steps, self.seconds / self.steps
+        size = min(max(sample, total / _BLOCKS), total)
+        edges = [self._seconds_before(back * size) for back in range(int(total / size) + 1)]
+        blocks = [(later - earlier) / size for later, earlier in pairwise(edges)]
+        # The noise is how much neighbouring blocks differ. Doubling it errs toward the mean.
+        noise = 2 * sum(_difference(*pair) for pair in pairwise(blocks)) / max(1, len(blocks) - 1)
 
-    def _pace(self, remaining: float, unit: float, fewest: int) -> float:
-        """Seconds a step, from stretches of at least `fewest` times `unit` steps.
+        # The first candidate is the median block, which a disturbance does not move. The others
+        # are ever shorter recent stretches, each with the number of its lengths still to come.
+        candidates, stretch = [(median_high(blocks), 1.0)], total
+        while (stretch := stretch * 2 / 3) >= max(size, _FEWEST_SAMPLES * sample):
+            candidates.append((self._recent_pace(stretch), remaining / stretch))
 
-        Start from the mean of the whole run, then look at ever shorter recent stretches. Each
-        pulls the estimate its way as far as its difference stands out from the run's noise,
-        and a short stretch says little about a long future.
-        """
-        units = max(1, int(self.steps / unit))
-        block = max(1, units // _BLOCKS)
-        blocks = self._recent_parts(block * unit, units // block)
-        changes = [_difference(*pair) for pair in pairwise(blocks)]
-        noise = _NOISE_WEIGHT * sum(changes) / len(changes) if changes else 0.0
-        pace = self._recent_pace(units * unit)
-        while (units := units * 2 // 3) >= max(block, fewest):
-            recent, ahead = self._recent_pace(units * unit), remaining / (units * unit)
-            if signal := _difference(recent, pace) ** 2:
-                belief = signal / (signal + noise**2 * ahead) * _REACH / max(ahead, _REACH)
-                pace += (recent - pace) * belief
-        return pace
-
-    def _weigh_by_shape(self, remaining: float, length: float) -> float:
-        """`remaining` in average steps: the odd part of an epoch may be a slow or a fast one."""
-        part = remaining % length
-        epochs = min(int(self.steps / length), _SHAPE_EPOCHS)
-        starts = [self.steps - back * length for back in range(1, epochs + 1)]
-        before = sum(self._at(start + part) - self._at(start) for start in starts) / epochs
-        pace = self._recent_pace(epochs * length)
-        return remaining - part + before / pace if pace else remaining
-
-    def _has_shape(self, length: float) -> bool:
-        """Is a stretch more like the same one an epoch ago than like the one just before it?"""
-        size = length / _SHAPE_PARTS
-        known = min(2 * _SHAPE_PARTS, int(self.steps / size))
-        parts = self._recent_parts(size, known)
-        compared = range(known - _SHAPE_PARTS)
-        if len(compared) < _SHAPE_PARTS // 2:
-            return True  # too early to tell, and a whole epoch is the safer guide
-        by_epoch = sum(abs(parts[i] - parts[i + _SHAPE_PARTS]) for i in compared)
-        return by_epoch < sum(abs(parts[i] - parts[i + 1]) for i in compared)
-
-    def _recent_parts(self, size: float, how_many: int) -> list[float]:
-        """The seconds of the latest stretches of `size` steps, newest first."""
-        edges = [self._at(self.steps - back * size) for back in range(how_many + 1)]
-        return [later - earlier for later, earlier in pairwise(edges)]
+        pace = mean
+        latest = self._recent_pace(min(max(2 * size, _FEWEST_SAMPLES * sample), total))
+        for candidate, ahead in candidates:
+            # A candidate pulls no further than the latest steps, since its change may be over.
+            target = median_high([pace, candidate, latest])
+            # It pulls hard if it stands out from the noise and is long beside what remains.
+            if signal := _difference(target, pace) ** 2:
+                weight = signal / (signal + noise**2 * ahead) * _REACH / max(ahead, _REACH)
+                pace += (target - pace) * weight
+        # A slowdown may pass at any moment, so the ETA must not leap far above the mean's.
+        return min(pace, _SLOWEST * mean) * remaining
 
     def _recent_pace(self, steps: float) -> float:
-        return (self.seconds - self._at(self.steps - steps)) / steps
+        return (self.seconds - self._seconds_before(steps)) / steps
 
-    def _at(self, steps: float) -> float:
-        after = min(bisect_left(self._points, (steps,), 1), len(self._points) - 1)
-        (steps_0, seconds_0), (steps_1, seconds_1) = self._points[after - 1 : after + 1]
-        if steps_1 == steps_0:
-            return seconds_1
-        return seconds_0 + (seconds_1 - seconds_0) * (steps - steps_0) / (steps_1 - steps_0)
+    def _seconds_before(self, steps: float) -> float:
+        """Return the working seconds that had passed `steps` steps ago."""
+        return seconds_at(self._points, self.steps - steps)
 
     def _thin(self) -> None:
         spacing = 2 * self.steps / _MOST_POINTS
@@ -116,11 +89,12 @@ class Pace:
         return [list(point) for point in self._points]
 
     def load(self, saved: object) -> None:
-        points = checks.rows("pace", saved, 2)
+        points = load_points("pace", saved)
         if points[:1] != [(0, 0)] or points != sorted(points):
             raise ValueError(checks.wrong("pace", "a list of points rising from [0, 0]", saved))
-        self._points = [(steps, seconds) for steps, seconds in points]
+        self._points = points
 
 
 def _difference(one: float, other: float) -> float:
+    """Return the difference between two paces as a share of their mean."""
     return 2 * abs(one - other) / (one + other) if one + other > 0 else 0.0

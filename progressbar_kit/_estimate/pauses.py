@@ -1,4 +1,9 @@
-"""The pauses of a run, and which of them will come again: the second part of the ETA."""
+"""Remember a run's pauses, such as validation or checkpoints, and predict those to come.
+
+Pauses that keep a period are expected again at that period, and other pauses are spread evenly
+over the rest of the run. In both cases the future gets no more pause for each step than the past
+had, so a wrong guess here cannot make the ETA longer than the plain mean's.
+"""
 
 from __future__ import annotations
 
@@ -7,80 +12,69 @@ from itertools import pairwise
 from typing import Any
 
 from .. import _checks as checks
+from .curve import Point, load_points
 
 _MOST_PAUSES = 24
-_SLACK = 0.05  # of the period: how far from its place a pause may come
+_SLACK = 0.05  # A pause may miss its place by this share of the period.
 
 
 class Pauses:
-    """Pauses at positions along one axis, which is either steps or epochs."""
+    """The latest pauses along one axis. Positions are all in steps, or all in epochs."""
 
     def __init__(self, origin: float) -> None:
-        self._origin = origin  # where the remembered stretch starts
-        self._seen: list[tuple[float, float]] = []  # position, seconds
-        self._guess = 0.0  # the period to assume from a lone pause, or 0
-        self._width = 0.0  # of the last pause: it lay somewhere in so long a stretch
-        self._period = self._last = self._seconds = self._stray_seconds = 0.0
+        self._origin = origin  # Every pause after this position is in `_seen`.
+        self._seen: list[Point] = []  # Each is a position and its seconds.
+        self._guess = self._width = 0.0
+        self._period = self._last = self._seconds = 0.0
 
     def __bool__(self) -> bool:
         return bool(self._seen)
 
     def add(self, position: float, width: float, seconds: float, guess: float) -> None:
+        """Record a pause that lay somewhere within `width` of `position`.
+
+        `guess` is the period to assume while this is the only pause, or 0 for an accident.
+        """
         self._seen.append((position, seconds))
         self._guess, self._width = guess, width
         if len(self._seen) > _MOST_PAUSES:
             self._origin = self._seen.pop(0)[0]
-        self._find_rhythm()
-
-    def retract_if_crowded(self, distance: float) -> bool:
-        """Forget the last pause, if it came soon after another and in no rhythm."""
-        seen = self._seen
-        crowded = not self._period and len(seen) > 1 and seen[-1][0] - seen[-2][0] <= distance
-        if crowded:
-            seen.pop()
-            self._guess = 0
-            self._find_rhythm()
-        return crowded
+        self._summarize()
 
     def forecast(self, position: float, end: float, step: float) -> tuple[float, float]:
-        """Seconds of pause from `position` to `end`, and how many are due in the next `step`."""
-        watched = position - self._origin
-        strays = self._stray_seconds * (end - position) / watched if watched > 0 else 0.0
-        if not self._period:
-            return strays, 0.0
-        slack = self._slack(self._period, step)
-        missed = max(0, math.ceil((position - slack - self._last) / self._period) - 1)
-        if missed >= min(len(self._seen), 2):
-            return strays, 0.0
-        upcoming = self._last + (missed + 1) * self._period
-        ahead = max(0, math.ceil((end - upcoming) / self._period))
-        due = self._seconds if ahead and position >= upcoming - slack else 0.0
-        return strays + ahead * self._seconds, due
+        """Return the seconds of pause before `end`, and how many are due in the next `step`."""
+        period, watched = self._period, position - self._origin
+        if not period:
+            recur = len(self._seen) > 1 and watched > 0
+            return (self._seconds * (end - position) / watched if recur else 0.0), 0.0
+        slack = self._slack(period, step)
+        missed = max(0, math.ceil((position - slack - self._last) / period) - 1)
+        if missed and len(self._seen) == 1:  # The guess was wrong.
+            return 0.0, 0.0
+        # Periods that passed without a pause count too, so a rhythm that stops fades away.
+        periods = max(1, math.ceil((self._last - self._origin - slack) / period)) + missed
+        each, upcoming = self._seconds / periods, self._last + (missed + 1) * period
+        ahead = max(0, math.ceil((end - upcoming) / period))
+        return ahead * each, each if ahead and position >= upcoming - slack else 0.0
 
     def _slack(self, period: float, step: float) -> float:
         return min(max(period * _SLACK, step, self._width), period / 3)
 
-    def _find_rhythm(self) -> None:
-        """Split the pauses into those that keep a period, and strays."""
+    def _summarize(self) -> None:
+        """Find the pauses' total, their period if most gaps agree, and the last that kept it."""
         positions = [position for position, _ in self._seen]
-        gaps = sorted(later - earlier for earlier, later in pairwise(positions))
-        period = gaps[len(gaps) // 2] if gaps else self._guess
-        slack = self._slack(period, 0)
-        regular = [
-            pause
-            for pause in self._seen
-            if not gaps or any(abs(abs(pause[0] - other) - period) <= slack for other in positions)
-        ]
-        # Any two pauses are one gap apart, so two must also keep step with the start.
-        by_chance = len(gaps) == 1 and period and abs(math.remainder(positions[0], period)) > slack
-        in_step = sum(abs(gap - period) <= slack for gap in gaps)
-        if not period or by_chance or (gaps and in_step * 2 <= len(gaps)):
-            regular = []
-        strays = [pause[1] for pause in self._seen if pause not in regular]
-        self._stray_seconds = _total(strays) if len(strays) > 1 else 0.0
-        self._period = period if regular else 0.0
-        self._last = regular[-1][0] if regular else 0.0
-        self._seconds = _total([seconds for _, seconds in regular]) / max(1, len(regular))
+        *others, longest = sorted(seconds for _, seconds in self._seen)
+        if others and longest > 2 * others[-1]:  # A pause that dwarfs the rest was an accident.
+            longest = others[-1]
+        self._seconds = sum(others) + longest
+        self._period, self._last = self._guess, positions[-1]
+        if gaps := sorted(later - earlier for earlier, later in pairwise(positions)):
+            period = gaps[len(gaps) // 2]
+            slack = self._slack(period, 0)
+            agreeing = sum(abs(gap - period) <= slack for gap in gaps)
+            self._period = period if 2 * agreeing > len(gaps) else 0.0
+            on_time = (a for a in positions for b in positions if abs(a - b - period) <= slack)
+            self._last = max(on_time, default=0)
 
     def save(self) -> dict[str, Any]:
         seen = [list(pause) for pause in self._seen]
@@ -90,13 +84,6 @@ class Pauses:
         self._origin, self._guess, self._width = (
             checks.number(key, saved[key]) for key in ("origin", "guess", "width")
         )
-        self._seen = [(at, seconds) for at, seconds in checks.rows("seen", saved["seen"], 2)]
-        self._find_rhythm()
-
-
-def _total(seconds: list[float]) -> float:
-    """The sum, with one freak cut down to twice the next longest."""
-    if len(seconds) < 2:
-        return sum(seconds)
-    *others, longest = sorted(seconds)
-    return sum(others) + min(longest, 2 * others[-1])
+        self._seen = load_points("seen", saved["seen"])
+        if self._seen:
+            self._summarize()

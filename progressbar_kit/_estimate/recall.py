@@ -89,7 +89,7 @@ class Recall:
         pace.add(whole * _PRIOR, whole * _PRIOR)
         for part in parts:
             pace.add(*part)
-        scale = pace.forecast(ahead, None, then / blocks) / ahead
+        scale = pace.forecast(ahead, then / blocks) / ahead
         misfit = sum(abs(took - did * now / then) for did, took in parts)
         unevenness = sum(abs(took - now / blocks) for _, took in parts)
         # A memory that fits today no better than an even pace would is of no use.

@@ -1,17 +1,18 @@
-"""The speed that is shown: iterations a second over a rolling window."""
+"""Measure the speed that is shown, over the last ten seconds. The ETA does not use this speed."""
 
 from __future__ import annotations
 
 from .. import _checks as checks
+from .curve import load_points
 
 WINDOW_SECONDS = 10.0
 _SPACING_SECONDS = WINDOW_SECONDS / 40
 _INSTANT = 0.001
-_FEWEST_POINTS = 4  # so that steps longer than the window still give a speed
+_FEWEST_POINTS = 4  # Steps that are longer than the window must still give a speed.
 
 
 class SpeedWindow:
-    """Its list is whole after each step, since an interrupt may come between any two."""
+    """Recent (time, count) points. Each statement leaves them valid, in case of an interrupt."""
 
     def __init__(self, now: float, count: float) -> None:
         self._points = [(now, count)]
@@ -40,7 +41,7 @@ class SpeedWindow:
         return [list(point) for point in self._points]
 
     def load(self, saved: object) -> None:
-        points = checks.rows("speed", saved, 2)
+        points = load_points("speed", saved)
         if not points or points != sorted(points):
             raise ValueError(checks.wrong("speed", "a list of points in order", saved))
-        self._points = [(now, count) for now, count in points]
+        self._points = points
