@@ -1,5 +1,6 @@
 import json
 import os
+import stat
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -115,7 +116,6 @@ OURS = json.loads((DATA / "remember_v1.json").read_text())
 @pytest.mark.parametrize(
     "text",
     [
-        "",
         "[" * 100_000,
         '{"lr": 0.1}',
         json.dumps(OURS)[:-9],
@@ -123,7 +123,7 @@ OURS = json.loads((DATA / "remember_v1.json").read_text())
         json.dumps({**OURS, "points": [[0, 0], [5, 9], [4, 10]]}),
         json.dumps(OURS),
     ],
-    ids=["empty", "deep", "foreign", "cut", "newer", "damaged", "read-only"],
+    ids=["deep", "foreign", "cut", "newer", "damaged", "read-only"],
 )
 def test_a_file_that_is_not_to_be_written(tmp_path, capsys, text):
     (path := tmp_path / "pace.json").write_text(text)
@@ -138,3 +138,55 @@ def test_paths_that_are_no_files(tmp_path, capsys):
     for path in (tmp_path, tmp_path / "pipe", tmp_path / "pipe" / "inside"):
         assert errors(path, lambda step: 1, steps=9)[-1] == 0
         assert capsys.readouterr().err.count("cannot remember") == 1
+
+
+@pytest.mark.parametrize("text", ["", "\n"])
+def test_an_empty_file_is_used(tmp_path, capsys, text):
+    (path := tmp_path / "pace.json").write_text(text)
+    errors(path)
+    assert max(errors(path)) < 0.01 and capsys.readouterr().err == ""
+
+
+@needs_posix
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666])
+def test_rewriting_keeps_the_mode(tmp_path, mode):
+    (path := tmp_path / "pace.json").touch()
+    path.chmod(mode)
+    for steps in (50, 100):
+        errors(path, steps=steps)
+        assert json.loads(path.read_text())["points"][-1][0] == steps
+        assert stat.S_IMODE(path.stat().st_mode) == mode
+
+
+def test_the_size_limit_has_a_message_of_its_own(tmp_path, capsys):
+    (path := tmp_path / "pace.json").write_text(text := json.dumps(OURS).ljust(2**20 + 1))
+    errors(path, steps=50)
+    assert path.read_text() == text and "larger than 1 MiB" in capsys.readouterr().err
+    path.write_text(text[:-1])
+    assert max(errors(path)) < 0.01
+
+
+def test_jobs_that_are_killed_while_writing_leave_no_growing_litter(tmp_path):
+    (folder := tmp_path / "[runs]").mkdir()
+    path, others = folder / "pace.json", ["pace.json.backup.tmp", "other.0123456789ab.tmp"]
+    for name in others:
+        (folder / name).touch()
+    source = f"""
+        import os
+        os.replace = lambda draft, path: os._exit(9)
+        for _ in track(range(3), mode="off", remember={str(path)!r}):
+            time.sleep(0.01)
+    """
+    for _ in range(3):
+        assert subprocess.run(script(tmp_path, source)).returncode == 9
+        assert len(os.listdir(folder)) == len(others) + 1
+    errors(path, steps=10)
+    assert sorted(os.listdir(folder)) == sorted([*others, path.name])
+
+
+def test_after_a_freeze_the_memory_does_no_harm(path):
+    def frozen(step):
+        return job(step) + 1800 * (step == 433)
+
+    errors(path)
+    assert max(errors(path, frozen)[440:]) <= max(errors(None, frozen)[440:])
