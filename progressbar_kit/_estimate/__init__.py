@@ -1,1 +1,1 @@
-"""Speed and time left: arithmetic on times that are passed in."""
+"""Compute the speed and the time left from times that are passed in. Start with `eta.py`."""

@@ -1,17 +1,18 @@
-"""How a whole run went: seconds against the count, pauses and all, in a bounded list of points."""
+"""Record how a whole run went, pauses included, so that the next run of its job can use it."""
 
 from __future__ import annotations
 
 import heapq
-from bisect import bisect_left
+
+from .curve import Point, seconds_at
 
 MOST_POINTS = 600
 _THINNED_TO = 400
 
-Point = tuple[float, float]  # count, seconds
-
 
 class Profile:
+    """A bounded list of (count, seconds) points."""
+
     def __init__(self, points: list[Point], epoch_length: float | None = None) -> None:
         self.points, self.epoch_length = points, epoch_length
 
@@ -30,19 +31,17 @@ class Profile:
                 self.points = _thinned(self.points)
 
     def at(self, count: float) -> float:
-        """The seconds to reach `count`. Past its end, at the mean pace of its later half."""
-        points, (last, took) = self.points, self.end
+        """Return the seconds to reach `count`. Past the end, use the pace of the later half."""
+        last, took = self.end
         if count > last:
             half = last / 2
             if self.epoch_length and last >= 2 * self.epoch_length:
                 half -= half % self.epoch_length
             return took + (count - last) * (took - self.at(last - half)) / half
-        after = bisect_left(points, (count,), 1)
-        (count_0, seconds_0), (count_1, seconds_1) = points[after - 1], points[after]
-        return seconds_0 + (seconds_1 - seconds_0) * (count - count_0) / (count_1 - count_0)
+        return seconds_at(self.points, count)
 
     def for_epochs_of(self, length: float | None) -> Profile:
-        """With another batch size, the same things happen at the same epochs."""
+        """Rescale the counts, since with another batch size things happen at the same epochs."""
         if not length or not self.epoch_length or length == self.epoch_length:
             return self
         scale = length / self.epoch_length
@@ -50,7 +49,7 @@ class Profile:
 
 
 def joined(*stretches: list[Point]) -> list[Point]:
-    """Each goes on in time from where the one before it ended."""
+    """Join stretches of points, so that each begins at the time when the one before it ended."""
     points: list[Point] = [(0, 0.0)]
     for stretch in filter(None, stretches):
         shift = points[-1][1] - stretch[0][1]
@@ -59,7 +58,7 @@ def joined(*stretches: list[Point]) -> list[Point]:
 
 
 def _thinned(points: list[Point]) -> list[Point]:
-    """Drop the points that lie nearest to the line between their neighbours. Corners stay."""
+    """Drop the points nearest to the line between their neighbours, so that pauses stay sharp."""
     last = len(points) - 1
     before, after = list(range(-1, last)), list(range(1, last + 2))
 
@@ -68,7 +67,7 @@ def _thinned(points: list[Point]) -> list[Point]:
         (x0, y0), (x, y), (x1, y1) = points[left], points[index], points[right]
         return abs(y0 + (y1 - y0) * (x - x0) / (x1 - x0) - y), index, left, right
 
-    waiting, dropped = sorted(map(entry, range(2, last))), set[int]()  # the first sample stays
+    waiting, dropped = sorted(map(entry, range(2, last))), set[int]()  # The warm-up stays.
     while len(points) - len(dropped) > _THINNED_TO:
         _, index, left, right = heapq.heappop(waiting)
         if index not in dropped and (left, right) == (before[index], after[index]):

@@ -1,19 +1,22 @@
-"""The ETA from an earlier run of the same job, at today's speed. See docs/eta.rst."""
+"""Estimate the time left from an earlier run of the same job, scaled to today's speed.
+
+The earlier run already shows the pauses and the changes of pace that are still to come. It may
+also be of another job, so its estimate gives way to today's own when the two runs do not match.
+"""
 
 from __future__ import annotations
 
 from itertools import pairwise
 
-from .pace import Pace
-from .profile import Point, Profile, joined
+from .curve import Point
+from .profile import Profile, joined
 
 _BLOCKS = 32
-_TOLERANCE = 0.002  # of the whole run: a misfit below this is no evidence
-_PRIOR = 0.0002  # of the whole run: so much is taken to have gone as it did before
+_TOLERANCE = 0.003  # A misfit below this share of the whole run is no evidence.
 
 
 class Recall:
-    """Records today's run, and holds it against the `earlier` one."""
+    """Records today's run, and compares it with the `earlier` one."""
 
     def __init__(self, earlier: Profile | None, count: float, now: float) -> None:
         self._earlier = earlier
@@ -21,14 +24,14 @@ class Recall:
 
     def restart(self, count: float, now: float) -> None:
         self.today = Profile([(count, now)])
-        self._step: float = 1  # the largest lately
+        self._step: float = 1  # This is the largest recent step.
 
     @property
     def epoch_length(self) -> float | None:
         return self._earlier.epoch_length if self._earlier else None
 
     def add(self, now: float, count: float, epoch_length: float | None) -> None:
-        if now == self.today.start[1]:  # counted in no time
+        if now == self.today.start[1]:  # What is counted in no time was skipped.
             self.restart(count, now)
         self._step = max(count - self.today.end[0], self._step / 2)
         self.today.add(count, now)
@@ -38,21 +41,20 @@ class Recall:
     def time_left(
         self, now: float, remaining: float, epoch_length: float | None, own: float | None
     ) -> float | None:
-        """`own` is the estimate from today's run alone."""
+        """Blend the earlier run's estimate with `own`, the estimate from today's run alone."""
         if self._earlier is None:
             return own
         earlier, (count, moved_at) = self._earlier.for_epochs_of(epoch_length), self.today.end
         here, end = earlier.at(count), earlier.at(count + remaining)
         if end <= here or (own is not None and count >= earlier.end[0]):
             return own
-        scale, trust = self._compare(earlier, end - here, end)
-        waited, due = now - moved_at, self._next_wait(earlier) * scale
-        left = (end - here) * scale
-        left += max(0, waited - 2 * due) - min(waited, due, left / 2)
+        scale, trust = self._compare(earlier, end)
+        left, due = (end - here) * scale, (earlier.at(count + self._step) - here) * scale
+        left -= min(now - moved_at, due, left / 2)  # The ETA counts down through the next step.
         return left if own is None else trust * left + (1 - trust) * own
 
     def to_remember(self) -> Profile | None:
-        """Today's run, and what is still believed of the earlier one before and after it."""
+        """Return today's run, with the earlier run's parts before and after it if they fit."""
         today = Profile(self.today.points.copy(), self.today.epoch_length)
         if len(today.points) < 2 or today.end[1] <= today.start[1]:
             return None
@@ -60,7 +62,7 @@ class Recall:
         head: list[Point] = [(0, 0.0), (first, first * (ended - began) / (last - first))]
         tail: list[Point] = []
         if earlier := self._earlier:
-            scale, trust = self._compare(earlier, earlier.end[1], earlier.end[1])
+            scale, trust = self._compare(earlier, earlier.end[1])
             if trust > 0.5:
                 head = [(at, seconds * scale) for at, seconds in earlier.points if at < first]
                 head.append((first, earlier.at(first) * scale))
@@ -68,30 +70,26 @@ class Recall:
                 tail.insert(0, (last, earlier.at(last) * scale))
         return Profile(joined(head, today.points, tail), today.epoch_length or self.epoch_length)
 
-    def _next_wait(self, earlier: Profile) -> float:
-        count = self.today.end[0]
-        return earlier.at(count + self._step) - earlier.at(count)
+    def _compare(self, earlier: Profile, whole: float) -> tuple[float, float]:
+        """Return today's seconds for each earlier second, and our trust in the earlier run.
 
-    def _compare(self, earlier: Profile, ahead: float, whole: float) -> tuple[float, float]:
-        """Today's seconds for each earlier one, and how far the earlier run is to be trusted."""
+        The trust is from 0 to 1. `whole` is how long the whole run took at the earlier speed.
+        """
         today = self.today
         if len(today.points) < 3:
             return 1.0, 1.0
-        first, last = today.points[1][0], today.end[0]  # the first sample is warm-up
+        first, last = today.points[1][0], today.end[0]  # The first sample is warm-up.
         blocks = min(_BLOCKS, len(today.points) - 2)
         edges = [first + (last - first) * index / blocks for index in range(blocks)] + [last]
         times = [(earlier.at(count), today.at(count)) for count in edges]
         parts = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(times)]
-        then, now = times[-1][0] - times[0][0], times[-1][1] - times[0][1]
+        if blocks == _BLOCKS:  # Leave out the block that fell furthest behind, as in a freeze.
+            parts.remove(max(parts, key=lambda part: part[1] / (part[0] or 1)))
+        then, now = map(sum, zip(*parts, strict=True))
         if then <= 0 or now <= 0:
             return 1.0, 0.0
-        pace = Pace()
-        pace.add(whole * _PRIOR, whole * _PRIOR)
-        for part in parts:
-            pace.add(*part)
-        scale = pace.forecast(ahead, then / blocks) / ahead
         misfit = sum(abs(took - did * now / then) for did, took in parts)
-        unevenness = sum(abs(took - now / blocks) for _, took in parts)
+        unevenness = sum(abs(took - now / len(parts)) for _, took in parts)
         # A memory that fits today no better than an even pace would is of no use.
         allowed = unevenness / 2 + whole * now / then * _TOLERANCE
-        return scale, 1 / (1 + (misfit / allowed) ** 4)
+        return now / then, 1 / (1 + (misfit / allowed) ** 4)

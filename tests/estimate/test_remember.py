@@ -184,9 +184,9 @@ def test_jobs_that_are_killed_while_writing_leave_no_growing_litter(tmp_path):
     assert sorted(os.listdir(folder)) == sorted([*others, path.name])
 
 
-def test_after_a_freeze_the_memory_does_no_harm(path):
+def test_the_memory_is_still_used_after_a_freeze(path):
     def frozen(step):
         return job(step) + 1800 * (step == 433)
 
     errors(path)
-    assert max(errors(path, frozen)[440:]) <= max(errors(None, frozen)[440:])
+    assert max(errors(path, frozen)[440:]) < 0.05
