@@ -21,7 +21,7 @@ from .pace import Pace
 from .pauses import Pauses
 
 _SHORTEST_SAMPLE = 0.001  # A shorter sample is joined to the next, since clocks are coarse.
-_FEWEST_STEPS, _LONGEST_SKIP = 1e-30, 1e30  # These keep a saved state within what can be loaded.
+_FEWEST_STEPS, _MOST_SECONDS = 1e-30, 1e30  # These keep a saved state within what can be loaded.
 _RECENT_SAMPLES = 8
 _SHORTEST_PAUSE = 0.1  # The scheduler alone can cause a shorter delay.
 _FEWEST_SAMPLES = 5  # Fewer samples than this establish no pace.
@@ -62,6 +62,7 @@ class Estimator:
         if paces := self._recent_paces():
             usual = paces[len(paces) // 2]
             excess = seconds - steps * usual
+            # A slow sample must beat the slowest recent one, so that uneven steps stay work.
             noticeable = excess > min(_SHORTEST_PAUSE, _SKIP_FACTOR * steps * usual)
             slow = noticeable and seconds > 2 * steps * paces[-1]
             fast = seconds * _SKIP_FACTOR < steps * usual
@@ -87,8 +88,9 @@ class Estimator:
         sample = self._usual_seconds()
         waited = now - self._time + max(0, spell.excess)
         counted_down = min(waited, min(sample, work / 2) + due)
-        # The plain mean expects a longer delay again and again. We agree where validation usually
-        # begins, and more and more as a spell goes on. Otherwise we expect it once at most.
+        # The plain mean would expect any further delay to repeat for the rest of the run. So do
+        # we after the first epoch, where it is probably validation, and more and more as a slow
+        # spell nears being the new pace. Elsewhere we only expect it to last as long again.
         delay = max(0, waited - due - max(sample * _WAIT_FACTOR, _SHORTEST_PAUSE))
         repeats = remaining / self._count
         if not self._is_after_first_epoch(epochs):
@@ -119,9 +121,9 @@ class Estimator:
     def _extend_spell(self, steps: float, seconds: float, usual: float) -> None:
         """Add an unusual sample to the spell, and make the spell the new pace if it has lasted."""
         pace, (samples, earlier, excess) = self._pace, self._spell
-        excess += seconds - min(steps * usual, _LONGEST_SKIP)
+        excess += seconds - min(steps * usual, _MOST_SECONDS)
         self._spell = spell = _Spell(samples + 1, earlier + steps, excess)
-        took = max(0, min(spell.steps * usual, _LONGEST_SKIP) + excess)
+        took = max(0, min(spell.steps * usual, _MOST_SECONDS) + excess)
         if spell.samples < _FEWEST_SAMPLES:
             return
         if pace.seconds / pace.steps < min(_INSTANT, seconds / steps / _SKIP_FACTOR):
@@ -132,9 +134,8 @@ class Estimator:
             return
         if excess < 0 and took < spell.steps * _INSTANT:
             # Skipping can cover any number of steps, so only its length in time tells it apart.
-            lasted = took >= min(
-                pace.seconds * _LASTING_SHARE, _SKIP_FACTOR * self._usual_seconds()
-            )
+            longest_skip = _SKIP_FACTOR * self._usual_seconds()
+            lasted = took >= min(pace.seconds * _LASTING_SHARE, longest_skip)
         else:
             lasted = spell.steps >= pace.steps * _LASTING_SHARE
         if lasted:
@@ -145,11 +146,10 @@ class Estimator:
     def _end_spell(self, count: float, epochs: Epochs | None, usual: float) -> None:
         """Record the spell that ended at `count` as a pause or as skipping."""
         (_, steps, excess), self._spell = self._spell, _Spell()
-        seconds = min(steps * usual, _LONGEST_SKIP)
+        seconds = min(steps * usual, _MOST_SECONDS)
         if excess <= 0:
-            if (
-                steps < _SKIP_FACTOR * self._recent[-1][0]
-            ):  # A few quick steps are part of the work.
+            # A long skip counts at the usual pace, but a few quick steps are part of the work.
+            if steps < _SKIP_FACTOR * self._recent[-1][0]:
                 seconds = max(0, seconds + excess)
         elif epochs and epochs[1] >= 1 and 0 < _steps_into_epoch(epochs) <= steps:
             guess = self._epochs_between_pauses(epochs[0])

@@ -2,7 +2,8 @@
 
 Pauses that keep a period are expected again at that period, and other pauses are spread evenly
 over the rest of the run. In both cases the future gets no more pause for each step than the past
-had, so a wrong guess here cannot make the ETA longer than the plain mean's.
+had, so a wrong guess here cannot make the ETA much longer than the plain mean's. The plain mean
+is the elapsed time for each step so far, times the steps that remain.
 """
 
 from __future__ import annotations

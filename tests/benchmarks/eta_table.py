@@ -1,4 +1,4 @@
-"""The ETA's error on recorded runs, beside the real tqdm and rich."""
+"""Print the ETA's error on recorded runs, beside the real tqdm and rich."""
 
 import io
 from collections import deque

@@ -1,4 +1,4 @@
-"""The ETA's error on a folder of long runs, one JSON file each.
+"""Print the ETA's error on a folder of long runs, one JSON file each.
 
 A run has `points` (pairs of iteration and second, one for each line of its log), `iterations`,
 and, or else null: `epochs`, `epoch_length`, `logged_eta` (the framework's own, for each point)
@@ -65,7 +65,7 @@ def evenly(points):
 
 
 def errors(estimator, run, points):
-    """At even times: the share done, and the error as a share of the run's duration."""
+    """Return the share done and the error, as a share of the duration, at even times."""
     clock, duration, points = Clock(), run["points"][-1][1], iter(points)
     done, upcoming, found = 0, next(points), []
     with estimator(run, clock) as (update, eta):
@@ -96,7 +96,10 @@ def print_replay(title, runs, spread, estimators):
         print(f"{name:28}" + "".join(f"{error:12.2%}" for error in rows[-1]))
     means = list(map(fmean, zip(*rows, strict=True)))
     print(f"{f'average of {len(rows)}':28}" + "".join(f"{error:12.2%}" for error in means))
-    print(f"ours / mean: {means[0] / means[1]:.2f}; spikes: {', '.join(spikes) or 'none'}")
+    for column, rival in enumerate(estimators[1:], 1):
+        wins = sum(row[0] < row[column] for row in rows)
+        print(f"ours / {rival.__name__}: {means[0] / means[column]:.2f}, and better on {wins}")
+    print(f"spikes: {', '.join(spikes) or 'none'}")
 
 
 def print_remembered(runs):
@@ -119,7 +122,7 @@ def print_table(folder):
     runs = {path.stem: json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))}
     rivals = ours, mean, real_tqdm
     short = {name: run for name, run in runs.items() if run["iterations"] <= MOST_EVEN_STEPS}
-    with_eta = {name: run for name, run in runs.items() if run["logged_eta"]}
+    with_eta = {name: run for name, run in runs.items() if run.get("logged_eta")}
     for title, chosen, spread, estimators in (
         ("As logged", runs, iter, rivals),
         ("Steps spread evenly", short, evenly, rivals),
