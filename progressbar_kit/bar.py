@@ -13,7 +13,6 @@ from . import _checks as checks
 from ._layout import default_renderer
 from ._locks import call_locked
 from ._model import saved
-from ._model.means import Mean
 from ._model.meter import Meter
 from ._model.position import Position
 from ._model.scalars import is_being_compiled
@@ -47,7 +46,6 @@ if TYPE_CHECKING:
 __all__ = ["ProgressBar"]
 
 _ONE = 1
-_NUMBERS = (int, float)
 _FROM_TQDM = {
     "desc": "label=",
     "description": "label=",
@@ -126,7 +124,6 @@ class ProgressBar(Driven):
         announcer = Announcer(meter, choose_stream, options)
         self._run = Run(self, meter, announcer, _check_callbacks(callbacks), path)
         self._counter = meter.counter
-        self._current = meter.values.metrics.current
         self._remote: Remote | None = None
 
     def update(self, n: float = 1) -> None:
@@ -143,37 +140,12 @@ class ProgressBar(Driven):
 
     def report(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
         """Set the latest values to show: numbers, text, NumPy or torch scalars."""
-        if values is None:
-            current = self._current
-            for name in metrics:
-                value = metrics[name]
-                if type(value) is not float or name not in current or value - value:  # NaN is true
-                    break
-                current[name] = value
-            else:
-                return
         reporting.report(self._run, values, metrics)
 
     def average(
         self, values: Mapping[str, Any] | None = None, /, *, weight: Any = 1, **metrics: Any
     ) -> None:
         """Show weighted means: over the epoch, or with no epochs over about 100 steps."""
-        plain = weight is _ONE or (type(weight) in _NUMBERS and 0 < weight < 1_000_000_000)
-        if plain and values is None:
-            current: dict[str, Any] = self._current
-            # All are checked before any is added, so that a wrong one changes nothing.
-            for name in metrics:
-                value, mean = metrics[name], current.get(name)
-                if type(value) is not float or type(mean) is not Mean or value - value:
-                    break
-                if len(metrics) == 1:
-                    mean.add(value, weight)
-                    return
-            else:
-                for name in metrics:
-                    if type(mean := current.get(name)) is Mean:  # unless another thread ended it
-                        mean.add(metrics[name], weight)
-                return
         reporting.average(self._run, values, metrics, weight)
 
     def tally(self, values: Mapping[str, Any] | None = None, /, **amounts: Any) -> None:

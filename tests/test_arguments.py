@@ -122,5 +122,5 @@ def test_spellings_of_a_length(make_bar, given, length):
 
 
 def test_the_public_names():
-    names = ["IntervalTrigger", "ProgressBar", "Renderer", "Snapshot", "track"]
+    names = ["IntervalTrigger", "ProgressBar", "Renderer", "SmoothRenderer", "Snapshot", "track"]
     assert progressbar_kit.__all__ == names

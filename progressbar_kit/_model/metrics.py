@@ -29,6 +29,7 @@ class Metrics:
 
     def __init__(self, warnings: Warnings, by_epoch: Callable[[], bool]) -> None:
         self.current: dict[str, object] = {}  # given in this epoch
+        self.needs_reading = False
         self.uses_a_device = False
         self._warnings, self._by_epoch = warnings, by_epoch
         self._earlier: dict[str, object] = {}
@@ -62,8 +63,8 @@ class Metrics:
     def set(self, name: str, value: Any) -> None:
         try:
             if scalars.is_on_a_device(value):
-                self.uses_a_device = True
-                value = _Deferred(scalars.detached(value), self._last_known(name))
+                self.needs_reading = self.uses_a_device = True
+                value = _Deferred(scalars.private_copy(value), self._last_known(name))
             else:
                 value = self._checked(name, scalars.plain(value))
         except Exception as error:
@@ -79,7 +80,7 @@ class Metrics:
         if not isinstance(mean, Mean):
             self._put(name, mean := Mean(self._last_known(name)))
         if not on_host:
-            mean.unread = self.uses_a_device = True
+            mean.unread = self.needs_reading = self.uses_a_device = True
         try:
             mean.add(self._checked(name, value), weight)
         except Exception as error:  # such as tensors on two devices
@@ -119,7 +120,7 @@ class Metrics:
 
     def take_not_finite(self) -> list[tuple[str, float]]:
         """Metrics that were seen not to be finite for the first time."""
-        untold, self._untold = self._untold, []
+        untold, self._untold, self.needs_reading = self._untold, [], self.uses_a_device
         return untold
 
     def save(self, epoch_goes_on: bool) -> dict[str, Any]:
@@ -176,6 +177,7 @@ class Metrics:
         if type(value) is float and not math.isfinite(value) and name not in self._not_finite:
             self._not_finite.add(name)
             self._untold.append((name, value))
+            self.needs_reading = True
         return self._warnings.bounded(value) if isinstance(value, str) else value
 
     def _unreadable(self, name: str, error: Exception) -> str:

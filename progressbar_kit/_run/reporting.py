@@ -1,42 +1,58 @@
-"""The slow paths of `report`, `average`, `tally` and `log`. Under torch.compile they do nothing."""
+"""What `report`, `average`, `tally` and `log` do. Under torch.compile they do nothing.
+
+Each checks all of its values before it keeps any, so that a wrong call changes nothing.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from .. import _checks as checks
 from .._model import scalars
 from .run import Phase, Run
 
+_NEW = Phase.NEW  # Looking up a member of an Enum is slow, and every call needs this one.
 
-def report(run: Run, values: object, keywords: dict[str, Any], *, start: bool = True) -> list[str]:
-    """Returns the names that were taken."""
+
+def report(
+    run: Run, values: object, keywords: dict[str, Any], start: bool = True
+) -> Collection[str]:
+    """Keep the latest values, and return the names that they are kept under."""
     if scalars.is_being_compiled():
-        return []
+        return ()
+    kept = run.meter.values
     admitted = _admit(run, checks.named(values, keywords), start)
-    for name, value in admitted.items():
-        run.meter.values.metrics.set(name, value)
-    run.announcer.read_devices()
-    return list(admitted)
+    for name in admitted:
+        kept.metrics.set(name, admitted[name])
+    if kept.metrics.needs_reading:
+        run.announcer.read_devices()
+    return admitted
 
 
 def average(
-    run: Run, values: object, keywords: dict[str, Any], weight: object, *, start: bool = True
+    run: Run, values: object, keywords: dict[str, Any], weight: object, start: bool = True
 ) -> None:
+    """Add the values to their means."""
     if scalars.is_being_compiled():
         return
-    weight = scalars.summand("weight", weight, amount=True)
-    numbers = {k: scalars.summand(k, v) for k, v in checks.named(values, keywords).items()}
-    for name, value in _admit(run, numbers, start).items():
-        run.meter.values.metrics.add(name, value, weight)
-    run.announcer.read_devices()
+    kept, given = run.meter.values, checks.named(values, keywords)
+    weight = scalars.amount("weight", weight)
+    for name in given:
+        given[name] = scalars.summand(name, given[name])
+    admitted = _admit(run, given, start)
+    for name in admitted:
+        kept.metrics.add(name, admitted[name], weight)
+    if kept.metrics.needs_reading:
+        run.announcer.read_devices()
 
 
 def tally(run: Run, values: object, keywords: dict[str, Any]) -> None:
+    """Add the amounts to their totals."""
     if scalars.is_being_compiled():
         return
     given = checks.named(values, keywords)
-    amounts = {name: scalars.summand(name, value, amount=True) for name, value in given.items()}
+    amounts = {name: scalars.amount(name, value) for name, value in given.items()}
     run.start()
     for name, amount in amounts.items():
         run.meter.values.tallies.add(name, amount)
@@ -44,18 +60,18 @@ def tally(run: Run, values: object, keywords: dict[str, Any]) -> None:
 
 
 def log(run: Run, values: object, keywords: dict[str, Any]) -> None:
+    """Keep the values, and leave a line with them."""
     if not scalars.is_being_compiled():
-        run.announcer.log(report(run, values, keywords))
+        run.announcer.log(list(report(run, values, keywords)))
 
 
 def _admit(run: Run, values: dict[str, Any], start: bool) -> dict[str, Any]:
+    """Return the values that there is room for, under the names that they will be kept by."""
     meter, metrics = run.meter, run.meter.values.metrics
-    if metrics.knows(values):
-        if start and run.phase is Phase.NEW:
-            run.start()
-        return values
-    if start:
+    if start and run.phase is _NEW:
         run.start()
+    if metrics.knows(values):
+        return values
     meter.sample()
     if not metrics and not run.has_callbacks:  # Until now, epochs could fly by unseen.
         ended = meter.position.ended
