@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import _checks as checks
 from . import environment
-from .display import DISPLAY, prepare_for_blessed
+from .display import DISPLAY
 from .sharing import files
 from .streams.base import Stream
 from .streams.json_lines import JsonStream
@@ -56,7 +56,7 @@ def choose(out: Any, mode: str) -> Stream | None:
         return NotebookStream(shell)
     terminal = environment.terminal_of(out)
     if terminal.can_redraw or mode == "live":
-        prepare_for_blessed()
+        DISPLAY.prepare_for_blessed()
         return TerminalStream(out, terminal, mode == "auto" and environment.is_worker())
     return PlainStream(out)
 
@@ -69,8 +69,8 @@ def _is_read_only(out: Any) -> bool:
 
 
 def _is_logger(out: object) -> bool:
-    logging = sys.modules.get("logging")
-    return logging is not None and isinstance(out, (logging.Logger, logging.LoggerAdapter))
+    logging = sys.modules.get("logging")  # Another thread may be in the middle of importing it.
+    return isinstance(out, (getattr(logging, "Logger", ()), getattr(logging, "LoggerAdapter", ())))
 
 
 def _notebook_shell(out: object) -> Any:

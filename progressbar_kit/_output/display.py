@@ -12,7 +12,7 @@ import sys
 import threading
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from .._events import Event, Kind
@@ -44,6 +44,7 @@ class Display:
     """
 
     def __init__(self) -> None:
+        self._is_prepared = False
         self._reset()
 
     def _reset(self) -> None:
@@ -216,6 +217,23 @@ class Display:
                 with suppress(Exception):
                     stream.flush()  # type: ignore[union-attr]
 
+    def prepare_for_blessed(self) -> None:
+        """Make it safe to fork while the thread imports blessed, which imports `logging`.
+
+        `logging` holds its lock across a fork, so the fork must wait for our thread before it
+        takes that lock. The handlers that were registered last run first, so we import `logging`
+        now and register ours again. The thread does that, since Ctrl-C can break an import.
+        """
+
+        def prepare() -> None:
+            if not self._is_prepared:
+                self._is_prepared = True
+                import_late("logging")
+                _register_fork_handlers()
+
+        if not self._is_prepared:
+            self._worker.submit(prepare, _FRAME_TIMEOUT)
+
     def before_fork(self) -> None:
         """Pause the thread. A child forked during a write would inherit the stream's lock, held."""
         if not self._panels:
@@ -252,18 +270,6 @@ def _was_closed(error: Exception) -> bool:
 
 
 DISPLAY = Display()
-
-
-@cache
-def prepare_for_blessed() -> None:
-    """Make it safe to fork while the background thread imports blessed, which uses `logging`.
-
-    `logging` holds its lock across a fork, so the fork must wait for our thread before it takes
-    that lock. The handlers that were registered last run first, so ours are registered again.
-    """
-    with suppress(ImportError):  # Python cannot import while it shuts down.
-        import_late("logging")
-    _register_fork_handlers()
 
 
 def _register_fork_handlers() -> None:

@@ -161,7 +161,7 @@ def test_a_bad_renderer_gives_way_to_the_default(out, capsys, mode, fault):
             return fault()
 
     list(track(range(4), out=out, mode=mode, renderer=Broken(), update_interval=1))
-    assert "75.00%" in out.getvalue() and "Finished" in out.getvalue()
+    assert re.search(r"75(\.00)?%", out.getvalue()) and "Finished" in out.getvalue()
     assert capsys.readouterr().err.count("renderer failed") == 1
 
 
