@@ -41,13 +41,14 @@ class Memory:
     def __init__(self, path: str, meter: Meter) -> None:
         self._path, self._meter = path, meter
         self._known: Profile | None = None  # This is what we last read or wrote.
-        self._writes = is_first_rank()
+        self._writes, self._closed = is_first_rank(), False
         self._disk = threading.Lock()  # It keeps an older write from landing after the last one.
         self._next_write = meter.elapsed + _SECONDS_BETWEEN_WRITES[0]
         self._in_thread(self._read, CLOSING_TIMEOUT)
         meter.recall(Recall(self._known, meter.count, meter.elapsed), self._on_progress)
 
     def close(self) -> None:
+        self._closed = True
         self._in_thread(self._write, CLOSING_TIMEOUT)
 
     def _on_progress(self) -> None:
@@ -55,7 +56,12 @@ class Memory:
         elapsed, (least, most) = self._meter.elapsed, _SECONDS_BETWEEN_WRITES
         if elapsed >= self._next_write and self._writes and not self._disk.locked():
             self._next_write = elapsed + min(max(elapsed / 10, least), most)
-            self._in_thread(self._write, 0)
+            self._in_thread(self._write_unless_closed, 0)
+
+    def _write_unless_closed(self) -> None:
+        """Skip a write whose thread started late, since the job's exit could cut it short."""
+        if not self._closed:
+            self._write()
 
     def _in_thread(self, action: Callable[[], None], timeout: float) -> None:
         """Run `action` in a new thread, and wait at most `timeout` seconds for it."""
