@@ -4,19 +4,31 @@ from __future__ import annotations
 
 import math
 import os
+import reprlib
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sized
 from numbers import Integral, Real
 from time import time
-from typing import Any
+from typing import Any, TypeVar
+
+AnySized = TypeVar("AnySized", bound=Sized)
 
 # Far above any real count, and low enough that arithmetic on counts cannot overflow a float.
 LARGEST = 1e100
 
 
+# Unlike repr(), this is quick and safe on a value that is very long or deeply nested.
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 80
+
+
 def wrong(name: str, takes: str, value: object) -> str:
-    huge = isinstance(value, int) and abs(value) > LARGEST  # repr() refuses the longest ints
-    return f"{name} must be {takes}, not {'a huge integer' if huge else repr(value)[:80]}"
+    """Return the message for an argument `name` that `takes` something other than `value`."""
+    try:
+        shown = _BRIEF.repr(value)[:80]
+    except ValueError:  # Python refuses to print the longest ints.
+        shown = "a huge integer"
+    return f"{name} must be {takes}, not {shown}"
 
 
 def number(name: str, value: object, *, positive: bool = False) -> float:
@@ -84,6 +96,19 @@ def deadline(value: Any) -> Callable[[], float] | None:
     return lambda: seconds
 
 
+def clock(name: str, value: Any) -> None:
+    """Check a function that tells the time, by asking it once."""
+    takes = "a function of no arguments that returns seconds, such as time.monotonic"
+    try:
+        reading = value()
+    except TypeError:
+        raise TypeError(wrong(name, takes, value)) from None
+    except Exception:  # It may need something that the job sets up before the bar starts.
+        return
+    if not hasattr(reading, "__float__"):
+        raise TypeError(f"{name} must be {takes}; this one returns {type(reading).__name__}")
+
+
 def has_method(name: str, value: object, method: str, takes: str) -> None:
     if isinstance(value, type) or not callable(getattr(value, method, None)):
         raise TypeError(wrong(name, takes, value))
@@ -119,3 +144,15 @@ def rows(name: str, value: object, width: int) -> list[tuple[float, ...]]:
     ):
         raise ValueError(wrong(name, f"a list of rows of {width} numbers", value))
     return [tuple(number(name, cell) for cell in row) for row in value]
+
+
+def limited(name: str, value: AnySized, most: int) -> AnySized:
+    """Check the size of something saved, before any time is spent on its contents."""
+    if len(value) > most:
+        raise ValueError(f"{name} must have a length of at most {most}, not {len(value)}")
+    return value
+
+
+def float_text(name: str, value: object) -> float:
+    """Read a float that was saved as text, so that it may be NaN or infinite."""
+    return float(string(name, value))

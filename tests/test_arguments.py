@@ -37,7 +37,7 @@ WRONG = {
     "initial": [-1, NAN, None],
     "callbacks": [[print], print, None],
     "renderer": [print, Renderer],
-    "clock": [0.0],
+    "clock": [0.0, datetime.datetime.now, lambda: None, lambda seconds: seconds],
 }
 
 
