@@ -58,6 +58,11 @@ class Position(NamedTuple):
         by_loop = self.owner is not Owner.COUNT or self.state is not Epoch.OPEN
         return by_loop or self.unit == "epoch" or bool(self.epoch or self.epoch_length)
 
+    @property
+    def is_unplaced(self) -> bool:
+        """Whether an earlier run counted iterations that we cannot yet divide into epochs."""
+        return self.midway and not self.epoch and self.epoch_length is None
+
     def length(self, count: float) -> Length | None:
         """The length to show. One that the count has proved wrong is not known."""
         if self.given is None:
@@ -116,7 +121,9 @@ class Position(NamedTuple):
         length = self.epoch_length
         one_epoch = length and (size < 2 * length if size is not None else self.pass_start is None)
         if one_epoch or self.owner is not Owner.COUNT:
-            return math.floor(self.earlier)
+            # At the very end of the run there is no next epoch, so the pass is the last one.
+            is_over = count == self.start and self.reached(count, 0)
+            return math.floor(size or length or 0) if is_over else math.floor(self.earlier)
         done = count - (self.pass_start or 0)
         another_to_come = not self.reached(count, 0) if self.given else bool(length)
         if size and (done > size or (done == size and another_to_come)):
@@ -198,7 +205,8 @@ class Position(NamedTuple):
         """The pass ran out after `items`, those that it discarded included."""
         new = self._replace(pass_length=items)
         if self.owner is Owner.PASS:
-            return new.epoch_ended(count).released(count)
+            skipped_all = items and count == self.start and self.reached(count, 0)
+            return (new if skipped_all else new.epoch_ended(count)).released(count)
         if self.owner is Owner.COUNT:
             return new
         earlier = max(0, (self.earlier or 0) - items)  # the rest is a later pass's
@@ -238,7 +246,7 @@ class Position(NamedTuple):
         new = self._replace(announced=size)
         if self.epoch_length is None:
             new = new._replace(seen_epoch_length=size)
-            return new.rejoined(count) if self.midway and not self.epoch else new
+            return new.rejoined(count) if self.is_unplaced else new
         trusted = not (self.len_misleads or self.midway)
         return new._replace(seen_epoch_length=size) if trusted else new
 

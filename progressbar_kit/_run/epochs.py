@@ -8,6 +8,11 @@ from .._model.meter import Meter
 from .._model.position import Epoch, Owner, Position
 from .run import Run
 
+_UNPLACED = (
+    "epochs() could not know which epoch the earlier run had reached, so its indexes began at 0; "
+    "give the bar an epoch_length"
+)
+
 
 def epochs(run: Run) -> Iterator[int]:
     """Yield the index of each epoch, and end the epoch when the next is asked for."""
@@ -19,15 +24,20 @@ def epochs(run: Run) -> Iterator[int]:
     if not run.stopped:
         meter.move(Position.taken, Owner.LOOP)
     run.dispatch_epoch_events(True)
+    offset = 0
     try:
         while not run.stopped and not _is_done(meter):
-            ended = meter.position.ended
+            ended, was_unplaced = meter.position.ended, meter.position.is_unplaced
             run.check_length()
             run.begin_epoch()
             if not run.stopped:
-                yield meter.position.epoch
+                yield meter.position.epoch - offset
             if not _end_epoch(run):
                 break
+            if was_unplaced and (offset := max(0, meter.position.epoch - 1)):
+                # The first pass has shown the count to lie in a later epoch than the one that
+                # we yielded. The indexes stay consecutive all the same.
+                meter.warnings.add("epochs", _UNPLACED)
     except GeneratorExit:
         if meter.position.ended == ended:  # Otherwise a later loop has the epoch by now.
             meter.move(Position.given_up)
