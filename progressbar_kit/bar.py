@@ -10,9 +10,11 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _checks as checks
+from ._formatting import strip_colours
 from ._layout import default_renderer
 from ._locks import call_locked
 from ._model import saved
+from ._model.best import BestSoFar
 from ._model.meter import Meter
 from ._model.position import Position
 from ._model.scalars import is_being_compiled
@@ -85,6 +87,8 @@ class ProgressBar(Driven):
         delay: float = 0,
         deadline: float | timedelta | datetime | None = None,
         remember: str | PathLike[str] | None = None,
+        minimize: str | None = None,
+        maximize: str | None = None,
         callbacks: Iterable[Callback] = (),
         renderer: AnyRenderer | None = None,
         clock: Callable[[], float] = monotonic,
@@ -111,13 +115,14 @@ class ProgressBar(Driven):
         )
         choice.check_out(out)
         choose_stream = partial(choice.choose, out, choice.resolve_mode(mode))
-        checks.function("clock", clock)
+        checks.clock("clock", clock)
         self._meter = meter = Meter(
             Position(length, epoch_length),
             checks.number("initial", initial),
             clock,
             checks.string("unit", unit),
             checks.deadline(deadline),
+            _best_so_far(minimize, maximize),
         )
         meter.set_label(None if label is None else checks.string("label", label))
         path = None if remember is None else checks.path("remember", remember)
@@ -226,8 +231,7 @@ class ProgressBar(Driven):
 
     def snapshot(self) -> Snapshot:
         """The state of the run now. Waits for any values that are on a GPU."""
-        self._meter.values.read(everything=True)
-        return self._meter.snapshot()
+        return self._run.snapshot()
 
     def state_dict(self) -> dict[str, Any]:
         """Position, elapsed time, means, tallies and what the ETA has learned, in JSON types."""
@@ -264,3 +268,12 @@ def _check_callbacks(callbacks: Iterable[Callback]) -> tuple[Callback, ...]:
         if all(isinstance(callback, Callback) for callback in listed):
             return listed
     raise TypeError(checks.wrong("callbacks", "a list of Callback objects", callbacks))
+
+
+def _best_so_far(minimize: str | None, maximize: str | None) -> BestSoFar:
+    if minimize is not None and maximize is not None:
+        raise TypeError("minimize and maximize each name the one metric to keep; give only one")
+    option, name = ("maximize", maximize) if minimize is None else ("minimize", minimize)
+    if name is not None and not (isinstance(name, str) and name):
+        raise TypeError(checks.wrong(option, "the name of a metric", name))
+    return BestSoFar(name and strip_colours(name), minimize is not None)

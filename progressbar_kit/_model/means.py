@@ -1,4 +1,4 @@
-"""A weighted mean, over an epoch and over the latest values."""
+"""A weighted mean, both of all the values given and of the latest hundred or so."""
 
 from __future__ import annotations
 
@@ -11,23 +11,27 @@ from .scalars import on_host
 _BUCKET_VALUES = 10
 _RECENT_BUCKETS = 10
 
+Sums = tuple[float, float]  # The sum of each value times its weight, and the sum of the weights.
+
 
 class Mean:
-    """Sums are Python numbers, or tensors that stay on their device until `read`."""
+    """Values are summed in buckets of ten, so that the recent mean needs no list of them.
 
-    __slots__ = ("_closed", "_recent", "_room", "_total", "_weight", "known", "unread")
+    The sums are Python numbers, or tensors that stay on their device until `read`.
+    """
 
     def __init__(self, known: object) -> None:
-        self.known = known  # the mean as last read
-        self.unread = False  # is some of it on a device?
+        self.known = known  # The mean as it was last read.
+        self.unread = False  # Some of the sums may be on a device.
+        self._sums_read: Sums = 0.0, 0.0
         self._total: Any = 0.0
         self._weight: Any = 0.0
         self._room = _BUCKET_VALUES
-        self._closed: tuple[Any, Any] = 0.0, 0.0  # all full buckets together
+        self._closed: tuple[Any, Any] = 0.0, 0.0  # All the full buckets together.
         self._recent: deque[tuple[Any, Any]] = deque(maxlen=_RECENT_BUCKETS)
 
     def add(self, value: Any, weight: Any) -> None:
-        self._total = self._total + value * weight  # not +=, which a tensor would do in place
+        self._total = self._total + value * weight  # A tensor would do += in place.
         self._weight = self._weight + weight
         self._room -= 1
         if self._room <= 0:
@@ -36,34 +40,48 @@ class Mean:
             self._total, self._weight, self._room = 0.0, 0.0, _BUCKET_VALUES
             self._recent.append(bucket)
 
-    def peek(self, by_epoch: bool) -> object:
-        """The mean, as far as it is known without touching a device."""
-        total, weight = self._sums(by_epoch) if not self.unread else (None, None)
-        if type(total) is float and type(weight) is float and weight:
-            return total / weight
-        return self.known
+    def peek(self, of_all: bool) -> object:
+        """Return the mean as far as it is known without touching a device."""
+        total, weight = self.known_sums(of_all)
+        return total / weight if weight and not self.unread else self.known
 
-    def read(self, by_epoch: bool) -> object:
-        total, weight = map(on_host, self._sums(by_epoch))
-        if by_epoch:  # go on in the host's 64 bits
+    def known_sums(self, of_all: bool) -> Sums:
+        """Return the sums, or if they are on a device, those that were last read."""
+        total, weight = (None, None) if self.unread else self._sums(of_all)
+        return (total, weight) if type(total) is type(weight) is float else self._sums_read
+
+    def read(self, of_all: bool) -> None:
+        """Fetch the sums from their device, and bring `known` up to date."""
+        total, weight = map(on_host, self._sums(of_all))
+        self._sums_read = total, weight
+        if of_all:  # Go on in the host's 64 bits.
             self._closed, self._total, self._weight = (total, weight), 0.0, 0.0
         if weight:
             self.known = total / weight
-        return self.known
 
-    def save(self) -> list[list[str]]:
-        """As text, since JSON has no NaN."""
+    def finish(self) -> None:
+        """Make the recent mean that of all the values. No more will be added."""
+        sums = self.known_sums(True)
+        self._closed, self._total, self._weight = sums, 0.0, 0.0
+        self._recent, self.unread = deque([sums]), False
+
+    def save(self) -> dict[str, Any]:
+        """The sums are saved as text, since JSON has no NaN."""
         buckets = [self._closed, (self._total, self._weight), *self._recent.copy()]
-        return [[repr(float(on_host(part))) for part in bucket] for bucket in buckets]
+        sums = [[repr(float(on_host(part))) for part in bucket] for bucket in buckets]
+        return {"sums": sums, "room": max(0, self._room)}
 
-    def load(self, saved: Any) -> Mean:
-        buckets = [(float(checks.string("means", t)), float(w)) for t, w in saved]
-        self._closed, (self._total, self._weight), *recent = buckets
-        self._recent.extend(recent)
-        return self
+    @classmethod
+    def load(cls, saved: Any) -> Mean:
+        mean, sums = cls("?"), checks.limited("sums", saved["sums"], 2 + _RECENT_BUCKETS)
+        buckets = [(checks.float_text("sums", t), checks.float_text("sums", w)) for t, w in sums]
+        mean._closed, (mean._total, mean._weight), *recent = buckets
+        mean._recent.extend(recent)
+        mean._room = checks.whole("room", saved.get("room", _BUCKET_VALUES))
+        return mean
 
-    def _sums(self, by_epoch: bool) -> tuple[Any, Any]:
+    def _sums(self, of_all: bool) -> tuple[Any, Any]:
         total, weight = self._total, self._weight
-        for more, its_weight in [self._closed] if by_epoch else self._recent.copy():
+        for more, its_weight in [self._closed] if of_all else self._recent.copy():
             total, weight = total + more, weight + its_weight
         return total, weight

@@ -17,9 +17,11 @@ from .._estimate.eta import Epochs
 from .._estimate.profile import Profile
 from .._estimate.recall import Recall
 from .._locks import locked
-from ..snapshot import Snapshot
+from ..snapshot import Best, Snapshot
 from ..triggers import Length
+from .best import BestSoFar
 from .counter import Counter
+from .metrics import Metrics
 from .position import Owner, Position
 from .stages import Stages
 from .timing import Timing
@@ -37,6 +39,9 @@ class EndedEpoch(NamedTuple):
     iteration: float
     fraction: float | None
     seconds: float
+    # After a resume, the values that the earlier run's line had. It is written again only if
+    # it gets more.
+    saved_values: str | None = None
 
 
 class Meter:
@@ -52,6 +57,7 @@ class Meter:
         clock: Callable[[], float],
         unit: str,
         deadline: Callable[[], float] | None,
+        best: BestSoFar,
     ) -> None:
         self.lock = threading.RLock()
         self.clock = clock
@@ -67,7 +73,11 @@ class Meter:
         self.timing = Timing(0.0, initial)
         self.stages = Stages(clock, self.warnings)
         self._zero: float | None = None  # The clock's reading at elapsed 0, while the bar runs.
-        self.values = Values(self.warnings, self.now, lambda: self.position.has_epochs)
+        metrics = Metrics(self.warnings, lambda: self.position.has_epochs, self.step_in_hand)
+        self.values = Values(self.warnings, self.now, metrics)
+        self.best = best
+        self.rank: tuple[int, int] | None = None  # Ours and the number of ranks, if several.
+        self._epochs_closed = 0
         self._recall: Recall | None = None
         self._on_progress: Callable[[], None]
         self._is_learning = False
@@ -88,6 +98,10 @@ class Meter:
         """Return the elapsed time, without taking a sample."""
         zero = self._zero
         return self.elapsed if zero is None else max(self.elapsed, self.clock() - zero)
+
+    def step_in_hand(self) -> float:
+        """Return the count as it will be once the loop bodies that are running are through."""
+        return self.counter.read() + self.counter.in_hand
 
     @locked
     def start(self) -> None:
@@ -169,13 +183,19 @@ class Meter:
         before, self.position = self.position, self.position.counted(self.count)
         return self.position is not before
 
-    def close_epochs(self, how_many: int) -> None:
+    def epoch_to_close(self, position: Position, count: float) -> EndedEpoch | None:
+        """Describe the last epoch that has ended by `position`, unless it has been closed."""
+        if (how_many := position.ended - self._epochs_closed) <= 0:
+            return None
+        seconds = (self.elapsed - self.epoch_began) / how_many
+        return EndedEpoch(position.epoch, count, position.fraction(count, self.elapsed), seconds)
+
+    def close_epochs(self) -> None:
         """Close the means and take the time of the epochs that have just ended."""
-        began, self.epoch_began = self.epoch_began, self.elapsed
-        self.values.metrics.end_epoch()
-        fraction = self.position.fraction(self.count, self.elapsed)
-        seconds = (self.elapsed - began) / how_many
-        self.ended_epoch = EndedEpoch(self.position.epoch, self.count, fraction, seconds)
+        if ended := self.epoch_to_close(self.position, self.count):
+            self.ended_epoch, self.epoch_began = ended, self.elapsed
+            self._epochs_closed = self.position.ended
+            self.values.metrics.end_epoch()
 
     def take_ended_epoch(self) -> EndedEpoch | None:
         """Return the epoch that waits for its line, and forget it."""
@@ -190,14 +210,22 @@ class Meter:
 
     @locked
     def restore(
-        self, position: Position, timing: Timing, count: float, elapsed: float, epoch_began: float
+        self,
+        position: Position,
+        timing: Timing,
+        count: float,
+        elapsed: float,
+        epoch_began: float,
+        ended_epoch: EndedEpoch | None,
+        steps_seen: int,
     ) -> None:
         """Go on from a saved state."""
         self.position, self.timing, self.epoch_began = position, timing, epoch_began
-        self.count, self.elapsed, self.ended_epoch = count, elapsed, None
+        self.count, self.elapsed = count, elapsed
+        self.ended_epoch, self._epochs_closed = ended_epoch, position.ended
         self.counter.move_to(count)
         timing.advance(elapsed, count, self._epochs(), False)  # An item may have been in hand.
-        timing.moves = 0
+        timing.moves = steps_seen
         if self._recall:
             self._recall.restart(count, elapsed)
         if self._zero is not None:
@@ -263,9 +291,9 @@ class Meter:
 
     # Snapshots.
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, *, with_items_in_hand: bool = False) -> Snapshot:
         """Return the state of the run now. Values on a device are as they were last read."""
-        snapshot = self._own_snapshot()
+        snapshot = self._own_snapshot(with_items_in_hand)
         for change in self._amendments:
             snapshot = change(snapshot)
         reach = self._fraction_by_deadline(snapshot.fraction, snapshot.eta)
@@ -277,10 +305,11 @@ class Meter:
         return self.snapshot()._replace(speed=speed, tally_rates=rates)
 
     @locked
-    def _own_snapshot(self) -> Snapshot:
+    def _own_snapshot(self, with_items_in_hand: bool) -> Snapshot:
         self._pull()
         self.poll()
-        position, count, elapsed = self.position, self.count, self.elapsed
+        position, elapsed = self.position, self.elapsed
+        count = self.count + self.counter.in_hand * with_items_in_hand
         fraction = position.fraction(count, elapsed)
         try:
             eta = 0.0 if fraction == 1 else self._time_left()
@@ -306,7 +335,21 @@ class Meter:
             tally_rates=self.values.tallies.rates(elapsed),
             idle=max(0.0, elapsed - self.timing.moved_at),
             stall=(f"in {stage}" if stage else "") if self.is_stalled() else None,
+            best=self.best.best,
+            ranks=self._whose_figures(),
         )
+
+    def _whose_figures(self) -> str | None:
+        # Ranks take their steps together, so a bare count of iterations is true of them all.
+        has_own = self.values.metrics or self.values.tallies.totals() or self.unit != "iter"
+        return "rank {} of {}".format(*self.rank) if self.rank and has_own else None
+
+    def best_with_ended_epoch(self) -> Best | None:
+        """Return the best value, counting an epoch that has ended but has no line yet."""
+        ended = self.epoch_to_close(self.position, self.count) or self.ended_epoch
+        values = self.values.metrics.of_epoch()
+        better = ended and self.best.better_in(values, ended.number, ended.iteration)
+        return better or self.best.best
 
     def _infer(self, total: float | None) -> None:
         if total != self.position.inferred:

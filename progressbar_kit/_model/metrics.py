@@ -1,19 +1,18 @@
-"""Reported values and means, and the epoch that each belongs to."""
+"""The values that the job reports or averages, and the epoch that each belongs to."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
-from .._formatting import MAX_NAMES
 from . import scalars
-from .means import Mean
+from .means import Mean, Sums
 from .warnings import Warnings
 
 
 class _Deferred:
-    """A value on a device, with the last one that was read to show meanwhile."""
+    """A value on a device, with the last value that was read to show meanwhile."""
 
     __slots__ = ("known", "raw")
 
@@ -21,36 +20,68 @@ class _Deferred:
         self.raw, self.known = raw, known
 
 
+class NotFinite(NamedTuple):
+    """The first time that a metric was NaN or infinite."""
+
+    name: str
+    value: float
+    iteration: float
+
+
+class MetricsState(NamedTuple):
+    """All that `Metrics` must keep across a resume. Each value is plain, or a `Mean`."""
+
+    current: dict[str, object]
+    earlier: dict[str, object]
+    ended: Collection[str] | None  # The names in `earlier` that the last epoch's line will have.
+    follows_step: dict[str, bool | None]
+    not_finite: Collection[str]
+
+    def after_the_epoch(self) -> MetricsState:
+        """Return the state as `Metrics.end_epoch` would leave it."""
+        earlier = {**self.earlier, **self.current}
+        return self._replace(current={}, earlier=earlier, ended=list(self.current))
+
+
 class Metrics:
-    """It has no lock, so that a hung device cannot hang the display.
+    """This class has no lock, so that a hung device cannot hang the display.
 
     The display's thread only calls `shown` and `of_epoch`, which never touch a device.
     """
 
-    def __init__(self, warnings: Warnings, by_epoch: Callable[[], bool]) -> None:
-        self.current: dict[str, object] = {}  # given in this epoch
-        self.needs_reading = False
-        self.uses_a_device = False
-        self._warnings, self._by_epoch = warnings, by_epoch
+    def __init__(
+        self, warnings: Warnings, has_epochs: Callable[[], bool], step: Callable[[], float]
+    ) -> None:
+        self.not_finite: list[NotFinite] = []  # These were seen in this process.
+        self.needs_reading = False  # A value is on a device, or one is newly not finite.
+        self.is_lazy = False  # A mean must be read now and then, even if nobody sees it.
+        self._uses_a_device = False
+        self._warnings, self._has_epochs, self._step = warnings, has_epochs, step
+        self._current: dict[str, object] = {}  # These were given in this epoch.
         self._earlier: dict[str, object] = {}
-        self._ended: dict[str, object] | None = None  # of the last epoch, until the next step
-        self._follows_step: dict[str, bool | None] = {}
-        self._not_finite: set[str] = set()
-        self._untold: list[tuple[str, float]] = []
+        self._ended: dict[str, object] | None = None  # The last epoch's, until the next step.
+        self._follows_step: dict[str, bool | None] = {}  # See `admit`.
+        self._told_of: set[str] = set()
+        self._untold: list[NotFinite] = []
 
     def __bool__(self) -> bool:
         return bool(self._follows_step)
 
+    # Taking values in.
+
     def knows(self, values: Mapping[str, object]) -> bool:
+        """Say whether all of these names have been admitted."""
         return values.keys() <= self._follows_step.keys()
 
     def admit(self, name: str, steps: int) -> str | None:
-        """The name to keep a value under, if there is room. It comes after that many `steps`.
+        """Return the name to keep a value under, or None if there is no room for it.
 
         Between an epoch's last step and the next, a value may be the old epoch's validation or
-        the new one's first loss. When the name first came tells which: before any step, it leads
-        its step; with the first, it follows it. A later name goes the way of those that came with
-        the first step. If none did, it follows until it turns up in the middle of an epoch.
+        the new epoch's first loss. How many `steps` had been taken when the name first came
+        tells which. A name that came before any step is given ahead of its step, and one that
+        came with the first step is given after its step. A later name is taken to follow its
+        step. But if no name came with the first step, that holds only until the name turns up
+        in the middle of an epoch.
         """
         if name not in self._follows_step:
             name = self._warnings.bounded(name)
@@ -61,124 +92,170 @@ class Metrics:
         return name
 
     def set(self, name: str, value: Any) -> None:
+        """Keep the latest value of an admitted name."""
         try:
-            if scalars.is_on_a_device(value):
-                self.needs_reading = self.uses_a_device = True
-                value = _Deferred(scalars.private_copy(value), self._last_known(name))
-            else:
-                value = self._checked(name, scalars.plain(value))
+            if type(value) is not float:
+                value = self._kept_form(name, value)
+            if type(value) is float and not math.isfinite(value):
+                self._note_not_finite(name, value)
         except Exception as error:
             value = self._unreadable(name, error)
         self._put(name, value)
 
     def add(self, name: str, value: Any, weight: Any) -> None:
-        """`value` and `weight` come from `scalars.summand`."""
-        on_host = type(value) is float and isinstance(weight, (int, float))
+        """Add to the mean of an admitted name. The numbers were checked by `scalars`."""
+        on_host = type(value) is float and type(weight) in (int, float)
         if on_host and not weight:
             return
         mean = self._epoch_for(name).get(name)
         if not isinstance(mean, Mean):
             self._put(name, mean := Mean(self._last_known(name)))
         if not on_host:
-            mean.unread = self.needs_reading = self.uses_a_device = True
+            mean.unread = self.needs_reading = self._uses_a_device = True
+            self.is_lazy = self.is_lazy or scalars.is_lazy(value) or scalars.is_lazy(weight)
+        elif not math.isfinite(value):
+            self._note_not_finite(name, value)
         try:
-            mean.add(self._checked(name, value), weight)
-        except Exception as error:  # such as tensors on two devices
+            mean.add(value, weight)
+        except Exception as error:  # The tensors may be on two devices, for example.
             self._put(name, self._unreadable(name, error))
 
     def replace(self, values: Mapping[str, object]) -> None:
-        """Show these and no others, for a source that always gives all it has."""
+        """Show these values and no others, for a source that always gives all that it has."""
         for name in self._follows_step.keys() - values.keys():
-            for kept in (self.current, self._earlier, self._follows_step):
+            for kept in (self._current, self._earlier, self._follows_step):
                 kept.pop(name, None)
         for name, value in values.items():
             if admitted := self.admit(name, 1):
                 self.set(admitted, value)
 
+    # Giving values out.
+
     def read(self, wanted: Callable[[str], bool]) -> None:
         """Fetch from their devices the values for whose names `wanted` is true."""
-        for values in (self._earlier, self.current):
-            for name, value in values.copy().items():
-                self._read(name, value, wanted)
+        if self._uses_a_device:
+            for values in (self._earlier, self._current):
+                for name, value in values.copy().items():
+                    self._read(name, value, wanted, self._has_epochs())
 
     def shown(self) -> dict[str, object]:
-        return self._plain({**self._earlier, **self.current})
+        """Return the latest value of every metric."""
+        return self._plain({**self._earlier, **self._current})
 
     def of_epoch(self) -> dict[str, object]:
-        """The values given in the epoch that has just ended, or else in this one."""
+        """Return the values given in the epoch that has just ended, or else in this one."""
         ended = self._ended
-        return self._plain((self.current if ended is None else ended).copy())
+        return self._plain((self._current if ended is None else ended).copy())
 
-    def end_epoch(self) -> None:
-        self._ended = self.current.copy()
-        self._earlier.update(self._ended)
-        self.current.clear()
+    def fingerprint(self) -> str:
+        """Return a text that changes if the epoch that has just ended gets another value."""
+        ended = self._ended or {}
+        return repr({k: v.known_sums(True) if isinstance(v, Mean) else v for k, v in ended.items()})
 
-    def seal_epoch(self) -> None:
-        """The epoch that ended takes no more values."""
-        self._ended = None
+    def sums(self, *, of_epoch: bool = False) -> dict[str, Sums]:
+        """Return the sums behind the means of `shown` or `of_epoch`, as they were last read."""
+        values = {**self._earlier, **self._current}
+        if of_epoch:
+            values = (self._current if (ended := self._ended) is None else ended).copy()
+        of_all = self._has_epochs()
+        return {name: v.known_sums(of_all) for name, v in values.items() if isinstance(v, Mean)}
 
-    def take_not_finite(self) -> list[tuple[str, float]]:
-        """Metrics that were seen not to be finite for the first time."""
-        untold, self._untold, self.needs_reading = self._untold, [], self.uses_a_device
+    def take_not_finite(self) -> list[NotFinite]:
+        """Return the entries of `not_finite` that this method has not returned before."""
+        untold, self._untold, self.needs_reading = self._untold, [], self._uses_a_device
         return untold
 
-    def save(self, epoch_goes_on: bool) -> dict[str, Any]:
-        return {
-            name: {"sums": value.save(), "open": epoch_goes_on and name in self.current}
-            for name, value in {**self._earlier, **self.current}.items()
-            if isinstance(value, Mean)
-        }
+    # Ending means.
 
-    def restore(self, means: Mapping[str, tuple[Mean, bool]]) -> None:
-        self.end_epoch()
-        self.seal_epoch()
-        for name, (mean, is_open) in list(means.items())[:MAX_NAMES]:
-            (self.current if is_open else self._earlier)[self._warnings.bounded(name)] = mean
+    def end_epoch(self) -> None:
+        """Begin new means. The ended epoch still takes values until `seal_epoch`."""
+        self._ended, self._current = self._current, {}
+        self._earlier.update(self._ended)
+
+    def seal_epoch(self) -> None:
+        """Give the epoch that has ended no more values."""
+        self._ended = None
+
+    def end_means(self) -> list[str]:
+        """End the means of a run without epochs at their exact values, and return their names."""
+        means = {name: v for name, v in self._current.copy().items() if isinstance(v, Mean)}
+        for name, mean in means.items():
+            self._read(name, mean, lambda name: True, True)
+            mean.finish()
+            self._earlier[name] = self._current.pop(name, mean)
+        return list(means)
+
+    # Resuming.
+
+    def state(self) -> MetricsState:
+        """Return the state. Values on a device must have been read."""
+        current, earlier = (
+            {name: v.known if isinstance(v, _Deferred) else v for name, v in kept.copy().items()}
+            for kept in (self._current, self._earlier)
+        )
+        ended = None if self._ended is None else list(self._ended)
+        follows_step = self._follows_step.copy()
+        return MetricsState(current, earlier, ended, follows_step, sorted(self._told_of))
+
+    def restore(self, state: MetricsState) -> None:
+        """Go on from `state`. Values that were given before stay, unless it has their names."""
+        self._earlier = {**self._earlier, **self._current, **state.earlier}
+        self._current = state.current
+        self._ended = None if state.ended is None else {n: state.earlier[n] for n in state.ended}
+        self._follows_step.update(state.follows_step)
+        self._told_of.update(state.not_finite)
 
     def _epoch_for(self, name: str) -> dict[str, object]:
         ended = self._ended
-        leads = self._follows_step.get(name) is False
-        return self.current if ended is None or leads else ended
+        return self._current if ended is None or self._follows_step.get(name) is False else ended
 
     def _put(self, name: str, value: object) -> None:
         epoch = self._epoch_for(name)
         epoch[name] = value
-        if epoch is not self.current:
+        if epoch is not self._current:
             self._earlier[name] = value
         elif self._follows_step.get(name, False) is None:
             self._follows_step[name] = False
 
-    def _read(self, name: str, value: object, wanted: Callable[[str], bool]) -> None:
-        if not isinstance(value, (_Deferred, Mean)):
-            return
+    def _kept_form(self, name: str, value: object) -> object:
+        if scalars.is_on_a_device(value):
+            self.needs_reading = self._uses_a_device = True
+            return _Deferred(scalars.private_copy(value), self._last_known(name))
+        plain = scalars.plain(value)
+        return self._warnings.bounded(plain) if isinstance(plain, str) else plain
+
+    def _read(self, name: str, value: object, wanted: Callable[[str], bool], of_all: bool) -> None:
         try:
-            if isinstance(value, Mean):
-                if value.unread and wanted(name):
-                    self._checked(name, value.read(self._by_epoch()))
-            elif (raw := value.raw) is not None and wanted(name):
+            if isinstance(value, Mean) and value.unread and wanted(name):
+                value.read(of_all)
+            elif isinstance(value, _Deferred) and (raw := value.raw) is not None and wanted(name):
                 value.raw = None
-                value.known = self._checked(name, scalars.plain(raw))
+                value.known = self._kept_form(name, scalars.plain(raw))
+            else:
+                return
         except Exception as error:
-            value.known = self._unreadable(name, error)
+            value.known = self._unreadable(name, error)  # type: ignore[attr-defined]
+            return
+        if type(value.known) is float and not math.isfinite(value.known):
+            self._note_not_finite(name, value.known)
 
     def _last_known(self, name: str) -> object:
-        return self._plain({name: self.current.get(name, self._earlier.get(name, "?"))})[name]
+        return self._plain({name: self._current.get(name, self._earlier.get(name, "?"))})[name]
 
     def _plain(self, values: dict[str, object]) -> dict[str, object]:
         for name, value in values.items():
             if isinstance(value, Mean):
-                values[name] = value.peek(self._by_epoch())
+                values[name] = value.peek(self._has_epochs())
             elif isinstance(value, _Deferred):
                 values[name] = value.known
         return values
 
-    def _checked(self, name: str, value: Any) -> Any:
-        if type(value) is float and not math.isfinite(value) and name not in self._not_finite:
-            self._not_finite.add(name)
-            self._untold.append((name, value))
+    def _note_not_finite(self, name: str, value: float) -> None:
+        if name not in self._told_of:
+            self._told_of.add(name)
+            self.not_finite.append(found := NotFinite(name, value, self._step()))
+            self._untold.append(found)
             self.needs_reading = True
-        return self._warnings.bounded(value) if isinstance(value, str) else value
 
     def _unreadable(self, name: str, error: Exception) -> str:
         self._warnings.add("value", f"metric {name!r} cannot be shown ({type(error).__name__})")

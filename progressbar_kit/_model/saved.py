@@ -1,18 +1,29 @@
-"""The saved form of a run. A change of form needs a new version, and a migration from each old."""
+"""The form of `state_dict()`.
+
+A change of form needs a new `VERSION`, a migration from the version before, and a fixture in the
+tests. A loaded state is input like any other: all of it is checked before anything changes.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from .. import _checks as checks
+from .._formatting import MAX_NAMES, MAX_TEXT
 from .._locks import call_locked
+from ..snapshot import Best
 from .means import Mean
-from .meter import Meter
+from .meter import EndedEpoch, Meter
+from .metrics import MetricsState
 from .position import Epoch, Owner, Position
 from .timing import Timing
 
-VERSION = 2
+VERSION = 3
+
+_MOST_STAGES = MAX_NAMES + 2  # "data" and "other" come on top of the user's own.
+_MOST_METRICS = 4 * MAX_NAMES  # A resumed run may hold names of its own beside the saved ones.
 
 
 def save(meter: Meter, more_to_come: bool) -> dict[str, Any]:
@@ -21,76 +32,106 @@ def save(meter: Meter, more_to_come: bool) -> dict[str, Any]:
     `more_to_come` says whether an open pass may have more items.
     """
     meter.values.read(everything=True)
-    state, goes_on = call_locked(meter.lock, _save_position, meter, more_to_come)
-    return {**state, "means": meter.values.metrics.save(goes_on)}
+    state, metrics = call_locked(meter.lock, _state_and_metrics, meter, more_to_come)
+    return {**state, "metrics": _saved_metrics(metrics)}  # That may wait for a device.
 
 
-def _save_position(meter: Meter, more_to_come: bool) -> tuple[dict[str, Any], bool]:
+def _state_and_metrics(meter: Meter, more_to_come: bool) -> tuple[dict[str, Any], MetricsState]:
     meter.sample()
     now, count = meter.position, min(meter.count + meter.counter.in_hand, checks.LARGEST)
     unfinished = now.owner is Owner.LOOP and now.state is Epoch.OPEN and more_to_come
     if now.owner is Owner.COUNT:
         position = now.counted(count)
-        unfinished = position.completed(count) > position.epoch  # as it was loaded
+        # The count has passed the epoch's end only if a state was loaded that way.
+        unfinished = position.completed(count) > position.epoch
     elif now.completed(count) > now.epoch and not unfinished:
         position = now.epoch_ended(count)
     else:
         position = now
-    same_epoch = position.epoch == now.epoch
-    state = {
+    metrics, ended, began = meter.values.metrics.state(), meter.ended_epoch, meter.epoch_began
+    best = meter.best.best
+    if closing := meter.epoch_to_close(position, count):
+        metrics, ended, began = metrics.after_the_epoch(), closing, meter.elapsed
+    return {
         "version": VERSION,
         "iteration": count,
         "elapsed": meter.elapsed,
         "epoch": min(position.epoch, int(checks.LARGEST)),
         "epoch_start": min(position.start, count),
-        "epoch_began": meter.epoch_began if same_epoch else meter.elapsed,
+        "epoch_began": began,
         "epoch_length": position.epoch_length,
         "epoch_unfinished": unfinished,
         "pass_start": position.pass_start and min(position.pass_start, count),
         "pass_length": position.pass_length,
+        "last_epoch_took": ended and ended.seconds,
+        "steps_seen": min(meter.timing.moves, 2),
         "stages": meter.stages.seconds(),
         "stages_named": meter.stages.named,
         "tallies": meter.values.tallies.totals(),
         "timing": meter.timing.save(),
+        "best": best and {**best._asdict(), "minimized": meter.best.is_minimized},
+    }, metrics
+
+
+def _saved_metrics(metrics: MetricsState) -> dict[str, Any]:
+    """Names are in lists, since a program that saves the state may sort the keys of a dict."""
+
+    def entry(name: str, value: object) -> dict[str, Any]:
+        if isinstance(value, Mean):
+            return {"name": name, **value.save()}
+        if isinstance(value, float):  # It is saved as text, since JSON has no NaN.
+            return {"name": name, "float": repr(value)}
+        return {"name": name, "value": value}
+
+    return {
+        "current": [entry(*item) for item in metrics.current.items()],
+        "earlier": [entry(*item) for item in metrics.earlier.items()],
+        "ended": metrics.ended,
+        "follows_step": [list(item) for item in metrics.follows_step.items()],
+        "not_finite": metrics.not_finite,
     }
-    # Means are the last epoch's until the callbacks have heard of its end.
-    return state, same_epoch and (position.start < count or not position.epoch)
 
 
 def load(meter: Meter, state: Mapping[str, Any]) -> None:
-    """Check all of `state` before changing anything."""
+    """Have `meter` go on from `state`, or raise and leave it as it was."""
     if not isinstance(state, Mapping):
         raise TypeError(checks.wrong("state", "a dict from state_dict()", state))
     version = state.get("version")
-    if type(version) is int and version > VERSION:
+    if type(version) is int and VERSION < version < checks.LARGEST:
         raise ValueError(
             f"state has format version {version}, from a newer progressbar_kit; "
             f"this one reads up to version {VERSION}"
         )
     try:
-        if checks.whole("version", version, positive=True) == 1:
-            state = _from_version_1(state)
+        for migrate in _MIGRATIONS[checks.whole("version", version, positive=True) - 1 :]:
+            state = migrate(state)
         count, elapsed, began = (
             checks.number(key, state[key]) for key in ("iteration", "elapsed", "epoch_began")
         )
         position = _position(meter.position, state, count)
         if began > elapsed:
             raise ValueError("its times contradict each other")
-        stages, tallies = _amounts(state, "stages"), _amounts(state, "tallies")
-        named = _flag(state, "stages_named")
-        means = {
-            checks.string("means", name): (Mean("?").load(mean["sums"]), _flag(mean, "open"))
-            for name, mean in state["means"].items()
-        }
+        stages = _amounts(state, "stages", _MOST_STAGES)
+        tallies = _amounts(state, "tallies", MAX_NAMES)
+        named, steps_seen = _flag(state, "stages_named"), checks.whole("steps", state["steps_seen"])
+        metrics, took = _metrics(state["metrics"]), _number_or_none(state, "last_epoch_took")
+        if (took is None) != (metrics.ended is None):
+            raise ValueError("its last epoch is incomplete")
+        best = _best(state["best"], meter)
         timing = Timing(0, 0).load(state["timing"])
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error
         raise ValueError(f"state must come whole from state_dict(): {fault}") from None
 
     def restore() -> None:
-        meter.restore(position, timing, count, elapsed, began)
         meter.stages.restore(stages, named)
-        meter.values.metrics.restore(means)
+        meter.values.metrics.restore(metrics)
+        meter.best.best, ended = best, None
+        if took is not None:
+            fraction = position.fraction(count, elapsed)
+            values = meter.values.metrics.fingerprint()
+            ended = EndedEpoch(position.epoch, count, fraction, took, values)
+        meter.restore(position, timing, count, elapsed, began, ended, steps_seen)
         meter.values.restart_tallies(tallies)
 
     call_locked(meter.lock, restore)
@@ -118,27 +159,87 @@ def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _from_version_2(state: Mapping[str, Any]) -> dict[str, Any]:
+    metrics: dict[str, Any] = {"current": [], "earlier": [], "follows_step": [], "not_finite": []}
+    for name, mean in checks.limited("means", state["means"], _MOST_METRICS).items():
+        entry = {"name": name, "sums": mean["sums"]}
+        metrics["current" if _flag(mean, "open") else "earlier"].append(entry)
+    added = {"last_epoch_took": None, "steps_seen": 0, "best": None}
+    return {**state, **added, "metrics": {**metrics, "ended": None}}
+
+
+_MIGRATIONS = _from_version_1, _from_version_2
+
+
 def _position(now: Position, state: Mapping[str, Any], count: float) -> Position:
     start = checks.number("epoch_start", state["epoch_start"])
-    length, pass_start, pass_length = (
-        None if state[key] is None else checks.number(key, state[key], positive=positive)
-        for key, positive in (("epoch_length", True), ("pass_start", False), ("pass_length", False))
-    )
+    pass_start = _number_or_none(state, "pass_start")
     if max(start, pass_start or 0) > count:
         raise ValueError("its counts contradict each other")
     position = now._replace(
-        seen_epoch_length=length,
+        seen_epoch_length=_number_or_none(state, "epoch_length", positive=True),
         state=Epoch.OPEN,
         epoch=checks.whole("epoch", state["epoch"]),
         start=start,
         pass_start=pass_start,
-        pass_length=pass_length,
+        pass_length=_number_or_none(state, "pass_length"),
     )
     return position.resumed(count) if _flag(state, "epoch_unfinished") else position.rejoined(count)
 
 
-def _amounts(state: Mapping[str, Any], key: str) -> dict[str, float]:
-    return {checks.string(key, name): checks.number(key, n) for name, n in state[key].items()}
+def _metrics(saved: Mapping[str, Any]) -> MetricsState:
+    def listed(key: str) -> list[Any]:
+        if not isinstance(saved[key], (list, tuple)):
+            raise TypeError(checks.wrong(key, "a list", saved[key]))
+        return list(checks.limited(key, saved[key], _MOST_METRICS))
+
+    current, earlier = (
+        {_name(entry["name"]): _metric_value(entry) for entry in listed(key)}
+        for key in ("current", "earlier")
+    )
+    ended = None if saved["ended"] is None else [*map(_name, listed("ended"))]
+    follows_step = {_name(name): follows for name, follows in listed("follows_step")}
+    if not earlier.keys() >= set(ended or ()):
+        raise ValueError("its last epoch is incomplete")
+    if not all(follows is None or isinstance(follows, bool) for follows in follows_step.values()):
+        raise TypeError("follows_step must hold true, false or null")
+    return MetricsState(current, earlier, ended, follows_step, [*map(_name, listed("not_finite"))])
+
+
+def _metric_value(entry: Mapping[str, Any]) -> object:
+    if "sums" in entry:
+        return Mean.load(entry)
+    if "float" in entry:
+        return checks.float_text("a metric", entry["float"])
+    value = entry["value"]
+    is_small_int = isinstance(value, int) and abs(value) < 1e18
+    return value if value is None or is_small_int else _name(value)
+
+
+def _best(saved: Any, meter: Meter) -> Best | None:
+    """A best value is kept only if this bar looks for the same one."""
+    if saved is None:
+        return None
+    name, value, epoch = _name(saved["name"]), saved["value"], saved["epoch"]
+    if type(value) not in (int, float) or not math.isfinite(value):
+        raise ValueError(checks.wrong("best", "a finite number", value))
+    epoch = None if epoch is None else checks.whole("epoch", epoch)
+    best = Best(name, value, epoch, checks.number("iteration", saved["iteration"]))
+    same = (name, _flag(saved, "minimized")) == (meter.best.name, meter.best.is_minimized)
+    return best if same else None
+
+
+def _name(value: object) -> str:
+    return checks.limited("a text", checks.string("a text", value), MAX_TEXT)
+
+
+def _amounts(state: Mapping[str, Any], key: str, most: int) -> dict[str, float]:
+    amounts = checks.limited(key, state[key], most)
+    return {_name(name): checks.number(key, amount) for name, amount in amounts.items()}
+
+
+def _number_or_none(state: Mapping[str, Any], key: str, positive: bool = False) -> float | None:
+    return None if state[key] is None else checks.number(key, state[key], positive=positive)
 
 
 def _flag(state: Mapping[str, Any], key: str) -> bool:

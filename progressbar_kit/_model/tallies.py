@@ -9,22 +9,25 @@ from typing import Any
 from .._checks import LARGEST
 from .._estimate.speed import SpeedWindow
 from .counter import snap
-from .scalars import on_host
+from .scalars import is_lazy, on_host
 from .warnings import Warnings
 
 
 class Tallies:
+    """An amount that is on a device is summed there, and joins the total when it is read."""
+
     def __init__(
         self, warnings: Warnings, now: Callable[[], float], totals: Mapping[str, float]
     ) -> None:
         self._warnings, self._now = warnings, now
+        self.is_lazy = False  # A sum must be read now and then, even if nobody sees it.
         self._began = now()
         self._totals = dict(totals)
         self._windows = {name: SpeedWindow(self._began, total) for name, total in totals.items()}
         self._on_device: dict[str, Any] = {}
 
     def add(self, name: str, amount: Any) -> None:
-        """`amount` comes from `scalars.summand`."""
+        """Add an amount that `scalars.amount` has checked."""
         if name not in self._totals:
             name = self._warnings.bounded(name)
             if not self._warnings.has_room("tally", self._totals, name):
@@ -36,6 +39,7 @@ class Tallies:
             self._windows[name].add(self._now(), self._totals[name])
         else:
             self._on_device[name] = self._on_device.get(name, 0) + amount
+            self.is_lazy = self.is_lazy or is_lazy(amount)
 
     def read(self, wanted: Callable[[str], bool]) -> None:
         """Fetch from their devices the sums for whose names `wanted` is true."""

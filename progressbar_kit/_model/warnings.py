@@ -1,10 +1,10 @@
-"""Limits that the user has passed, kept for the display to tell once."""
+"""Applies the limits on texts and names, and keeps warnings for the display to give once."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 
-from .._formatting import MAX_NAMES, MAX_TEXT, prepare_to_measure
+from .._formatting import MAX_NAMES, MAX_TEXT, prepare_to_measure, strip_colours
 
 
 class Warnings:
@@ -22,7 +22,8 @@ class Warnings:
         return untold
 
     def bounded(self, text: str) -> str:
-        """All of the user's text comes in through here."""
+        """Drop the text's colour codes and cut it to the limit. All users' text comes this way."""
+        text = strip_colours(text)
         if not text.isascii():
             prepare_to_measure()
         if len(text) > MAX_TEXT:

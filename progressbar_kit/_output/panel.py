@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .. import _phrases as phrases
 from .._events import Event, Kind, Outcome
-from .._formatting import prepare_to_measure
+from .._formatting import duration, prepare_to_measure
 from .._layout import AnyRenderer, Layout
 from .._model.counter import snap
 from .._model.meter import EndedEpoch, Meter
@@ -59,6 +59,7 @@ class Panel:
         self._delayed: deque[Event] = deque(maxlen=_MOST_DELAYED_EVENTS)
         self._short_epoch: tuple[int, float] | None = None
         self._epoch_lines = 0
+        self._stalled: Snapshot | None = None  # The latest snapshot of a stall in the block.
         self.restart()
 
     def open_stream(self) -> None:
@@ -112,21 +113,35 @@ class Panel:
         meter = self.meter
         snapshot = meter.snapshot()
         short_epoch, self._short_epoch = self._short_epoch, None
-        between_epochs = snapshot.epoch and snapshot.epoch_detail == snapshot.epoch
-        if between_epochs and not self.stream.live:  # it reads as that epoch's line
-            snapshot = snapshot._replace(metrics=meter.values.metrics.of_epoch())
+        # A log that was asked for a line an epoch gets that epoch's own values on it.
+        interval, own = self._options.interval, meter.values.metrics.of_epoch()
+        at_its_end = snapshot.epoch and snapshot.epoch_detail == snapshot.epoch
+        if at_its_end and own and interval and interval[1] == "epoch" and not self.stream.live:
+            snapshot = snapshot._replace(metrics=own)
         return Event.frame(snapshot, None if snapshot.metrics else short_epoch)
 
     def claim_notices(self, *, stalls: bool) -> list[Event]:
-        meter = self.meter
-        texts = [f"{name} is {value}" for name, value in meter.values.metrics.take_not_finite()]
-        if stalls and self._has_a_stall_to_tell():
-            self._stall_told_at = meter.elapsed
-            texts.append(phrases.stall(meter.snapshot()))
-        if not texts:
+        """Return the notices that are due, of values that are not finite and of `stalls`."""
+        meter, notices = self.meter, []
+        for name, value, iteration in meter.values.metrics.take_not_finite():
+            where = f" on rank {meter.rank[0]}" if meter.rank else ""
+            snapshot = meter.snapshot(with_items_in_hand=True)._replace(iteration=iteration)
+            notices.append(_notice(f"{name} is {value}{where}", snapshot))
+        if stalls and meter.is_stalled():
+            notices += self._claim_stall()
+        elif stalls:
+            notices += self.claim_ended_stall()
+        return notices
+
+    def claim_ended_stall(self) -> list[Event]:
+        """Return a notice of a stall that the block has been showing, which is now over."""
+        stalled, self._stalled = self._stalled, None
+        if stalled is None:
             return []
-        snapshot = meter.snapshot()
-        return [Event.notice(snapshot, phrases.at_iteration(text, snapshot)) for text in texts]
+        seconds = stalled.idle + self.meter.elapsed - stalled.elapsed
+        where = f" ({stalled.stall})" if stalled.stall else ""
+        text = phrases.at_iteration(f"stalled for {duration(seconds)}{where}", stalled)
+        return [Event.notice(self.meter.snapshot(), text)]
 
     def iterations_to_frame(self) -> float:
         if self._options.interval is None:
@@ -143,6 +158,8 @@ class Panel:
         since = elapsed - self._last_epoch_line
         if has_metrics and self._epoch_lines < _EPOCHS_NEVER_THINNED:
             self._epoch_lines += 1
+        elif self.outer and ended.fraction == 1 and self._options.leave is not False:
+            pass  # A nested bar leaves at least its last epoch.
         elif self.stream.live:
             if self.outer or since < _SECONDS_BETWEEN_LIVE_EPOCH_LINES:
                 return False
@@ -157,7 +174,9 @@ class Panel:
         failed, leave = outcome is Outcome.FAILED, self._options.leave
         if self._is_delayed() and not failed:
             return False
-        return self.outer is None or self._has_logged if leave is None else leave or failed
+        if leave is None:
+            leave = self.outer is None or self._has_logged or self.meter.position.has_epochs
+        return leave or failed
 
     def take_in(self, events: Iterable[Event]) -> list[Event]:
         """Returns those to write for good. Called in the display's thread."""
@@ -180,12 +199,17 @@ class Panel:
             return []
         return [self._delayed.popleft() for _ in range(len(self._delayed))]
 
-    def _has_a_stall_to_tell(self) -> bool:
-        """A block shows a stall by itself. A log tells each once, and only so many."""
+    def _claim_stall(self) -> list[Event]:
+        """A block shows a stall by itself. A log tells of each once, and only of so many."""
         meter, told_at = self.meter, self._stall_told_at
+        if self.stream.live:
+            self._stalled = meter.snapshot()
+            return []
         quiet_until = told_at + _GAPS_BETWEEN_STALL_NOTICES * self._gap
-        untold = told_at < meter.timing.moved_at and meter.elapsed > quiet_until
-        return untold and meter.is_stalled() and not self.stream.live
+        if told_at >= meter.timing.moved_at or meter.elapsed <= quiet_until:
+            return []
+        self._stall_told_at, snapshot = meter.elapsed, meter.snapshot()
+        return [_notice(phrases.stall(snapshot), snapshot)]
 
     def _is_delayed(self) -> bool:
         return self.meter.elapsed < self._shown_from
@@ -197,6 +221,10 @@ class Panel:
         meter = self.meter
         done = meter.position.progress(unit, meter.count, meter.elapsed)
         return math.floor(snap(min((done or 0) / period, 1e100)))
+
+
+def _notice(text: str, snapshot: Snapshot) -> Event:
+    return Event.notice(snapshot, phrases.at_iteration(text, snapshot))
 
 
 def current_task_or_thread() -> object:

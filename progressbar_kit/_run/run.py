@@ -23,7 +23,8 @@ from .._locks import call_locked, locked, within
 from .._model.meter import Meter
 from .._model.position import Owner, Position
 from .._output.display import CLOSING_TIMEOUT, DISPLAY
-from .._output.environment import watch_cell
+from .._output.environment import rank_and_world, watch_cell
+from ..snapshot import Snapshot
 from .announcer import Announcer
 from .hooks import Hooks, NoHooks
 from .memory import Memory
@@ -164,6 +165,16 @@ class Run:
         self.cut = position.reached(meter.count, meter.elapsed)
         return position.iterations_until(*length, meter.count) or 0
 
+    def snapshot(self) -> Snapshot:
+        """Return the state of the run for the job, which may wait for values on a device."""
+        meter = self.meter
+        meter.values.read(everything=True)
+        snapshot = meter.snapshot()
+        if meter.best.name is None or self.announcer.combiner:
+            return snapshot
+        # An `on_epoch_end` hook may want to know whether its epoch is the best.
+        return snapshot._replace(best=meter.best_with_ended_epoch())
+
     def count_last_item(self) -> None:
         """Count the last item after a break. The count is undone if the run then fails."""
         position, items = self._before_last_item or (self.meter.position, 0)
@@ -226,7 +237,7 @@ class Run:
                 jumped = range(position.epoch - ended + 1, position.epoch)
                 self._hooks.pass_over(jumped, lambda: self.stopped)
             finally:
-                meter.close_epochs(ended)
+                meter.close_epochs()
             if final:
                 self.announcer.epoch_line()
 
@@ -258,6 +269,8 @@ class Run:
         try:
             self.phase, _running[self] = Phase.RUNNING, None
             self._bar = ref(bar, lambda _: self.close())
+            rank, world = rank_and_world()
+            self.meter.rank = (rank, world) if world and world > 1 else None
             self.announcer.open_display(lambda: self._bar() is not None)
             self.on_close(watch_cell(self.close_after))
             if self._remember:

@@ -95,3 +95,12 @@ def test_inside_a_compiled_function_the_graph_is_the_same(make_bar):
             assert compiled(torch.ones(2)) == plain(torch.ones(2))
             bar.update()
     assert len(graphs) == 2 and graphs[0] == graphs[1]
+
+
+def test_a_value_is_shown_as_it_was_reported(make_bar):
+    bar, loss = make_bar(mode="off"), on_a_device(1.0)
+    OnADevice.reads = 0
+    bar.report(latest=loss)
+    bar.average(mean=loss)
+    loss += 5
+    assert OnADevice.reads == 0 and bar.snapshot().metrics == {"latest": 1, "mean": 1}

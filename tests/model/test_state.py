@@ -5,6 +5,7 @@ import json
 import math
 import operator
 import pickle
+from contextlib import suppress
 
 import pytest
 from harness import run
@@ -31,12 +32,14 @@ FIRST_HALF = """
                 now += 50
 """
 VERSION_1 = json.loads((DATA / "state_v1.json").read_text())
+VERSION_3 = json.loads((DATA / "state_v3.json").read_text())
 VERSION_2 = json.loads((DATA / "state_v2.json").read_text())
 
 
-@pytest.mark.parametrize("source", ["another process", "version 1", "version 2"])
+@pytest.mark.parametrize("source", ["another process", "version 1", "version 2", "version 3"])
 def test_resuming_mid_epoch(source, tmp_path, clock):
-    fresh, saved = source == "another process", VERSION_1 if "1" in source else VERSION_2
+    fresh = source == "another process"
+    saved = {"1": VERSION_1, "2": VERSION_2}.get(source[-1], VERSION_3)
     bar = ProgressBar((10, "epoch"), clock=clock, mode="off")
     bar.load_state_dict(json.loads(run(tmp_path, FIRST_HALF).stdout) if fresh else saved)
     clock.now += 500  # set-up before the start is not part of the run
@@ -92,7 +95,7 @@ def damaged(state):
         yield {other: state[other] for other in state if other != key}
         for junk in ("x", -1, float("nan"), [["x"]], [[1, 2, 3]]):
             yield {**state, key: junk}
-        if key in ("eta", "timing"):
+        if key in ("eta", "timing", "metrics"):
             yield from ({**state, key: inner} for inner in damaged(value))
 
 
@@ -107,15 +110,44 @@ def test_a_damaged_state_is_refused_and_changes_nothing(make_bar, steps):
         {**VERSION_1, "iteration": 1},
         *damaged(VERSION_1),
         *damaged(VERSION_2),
+        *damaged(VERSION_3),
     ):
         with pytest.raises((TypeError, ValueError), match="state must"):
             bar.load_state_dict(state)
         assert bar.state_dict() == before
 
 
+def nested(depth):
+    return functools.reduce(lambda inner, _: [inner], range(depth), [])
+
+
+@pytest.mark.parametrize("saved", [VERSION_1, VERSION_2, VERSION_3], ids="123")
+@pytest.mark.parametrize(
+    "junk", [nested(100_000), 10**400, 10**5000], ids=["deep", "e400", "e5000"]
+)
+def test_a_monstrous_value_anywhere_is_refused(make_bar, saved, junk):
+    bar = make_bar(mode="off")
+    before = bar.state_dict()
+    for *path, last in numbers_in(saved):
+        state = copy.deepcopy(saved)
+        functools.reduce(operator.getitem, path, state)[last] = junk
+        with suppress(ValueError):
+            bar.load_state_dict(state)
+            assert "eta" in path  # An older version's rule may be gone, and its number unread.
+            bar.load_state_dict(before)
+        assert bar.state_dict() == before
+
+
+@pytest.mark.parametrize("key", ["tallies", "stages", "means"])
+def test_a_state_with_too_many_names_is_refused(make_bar, key):
+    many = dict.fromkeys(map(str, range(500_000)), 1)
+    with pytest.raises(ValueError, match=f"{key} must have a length of at most"):
+        make_bar().load_state_dict({**VERSION_2, key: many})
+
+
 def test_a_newer_state_is_refused_by_name(make_bar):
-    with pytest.raises(ValueError, match="version 3, from a newer"):
-        make_bar().load_state_dict({"version": 3})
+    with pytest.raises(ValueError, match="version 4, from a newer"):
+        make_bar().load_state_dict({"version": 4})
 
 
 EXTREMES = [0, 1e-300, 1e-9, 0.5, 1, 3, 10**18, 10**18 + 1, 1e30, 10**100]

@@ -4,6 +4,7 @@ import datetime
 import json
 import logging
 import math
+import re
 import threading
 import time
 
@@ -153,7 +154,7 @@ def test_json_lines(make_bar, clock, out, monkeypatch):
     fields = "event time label iteration epoch fraction elapsed speed eta metrics tallies stages"
     extras = {"end": ["outcome", "reason"], "notice": ["text"]}
     for event in events:
-        assert list(event) == fields.split() + extras.get(event["event"], [])
+        assert list(event) == fields.split() + extras.get(event["event"], []) + ["best", "ranks"]
         assert event["label"] == "a\n学" and abs(event["time"] - time.time()) < TIMEOUT
     assert [(e["epoch"], e["metrics"]) for e in events if e["event"] == "epoch"] == [
         (1, {"loss": 0.5, "val": 1}),
@@ -195,3 +196,72 @@ def test_lasting_lines_outlast_a_stalled_stream_up_to_a_limit(capsys):
     wait_until(lambda: "Finished" in out.lines[-1])
     logged = [int(line.rpartition("=")[2]) for line in out.lines if "] 0 iter | step=" in line]
     assert logged[-5000:] == list(range(1000, 6000)) and len(logged) < 5010
+
+
+@pytest.mark.parametrize("own_bar", [True, False])
+@pytest.mark.parametrize("source", [range, lambda size: (index for index in range(size))])
+def test_a_line_made_in_the_body_names_the_step_in_hand(out, own_bar, source):
+    with ProgressBar(out=out, leave=False) as bar:
+        items = track(source(20), out=out) if own_bar else bar.track(source(20))
+        for index in items:
+            if index == 9:
+                (items.bar if own_bar else bar).log(val=math.nan)
+    assert re.findall(r"\] (.*)", out.getvalue()) == [
+        "val is nan at iteration 10",
+        "10 iter | val=nan",
+    ]
+
+
+def test_a_progress_line_between_epochs_has_the_latest_values(make_bar, clock, out):
+    bar = make_bar((2, "epoch"))
+    for epoch in bar.epochs():
+        if epoch:
+            clock.now += 100  # The loader is starting its workers.
+            wait_until(lambda: "[0:01:40]" in out.getvalue())
+        for _ in bar.track(range(3)):
+            bar.average(loss=1.0)
+        bar.report(val=2)
+    assert re.search(r"\[0:01:40\] +50.00%.* loss=1 val=2", out.getvalue())
+
+
+def test_a_stall_that_ends_leaves_a_line_on_a_terminal(make_bar, steps, clock, out):
+    bar = make_bar(1000, mode="live")
+    steps(bar, 30, 0.3)
+    with bar.stage("backward"):
+        clock.now += 134
+        wait_until(lambda: "no step for" in out.getvalue())
+    bar.update()
+    wait_until(lambda: "stalled for 0:02:14 (in backward) at iteration 30" in out.getvalue())
+    bar.close()
+    assert out.getvalue().count("stalled for") == 1
+
+
+def test_a_finished_bar_reports_no_stall(make_bar, steps, clock):
+    steps(bar := make_bar(30, mode="off"), 30, 0.3)
+    clock.now += 1000
+    assert bar.snapshot().stall is None
+
+
+@pytest.mark.parametrize("leave", [None, False])
+def test_a_nested_bar_that_fails_leaves_its_line(make_bar, out, leave):
+    make_bar(label="sweep")
+    with pytest.raises(KeyError), make_bar(5, label="trial", leave=leave):
+        raise KeyError
+    assert out.getvalue().startswith("trial: Failed (KeyError)")
+
+
+@pytest.mark.parametrize("leave", [None, False])
+def test_a_nested_bar_with_epochs_leaves_its_last_epoch_and_its_end(make_bar, out, leave):
+    make_bar(label="sweep")
+    with make_bar((3, "epoch"), label="trial", leave=leave) as bar:
+        for _ in bar.epochs():
+            bar.update(2)
+    left = re.findall(r"trial: (epoch \d|Finished)", out.getvalue())
+    assert left == (["epoch 3", "Finished"] if leave is None else [])
+
+
+def test_colour_codes_in_users_text_are_dropped_from_json(make_bar, out):
+    with make_bar(mode="json", label="\x1b[32mtrain\x1b[0m") as bar:
+        bar.report({"\x1b[1mphase": "\x1b[31mwarm\n"})
+    event = json.loads(out.getvalue())
+    assert (event["label"], event["metrics"]) == ("train", {"phase": "warm\n"})

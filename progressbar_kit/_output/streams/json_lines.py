@@ -35,6 +35,8 @@ class JsonStream(Stream):
             record.update(outcome=event.outcome.value, reason=event.text)
         elif event.kind is Kind.NOTICE:
             record.update(text=event.text)
+        best = event.snapshot.best
+        record.update(best=best and best._asdict(), ranks=event.snapshot.ranks)
         return [json.dumps(record, allow_nan=False)]
 
     def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
