@@ -66,7 +66,7 @@ def _in_one_row(options: Options, snapshot: Snapshot, width: int, most: int | No
     if is_tight and first and first[0].name == "label" and first[0].width > SHORT_LABEL:
         above = rows.flow([first.pop(0)], width, 0, 0)
     together = first + [each for group in groups for each in group]
-    if rows.room(together) + min(GOOD_BAR, longest_bar) <= width:
+    if groups and rows.room(together) + min(GOOD_BAR, longest_bar) <= width:
         first, groups = together, []
     spare = width - rows.room(first)
     if has_length and options.fields is None:  # A wide terminal has room for the elapsed time.
@@ -86,7 +86,7 @@ def _in_one_row(options: Options, snapshot: Snapshot, width: int, most: int | No
 
     first, groups = completed(first), list(map(completed, groups))
     alerts = fields.alerts(snapshot)
-    if rows.width(first) > width and not groups and not alerts:
+    if not groups and not alerts and spare < SHORTEST_BAR and rows.width(first) > width:
         rest = snapshot._replace(label=None) if above else snapshot
         above = above if most is None else rows.cut(above, most - 1, width)
         return _finish(above, width, None) + aligned([(options, rest)], width, alone=True)
@@ -132,7 +132,7 @@ def _in_a_block(name: str, options: Options, snapshot: Snapshot) -> list[Field]:
     if name == "count":
         return [fields.epoch(snapshot), fields.iteration(snapshot)]
     if name == "speed":
-        return [fields.speed(snapshot, padded=True)] if snapshot.stall is None else []
+        return [fields.speed(snapshot, str.ljust)] if snapshot.stall is None else []
     if name == "eta" and snapshot.training_length:
         return [fields.eta(snapshot, BOLD), *fields.ends(snapshot)]
     return [found] if (found := fields.figure(name, snapshot)) else []

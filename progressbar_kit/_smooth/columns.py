@@ -15,6 +15,7 @@ _USUAL_COLUMNS = ("label", "bar", "percent", "count", "speed", "eta")
 _MOST_WANTED_FIRST = ("label", "percent", "bar", "eta", "count", "elapsed", "speed")
 _ROOM_FOR_EXTRAS = len(" · loss 0.0912 · +2")
 _ROOM_FOR_A_MARK = len(" · +2")
+_ROOM_FOR_HOURS = len("47:")  # The ETA of a nested bar seldom needs these columns.
 _SHORTEST_ALERT = 12
 
 
@@ -79,9 +80,15 @@ class _Columns:
         longest = min(entry.options.bar_length for entry in entries) if has_length else 1
         self._share_out(longest, any(entry.extras for entry in entries), has_length)
         if under:
-            to_same_end = under[1] - (self._size("label") + 1 if "label" in self._sizes else 0)
-            if to_same_end >= SHORTEST_BAR:
-                self._resize("bar", min(self._size("bar"), to_same_end))
+            self._end_bar_at(under[1], longest)
+
+    def _end_bar_at(self, column: int, longest_bar: int) -> None:
+        """Make the bar end where the bar above does, if that is nearly the length that it has."""
+        length = column - (self._size("label") + 1 if "label" in self._sizes else 0)
+        unused = self._width - rows.width(list(self._sizes.values()))
+        most = self._size("bar") + min(_ROOM_FOR_HOURS, unused)
+        if SHORTEST_BAR <= length <= min(most, longest_bar):
+            self._resize("bar", length)
 
     def _share_out(self, longest_bar: int, has_extras: bool, has_length: bool) -> None:
         """The speed gives way first, then a long label, then the bar, then the other columns."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Protocol
 
@@ -70,7 +70,7 @@ def figure(name: str, snapshot: Snapshot) -> Field | None:
     if name == "count":
         return epoch(snapshot) if snapshot.epoch is not None else count(snapshot)
     if name == "speed":
-        return speed(snapshot, padded=True)
+        return speed(snapshot, str.rjust)
     if name == "elapsed":
         return elapsed(snapshot)
     if snapshot.training_length is None:
@@ -172,8 +172,11 @@ def amount(snapshot: Snapshot) -> str:
     return done if snapshot.unit in ("B", "") else f"{done} {clean(snapshot.unit)}"
 
 
-def speed(snapshot: Snapshot, *, padded: bool) -> Field:
-    """Word the speed in three digits, or the seconds that a step takes if that is over one."""
+def speed(snapshot: Snapshot, pad: Callable[[str, int], str] | None = None) -> Field:
+    """Word the speed in three digits, or the seconds that a step takes if that is over one.
+
+    `pad` is `str.rjust` or `str.ljust`. It keeps the field as wide at 101 as it is at 99.9.
+    """
     rate, unit = snapshot.speed, clean(snapshot.unit)
     per_second = "iters/sec" if unit == "iter" else f"{unit}/sec"
     room = len("1,930 ") + text_width(per_second) + (unit == "B")
@@ -185,7 +188,9 @@ def speed(snapshot: Snapshot, *, padded: bool) -> Field:
         digits, words = _three_digits(1 / rate), f"sec/{unit or 'iter'}"
     else:
         digits, words = _three_digits(rate), per_second
-    text = f"{digits:>{4 * padded}} {words}"
+    text = f"{digits} {words}"
+    if pad:
+        text = pad(text, len(f"99.9 {words}"))
     return field("speed", Piece(text), spare=room - text_width(text))
 
 
@@ -264,7 +269,7 @@ def chosen_metrics(options: Options, names: Iterable[str]) -> list[str]:
 
 def values(options: Options, snapshot: Snapshot) -> list[Field]:
     """Return the metrics and the tallies. Before them it says whose they are, if that matters."""
-    metrics: Mapping[str, object] = snapshot.metrics
+    metrics = snapshot.metrics
     shown = [_metric(name, metrics[name]) for name in chosen_metrics(options, metrics)]
     for name in snapshot.tallies:
         text = phrases.tally(snapshot, name)

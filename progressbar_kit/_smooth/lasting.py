@@ -33,7 +33,7 @@ def closing(options: Options, event: Event, outcome: Outcome, width: int) -> lis
     first = [field("label", Piece(label.rstrip()))] if (label := _label(snapshot)) else []
     first.append(field("outcome", word, rest))
     if snapshot.speed is not None and fields.is_chosen(options, "speed"):
-        first.append(fields.speed(snapshot, padded=False))
+        first.append(fields.speed(snapshot))
 
     groups = []
     for name in options.fields or fields.NAMES:
@@ -93,7 +93,7 @@ class Table:
                 label = ""
             if not holds:
                 first = max(text_width(label + titles[0]), first_room, len(leading[0]))
-                self._leading = [first, _COLUMN_GAP + max(map(len, (titles[1], leading[1])))]
+                self._leading = [first, _COLUMN_GAP + max(len(titles[1]), len(leading[1]) - 1)]
                 earlier = self._columns if is_same_table else {}
                 self._columns = _columns(earlier, values, width - mark_room - sum(self._leading))
             self._subject, self._ranks, self._rows = subject, snapshot.ranks, 0

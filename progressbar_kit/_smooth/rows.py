@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
-from .._styled import DIM, Line, Piece, clip_line, join, wrap_pieces
+from .._styled import DIM, Line, Piece, clip_line, join, width_of, wrap_pieces
 from .fields import SEPARATOR, Field, field
 
 # A bar gives up columns to the metrics only down to the first length, and to the figures down to
@@ -31,16 +30,16 @@ def gap(left: str, right: str) -> Piece:
 
 
 def width(fields: Sequence[Field]) -> int:
-    return sum(each.width for each in fields) + _gaps(fields)
+    return room(fields) - sum([each.room - each.width for each in fields])
 
 
 def room(fields: Sequence[Field]) -> int:
     """Return the columns to set aside for fields whose figures will change."""
-    return sum(each.room for each in fields) + _gaps(fields)
-
-
-def _gaps(fields: Sequence[Field]) -> int:
-    return sum(len(gap(left.name, right.name).text) for left, right in pairwise(fields))
+    total, before = 0, None
+    for each in fields:
+        total += each.room + (len(gap(before, each.name).text) if before else 0)
+        before = each.name
+    return total
 
 
 def flow(fields: Iterable[Field], columns: int, indent: int, first_indent: int) -> list[Row]:
@@ -103,9 +102,10 @@ def to_line(row: Row, columns: int) -> str:
     before = None
     for each in row.fields:
         if before:
-            is_blank = not any(piece.text.strip() for piece in before.pieces)
             between = gap(before.name, each.name)
-            pieces.append(Piece(" " * len(between.text)) if is_blank else between)
+            # An empty cell of a column has only its padding, and no dot follows it.
+            is_empty = len(before.pieces) == 1 and before.pieces[0].text.isspace()
+            pieces.append(Piece(" " * len(between.text)) if is_empty else between)
         pieces += each.pieces
         before = each
     return clip_line(join(pieces), columns)
@@ -117,6 +117,6 @@ def bar_span(lines: Sequence[str]) -> tuple[int, int] | None:
         if isinstance(line, Line):
             for index, piece in enumerate(line.pieces):
                 if piece.bar:
-                    start = field("", *line.pieces[:index]).width
+                    start = width_of(line.pieces[:index])
                     return start, start + piece.bar[1]
     return None
