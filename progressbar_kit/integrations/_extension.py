@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from .._model.counter import snap
+from ..renderer import Renderer
 from ..triggers import Length, parse_length
 from ._common import Follower
 
@@ -23,6 +24,8 @@ class BarExtension:
         **options: Any,
     ) -> None:
         self._length = parse_length("training_length", training_length)
+        if options.get("renderer") is None:  # We stand in for Chainer's bar, so we look like it.
+            options["renderer"] = Renderer(bar_length)
         self._follower = Follower(
             {"update_interval": update_interval, "bar_length": bar_length, "out": out, **options}
         )
