@@ -13,7 +13,7 @@ Example = tuple[list[float], int]
 
 
 def spirals(size: int) -> list[Example]:
-    """Points on two intertwined arms, labelled by their arm."""
+    """Return points on two intertwined arms, labelled by their arm."""
     examples = []
     for index in range(size):
         arm, radius = index % 2, random.uniform(0.2, 2)
@@ -23,7 +23,7 @@ def spirals(size: int) -> list[Example]:
 
 
 class Loader:
-    """Shuffled batches, with a little noise on each point."""
+    """Yields shuffled batches, with a little noise on each point."""
 
     def __init__(self, examples: list[Example], batch_size: int) -> None:
         self.examples, self.batch_size = examples, batch_size
@@ -39,7 +39,7 @@ class Loader:
 
 
 class Network:
-    """One hidden layer, and the probability of arm 1."""
+    """A network with one hidden layer, which gives the probability of arm 1."""
 
     def __init__(self, width: int = 32) -> None:
         self.hidden = [[random.gauss(0, 1) for _ in range(3)] for _ in range(width)]
@@ -86,10 +86,16 @@ def train(bar: ProgressBar) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m progressbar_kit", description=__doc__)
     parser.add_argument("--epochs", type=float, default=6, help="how long to train (default: 6)")
-    parser.add_argument("--style", choices=["classic", "blocks", "line"], default="classic")
+    parser.add_argument(
+        "--style",
+        choices=["smooth", "classic", "blocks", "line"],
+        default="smooth",
+        help="the look (default: smooth)",
+    )
     options = parser.parse_args()
+    renderer = None if options.style == "smooth" else Renderer(style=options.style)
     try:
-        bar = ProgressBar((options.epochs, "epoch"), renderer=Renderer(style=options.style))
+        bar = ProgressBar((options.epochs, "epoch"), renderer=renderer)
     except ValueError as error:
         parser.error(str(error))
     train(bar)
