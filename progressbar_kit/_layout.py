@@ -141,4 +141,4 @@ def _in_ascii(line: str) -> str:
 
 def default_renderer(bar_length: int, *, one_line: bool = False) -> AnyRenderer:
     """Return the renderer of a bar that was given none."""
-    return Renderer(bar_length, "line" if one_line else "classic")
+    return SmoothRenderer(bar_length)
