@@ -25,9 +25,10 @@ _EMPHASES = {DIM: "opacity:.65", BOLD: "font-weight:bold"}
 # <pre> also keeps MathJax away from the dollar signs in users' text.
 _TEXT = '<pre style="margin:0;line-height:1.5;white-space:pre-wrap">{}</pre>'
 _TABLE = (
-    '<table cellpadding="4" style="margin:4px 0;border-collapse:collapse;text-align:right;'
-    'font-variant-numeric:tabular-nums">{}</table>'
+    '<table style="margin:0 0 8px;border-collapse:collapse;color:inherit;font-size:inherit;'
+    'font-family:monospace;text-align:right">{}</table>'
 )
+_CELL = '<{0} style="padding:2px 10px">{1}</{0}>'
 _BAR = (
     '<span role="progressbar" aria-valuenow="{percent:.1f}" style="display:inline-block;'
     "width:{length}ch;height:8px;vertical-align:middle;border-radius:4px;overflow:hidden;"
@@ -53,18 +54,19 @@ def _tables(lines: Sequence[Line]) -> str:
     for line in lines:
         cells = line.cells or ()
         if not line.is_header:
-            tables[-1].append("".join(f"<td>{_cell(cell)}</td>" for cell in cells))
+            tables[-1].append("".join(_cell("td", cell) for cell in cells))
         elif cells != header:
             header = cells
-            tables.append(["".join(f"<th>{_cell(Piece(cell.text))}</th>" for cell in cells)])
+            tables.append(["".join(_cell("th", Piece(cell.text)) for cell in cells)])
     return "".join(
         _TABLE.format("".join(f"<tr>{row}</tr>" for row in rows)) for rows in tables if rows
     )
 
 
-def _cell(cell: Piece) -> str:
+def _cell(tag: str, cell: Piece) -> str:
     # MathJax would typeset text between two dollar signs, but it does not look across a tag.
-    return _text([cell]).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
+    html = _piece(cell).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
+    return _CELL.format(tag, html)
 
 
 def _text(pieces: Sequence[Piece]) -> str:
