@@ -19,7 +19,7 @@ LAYERS = [
     {"_output"},
     {"_run"},
     {"callbacks", "bar", "tracking", "__init__"},
-    {"integrations", "__main__"},
+    {"integrations", "_watch", "__main__"},
 ]
 TREES = {
     path.relative_to(ROOT).with_suffix("").parts: ast.parse(path.read_text("utf-8"))

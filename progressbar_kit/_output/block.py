@@ -16,11 +16,13 @@ from .panel import Panel
 _MOST_BARS_IN_FULL = 2
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
+    """One bar's share of the block."""
+
     layout: Layout
     snapshot: Snapshot
     is_nested: bool
-    is_overall: bool
+    is_overall: bool  # A bar of the main thread that is not nested is among the last to be hidden.
 
 
 def compose(panels: Sequence[Panel], width: int, height: int) -> list[str]:
@@ -29,8 +31,13 @@ def compose(panels: Sequence[Panel], width: int, height: int) -> list[str]:
     for panel in sorted(panels, key=lambda panel: not panel.in_main_thread):
         if panel.latest:
             overall = panel.in_main_thread and not panel.outer
-            parts.append(_Part(panel.layout, panel.latest, bool(panel.outer), overall))
-            parts += [_Part(panel.layout, worker, True, False) for worker in panel.workers()]
+            parts.append(Part(panel.layout, panel.latest, bool(panel.outer), overall))
+            parts += [Part(panel.layout, worker, True, False) for worker in panel.workers()]
+    return fit(parts, width, height)
+
+
+def fit(parts: Sequence[Part], width: int, height: int) -> list[str]:
+    """Return the lines of `parts`, cut down to `height` rows if need be."""
     if height < 1:
         return []
     last_row = []
@@ -50,7 +57,7 @@ def compose(panels: Sequence[Panel], width: int, height: int) -> list[str]:
     return [line for lines in blocks for line in lines] + last_row
 
 
-def _draw(parts: Sequence[_Part], width: int) -> list[list[str]]:
+def _draw(parts: Sequence[Part], width: int) -> list[list[str]]:
     """Return the lines of each part, as if the block could be as high as they like."""
     in_columns = [
         part for part in parts if part.layout.lines_up and len(parts) > _MOST_BARS_IN_FULL
