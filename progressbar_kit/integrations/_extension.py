@@ -1,4 +1,4 @@
-"""What Chainer and its successor share: a bar as a trainer's extension."""
+"""A bar as a trainer's extension. The Chainer and pytorch-pfn-extras integrations share it."""
 
 from __future__ import annotations
 
@@ -24,8 +24,6 @@ class BarExtension:
         **options: Any,
     ) -> None:
         self._length = parse_length("training_length", training_length)
-        if options.get("renderer") is None:  # We stand in for Chainer's bar, so we look like it.
-            options["renderer"] = Renderer(bar_length)
         self._follower = Follower(
             {"update_interval": update_interval, "bar_length": bar_length, "out": out, **options}
         )
@@ -39,14 +37,17 @@ class BarExtension:
         self._end(sys.exc_info()[1] if manager is None else None)
 
     def _begin(self, stop_trigger: Any, progress: Any) -> None:
-        """`progress` has `iteration` and `epoch_detail`."""
+        """Open the bar. `progress` has the attributes `iteration` and `epoch_detail`."""
         self._end(None)
+        # We stand in for Chainer's bar, so we look like it. This also serves a pickled extension.
+        if (options := self._follower.options).get("renderer") is None:
+            options["renderer"] = Renderer(options["bar_length"])
         self._follower.begin(self._length or _length_of(stop_trigger), progress.iteration)
         self._knows_epochs = False
         self._learn_epochs(progress)
 
     def _follow(self, evaluator: Any, batches: int | None) -> None:
-        """An evaluator has no hooks, so count its calls of the model."""
+        """Show an evaluator's progress. It has no hooks, so we count its calls of the model."""
         function = evaluator.eval_func or evaluator.get_target("main")
         self._replace(evaluator, "eval_func", partial(self._evaluate_batch, batches, function))
         self._replace(evaluator, "_progress_bar", False)
