@@ -1,4 +1,4 @@
-"""Numbers and users' text, turned into text that is safe to show."""
+"""Writes numbers as text, makes users' text safe to show, and measures and cuts text."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ MAX_TEXT = 1000
 MAX_NAMES = 256
 _DAY = 86400
 
-# Control characters, line separators, and the marks that reorder text.
+# These are the control characters, line separators, and the marks that reorder text.
 _UNSAFE = (
     *range(0x20),
     *range(0x7F, 0xA0),
@@ -23,7 +23,7 @@ _UNSAFE = (
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
 # Terminfo ends a colour with a reset of the character set too: ``ESC ( B`` or ``SI``.
 COLOUR_CODE = re.compile(r"(?:\x1b\(B)?(\x1b\[[0-9;:]*m)\x0f?")
-# ASCII, and the dot, lines, blocks and braille that our bars are drawn with.
+# This matches ASCII, and the dot, lines, blocks and braille that our bars are drawn with.
 _ONE_COLUMN_EACH = re.compile("[ -~\u00b7\u2500-\u259f\u2800-\u28ff]*")
 
 
@@ -95,13 +95,13 @@ def wrap(pieces: Iterable[str], width: int, separator: str = " ") -> list[str]:
 
 
 def hours(seconds: float) -> str:
-    """Hours, minutes and whole seconds, as in ``72:00:05``."""
+    """Write hours, minutes and whole seconds, as in ``72:00:05``."""
     minutes, whole_seconds = divmod(int(seconds + 1e-6), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{whole_seconds:02}"
 
 
 def duration(seconds: float) -> str:
-    """Like `hours`, but over two days as in ``3 days 0:00:05``."""
+    """Like `hours`, but write more than two days as in ``3 days 0:00:05``."""
     if seconds <= 2 * _DAY:
         return hours(seconds)
     days, rest = divmod(int(seconds + 1e-6), _DAY)
@@ -109,12 +109,12 @@ def duration(seconds: float) -> str:
 
 
 def time_left(seconds: float | None) -> str:
-    """Rounded up, so that zero means done."""
+    """Write a duration rounded up, so that zero means done."""
     return "?" if seconds is None else duration(math.ceil(seconds - 1e-6))
 
 
 def time_of_day(now: float, ahead: float) -> str:
-    """Local time `ahead` seconds after the Unix time `now`, with the day if that is another."""
+    """Write the local time `ahead` seconds after the Unix time `now`. Name any other day."""
     then = localtime(now + ahead)
     if then[:3] == localtime(now)[:3]:
         return strftime("%H:%M", then)
@@ -123,7 +123,7 @@ def time_of_day(now: float, ahead: float) -> str:
 
 
 def percent(fraction: float | None, decimals: int = 2) -> str:
-    """Neither 0% nor 100% unless it is that."""
+    """Write a percentage, which is never rounded to 0% or to 100%."""
     if fraction is None:
         return "?"
     least = 10 ** -(decimals + 2)
@@ -135,7 +135,7 @@ def count(value: float) -> str:
 
 
 def scaled(value: float, suffixes: Sequence[str] = ("", "K", "M", "B", "T")) -> str:
-    """Three digits, as in ``10.5M``."""
+    """Write a number in three digits, as in ``10.5M``."""
     power = 0
     while value >= 999.5 and power < len(suffixes) - 1:
         value, power = value / 1000, power + 1
@@ -163,7 +163,7 @@ def metric(value: object) -> str:
 
 
 def _digits(value: float, digits: int, *, keep_zeros: bool = False) -> str:
-    """With more digits where fewer would round it to 1."""
+    """Write `digits` significant digits, or more if the value would be rounded to 1."""
     if keep_zeros:
         return f"{value:#.{digits}g}".rstrip(".")
     while (text := f"{value:.{digits}g}") in ("1", "-1") and abs(value) != 1:

@@ -1,4 +1,4 @@
-"""A model's timings, laid out as a tree in 80 columns."""
+"""Lays out the module profiler's timings as a tree, in a table of 80 columns."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _LEAF_COLOUR = "\x1b[36m{}\x1b[39m"
 
 
 class ModuleTiming(NamedTuple):
-    """Seconds spent in a module and its children."""
+    """The seconds that were spent in a module and its children."""
 
     class_name: str
     calls: int
