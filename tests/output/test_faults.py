@@ -146,7 +146,7 @@ def test_a_file_closed_in_the_middle(tmp_path):
 def test_a_lost_terminal(pty):
     setup = "import signal; signal.signal(signal.SIGHUP, signal.SIG_IGN)\nbar = ProgressBar(5)"
     terminal = pty([setup, "bar.update(); hold()", JOB])
-    terminal.wait_for("total")
+    terminal.wait_for("ETA")
     os.close(terminal.master)
     terminal.master = None
     terminal.release()
@@ -191,7 +191,7 @@ def test_a_reader_that_stops_reading(tmp_path, full_pipe):
 
 def test_ctrl_s(pty):
     terminal = pty(STALLED, stderr=subprocess.DEVNULL)
-    terminal.wait_for("total")
+    terminal.wait_for("ETA")
     terminal.type("\x13")
     terminal.release()
     assert terminal.process.wait(TIMEOUT) == 7

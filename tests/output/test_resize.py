@@ -42,8 +42,8 @@ def test_no_stale_rows(tmux, tmp_path, printed):
     before = [f"line {index}" for index in range(printed)]
     for width in (100, 40, 90, 30, 100):
         tmux("resize-window", "-x", width, "-y", 24)
-        marks = min(50, width - 21)
-        bar = f"     total [{'#' * (marks // 4)}{'.' * (marks - marks // 4)}] 25.00%"
+        marks = min(50, width - 16)
+        bar = f"     total {'━' * (marks // 4) + '╸' * (marks // 2 % 2):─<{marks}}  25%"
         wait_until(lambda bar=bar: bar in everything())
         lines = everything()
         assert lines[: printed + 1] == [*before, bar] and "".join(lines).count("total") == 1

@@ -52,7 +52,7 @@ def test_a_child_inside_suspended(pty):
             bar.update()
             hold()
     """)
-    assert terminal.wait_for(r"\b7 iter / ")[:-3] == list("abc") * 6
+    assert terminal.wait_for("7/6")[:-1] == list("abc") * 6
 
 
 def test_under_timeout_in_a_script_there_are_plain_lines(pty):
@@ -77,7 +77,7 @@ def test_a_tee_gets_no_escape_codes(pty, tmp_path):
             print("mine")
             bar.update()
     """)
-    terminal.wait_for("total")
+    terminal.wait_for("ETA")
     lines, log = terminal.finish(), (tmp_path / "log").read_text()
     assert is_plain(log) and log.splitlines() == lines and len(lines) == 2
 
@@ -129,6 +129,7 @@ def test_a_proxy_for_stdout(pty, tmp_path, live, proxy, write):
     """
     if live:
         lines = pty([PROXIES, source]).finish()
+        assert lines.pop(2).split()[::2] == ["1", "1"]  # This is the row under the table's header.
     else:
         done = run(tmp_path, PROXIES, source)
         lines = (done.stdout + done.stderr).splitlines()
@@ -222,7 +223,7 @@ def test_narrowing_xterm_js(pty, printed):
     """
     terminal, steps = pty(source, columns=100), []
     for count, (step, width) in enumerate(zip("abc", (50, 90, 30), strict=True), 1):
-        terminal.wait_for(rf"(?s)\b{count} iter\b.*(finish|ETA)")
+        terminal.wait_for(rf"(?s)iter +{count}/20.*ETA")
         steps += [terminal.raw.decode(), width]
         terminal.raw = b""
         terminal.resize(width)

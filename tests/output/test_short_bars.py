@@ -19,7 +19,7 @@ SERIES = """
 def labels(terminal):
     """Of all that was written, which must be closing lines and nothing else."""
     lines = terminal.raw.decode().split("\r\n")[:-1]
-    whole = r"(.*): \x1b\[32mFinished\x1b\[m 3 iter in 0:00:0\d \([^(]*\)"
+    whole = r"(.*): \x1b\[32mFinished\x1b\[m 3 iter in \S+\x1b\[2m · \x1b\[m\S+ \S+"
     return [(match := re.fullmatch(whole, line)) and match[1] for line in lines]
 
 
@@ -84,4 +84,4 @@ def test_warnings_and_delayed_lines_are_not_lost(pty):
             raise KeyError
     """
     text = "".join(pty(source).finish(1))
-    assert re.search("Finished 3.*texts are cut.*seen=1.*Failed", text)
+    assert re.search("Finished 3.*texts are cut.*seen.*1.*Failed", text)

@@ -15,18 +15,28 @@ HALFWAY = """
         hold()
         bar.update(6)
 """
+CLASSIC = HALFWAY.replace("epoch_length=5", "epoch_length=5, renderer=Renderer()")
 
 
 def blocks(lines):
-    return sum("total [" in line for line in lines)
+    return sum("%" in line and "this epoch" not in line for line in lines)
 
 
-def without_epoch_lines(lines):
-    return [line for line in lines if " took " not in line]
-
-
-def test_one_block_and_then_one_line(pty):
+def test_one_block_and_then_a_table_and_one_line(pty):
     terminal = pty(HALFWAY)
+    lines = terminal.wait_for(r"0:(?!00)\d\d elapsed")  # Time moves in a stalled loop.
+    assert lines[:2] == [
+        f"     total {'━' * 20}{'─' * 30}  40%",
+        f"this epoch {'━' * 40}{'─' * 10}  80%",
+    ]
+    assert lines[2].strip().startswith("epoch 1/2 · iter  4/10") and len(lines) == 5
+    header, epoch, closing = terminal.finish()
+    assert header.split() == ["epoch", "time", "loss"] and epoch.split()[::2] == ["2", "0.5000"]
+    assert re.fullmatch(r"Finished 2 epochs \(10 iter\) in 0:\d\d · .* · loss 0.5000", closing)
+
+
+def test_the_classic_block_and_then_one_line(pty):
+    terminal = pty(CLASSIC)
     lines = terminal.wait_for(r"elapsed 0:00:(?!00)")  # time moves in a stalled loop
     assert lines[:2] == [
         f"     total [{'#' * 20}{'.' * 30}] 40.00%",
@@ -47,7 +57,7 @@ def test_epoch_lines_are_thinned(pty):
                 now += 0.25
                 bar.update()
     """)
-    numbers = re.findall(r"epoch (\d+) took 0.25s", "\n".join(terminal.finish()))
+    numbers = re.findall(r"(\d+) +0.25s", "\n".join(terminal.finish()))
     assert numbers == [str(number) for number in range(4, 41, 4)]
 
 
@@ -68,11 +78,11 @@ def test_the_jobs_output_stays_whole_above_the_block(pty, rows):
             hold()
     """
     terminal = pty(source, rows=rows)
-    terminal.wait_for("total")
+    terminal.wait_for("ETA")
     terminal.release("shown")
     messages = [m for i in range(60) for m in (f"print {i}", f"log {i}", "more", f"warning {i}")]
-    lines = terminal.wait_for("100.00%")
-    assert lines[:-3] == messages and blocks(lines) == 1
+    lines = terminal.wait_for("100%")
+    assert lines[:-1] == messages and blocks(lines) == 1
     assert terminal.finish()[:-1] == messages
 
 
@@ -129,7 +139,7 @@ def test_partial_lines_stay_whole_also_at_the_margin(pty):
             hold()
     """
     terminal = pty(source, columns=40)
-    assert "".join(terminal.wait_for("100.00%")[:3]) == "0123456789" * 10
+    assert "".join(terminal.wait_for("100%")[:3]) == "0123456789" * 10
     lines = terminal.finish()
     assert "".join(lines[:3]) == "0123456789" * 10 and lines[3].startswith("Finished")
 
@@ -140,8 +150,9 @@ def test_input(pty, editor, keys):
     terminal.wait_for(r"name\?")
     terminal.type(keys)
     terminal.wait_for("bob")
-    seconds = re.search(r"elapsed (\S+)", "".join(terminal.wait_for("elapsed")))[1]
-    terminal.wait_for(f"elapsed (?!{seconds[:7]})")  # a frame is drawn over the typing
+    frames = terminal.raw.count(b"ETA")
+    while terminal.raw.count(b"ETA") < frames + 2:  # Frames are drawn over the typing.
+        assert terminal.read()
     terminal.type("\n")
     assert terminal.finish()[:-1] == ["name? bob", "hello bob"]
 
@@ -159,7 +170,7 @@ def test_typed_ahead_keys_are_left_and_nothing_is_asked(pty):
     terminal = pty(["hold('typed')", HALFWAY, "print('got', input())"])
     terminal.type("early\n")
     terminal.release("typed")
-    terminal.wait_for("total")
+    terminal.wait_for("ETA")
     assert terminal.finish()[-1] == "got early"
     sent = set(re.findall(rb"\x1b(?:\[[?\d;]*.|\(B|.)", terminal.raw))
     assert all(re.fullmatch(rb"\x1b([D78]|\(B|\[\d*[AJKm]|\[\?7[hl])", code) for code in sent)
@@ -179,8 +190,15 @@ def test_nothing_written_behind_our_back_is_lost(pty):
         assert all(part in text for part in (f"d {index}a", f"d {index}b", f"native {index}."))
 
 
-def test_a_tiny_terminal_keeps_the_most_useful_figures(pty):
+def test_a_tiny_terminal_says_how_much_is_hidden(pty):
     terminal = pty(HALFWAY, columns=20, rows=3)
+    first, second = terminal.wait_for(r"\+3")
+    assert first.endswith("─  40%") and second == "  epoch 1/2 · +3"
+    assert "%" not in "".join(terminal.finish())
+
+
+def test_a_tiny_terminal_keeps_the_most_useful_classic_figures(pty):
+    terminal = pty(CLASSIC, columns=20, rows=3)
     lines = terminal.wait_for("40.00% ETA")
     assert len(lines) == 2 and "4 iter" in " ".join(lines)
     assert "ETA" not in "".join(terminal.finish())
@@ -205,10 +223,10 @@ def test_a_nested_bar_is_one_line_and_then_gone(pty):
             print("validated")
             hold()
     """)
-    lines = terminal.wait_for("25.00%")
-    assert len(lines) == 4 and re.match(r"validate +\[#{5}\.{15}\] 25.00% ETA \S+ 1/4", lines[3])
+    outer, inner = terminal.wait_for("25%")
+    assert "0/2" in outer and re.match(r"validate ━[━╸─]+  25%  1/4", inner)
     terminal.release("seen")
-    assert len(terminal.wait_for(r"(?s)validated.*finish: \?\.\Z")) == 4
+    assert len(terminal.wait_for(r"validated\n.*0/2.*\Z")) == 2
 
 
 def test_bars_of_several_threads_share_the_block(pty):
@@ -229,9 +247,10 @@ def test_wide_labels_and_many_metrics(pty):
             bar.report(**{f"metric{index}": index / 8 for index in range(20)})
             hold()
     """
-    lines = pty(source, columns=60).wait_for("metric19=2.375")
+    lines = pty(source, columns=60).wait_for("metric19 2.3750")
     assert "".join(lines[:2]).replace(" ", "") == "学習中🚀" * 8 and blocks(lines) == 1
-    assert " ".join(lines[5:]).split() == [f"metric{i}={i / 8:g}" for i in range(20)]
+    shown = [field for line in lines[3:] for field in line.strip().split(" · ")]
+    assert shown == [f"metric{i} {i / 8:.4f}" for i in range(20)]
 
 
 @pytest.mark.parametrize("mode", ["live", "plain"])
@@ -256,7 +275,7 @@ def test_a_traceback_is_whole(pty, opening):
     terminal = pty(
         f"{opening}\n    bar.update()\n    hold()\n    raise KeyError('mine')", columns=200
     )
-    terminal.wait_for("total")
+    terminal.wait_for("ETA")
     lines = terminal.finish(status=1)
     rest = [line for line in lines if not line.startswith("Failed (KeyError) at 1 iter")]
     assert len(rest) == len(lines) - 1 == 4
@@ -267,7 +286,7 @@ def test_a_traceback_is_whole(pty, opening):
 def test_signals_leave_a_sane_terminal(pty, sent):
     sent = getattr(signal, sent)
     terminal = pty(["import signal; signal.signal(2, signal.default_int_handler)", HALFWAY])
-    terminal.wait_for("total")
+    terminal.wait_for("ETA")
     modes = set(terminal.screen.mode)
     if sent == signal.SIGINT:
         terminal.type("\x03")
@@ -315,14 +334,14 @@ def test_in_the_background_it_draws_no_block_and_is_not_stopped(pty):
 def test_ctrl_z_and_fg(pty):
     terminal = shell(pty, HALFWAY)
     terminal.type(f"{sys.executable} job.py\n")
-    terminal.wait_for("total")
+    terminal.wait_for("ETA")
     terminal.type("\x1a")
     terminal.wait_for("Stopped")
     terminal.type("clear; fg; echo status $?\n")
     terminal.wait_for(r"(?s)job.py.*total")
     terminal.release()
-    lines = without_epoch_lines(terminal.wait_for(r"status \d"))
-    assert lines[lines.index("status 0") - 1].startswith("Finished 10")
+    lines = terminal.wait_for(r"status \d")
+    assert lines[lines.index("status 0") - 1].startswith("Finished 2 epochs")
 
 
 FIVE_FRAMES = "list(track(range(5), '学習é', update_interval=1, renderer=Renderer(style='blocks')))"

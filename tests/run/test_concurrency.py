@@ -62,7 +62,7 @@ def test_forking_while_frames_are_written(pty, tmp_path, live):
     else:
         text = run(tmp_path, FORKS).stdout
     assert re.findall(r"child (\d+)\.", text) == list(map(str, range(40)))
-    assert text.count("Finished") == 1 and not re.search("Stopped|Failed|total", text)
+    assert text.count("Finished") == 1 and not re.search("Stopped|Failed|elapsed", text)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -82,7 +82,7 @@ def test_a_pool(pty, method):
     """,
         columns=120,
     )
-    terminal.wait_for("total")
+    terminal.wait_for("ETA")
     lines = terminal.finish()
     assert sorted(re.findall(r"result (\d)\.", terminal.text)) == list("012345")
     assert lines[-1].startswith("Finished 6") and len(lines) == 7

@@ -125,7 +125,7 @@ def test_interrupted_prints_leave_the_terminal_free(pty):
             hold()
     """
     terminal = pty([INTERRUPTING, source])
-    terminal.wait_for("seen=1")
+    terminal.wait_for("seen")
     assert terminal.finish()[-1].startswith("Finished")
 
 
@@ -167,7 +167,7 @@ def test_the_jobs_mocks_of_the_clock_are_its_own(tmp_path):
             assert (time.monotonic(), time.monotonic(), time.time()) == (0, 5, 1)
     """
     done = run(tmp_path, source)
-    assert "total [" in done.stdout and "Finished 2" in done.stdout and done.stderr == ""
+    assert "0/2" in done.stdout and "Finished 2" in done.stdout and done.stderr == ""
 
 
 @needs_posix

@@ -90,10 +90,10 @@ def test_a_workers_loop_is_a_line_until_it_is_killed(pty):
                 hold()
     """
     terminal = pty([WORK, source])
-    lines = terminal.wait_for(r"^shard +\[#+\.+\] 25.00%")
-    assert "30.00%" in lines[0]
+    lines = terminal.wait_for(r"^shard [━╸─]+  25%")
+    assert "30%" in lines[0]
     terminal.release("seen")
-    terminal.wait_for(r"finish: \S+\Z")
+    terminal.wait_for(r"3/10.*\Z")
     assert terminal.finish()[0].startswith("Stopped at 3 iter")
 
 
@@ -171,7 +171,7 @@ def test_workers_own_bars_leave_the_parents_block_alone(pty, method):
                 hold()
     """
     terminal = pty([WORK, source], columns=120)
-    lines = list(takewhile(lambda line: "total" not in line, terminal.wait_for(r"#\] 100")))
+    lines = list(takewhile(lambda line: "━" not in line, terminal.wait_for("━ 100%")))
     whole = r"\[.*\] own\d: .* ETA [\d:?]+|own\d: Finished.*\)"
     assert [line for line in lines if not re.fullmatch(whole, line)] == []
     assert len(lines) == 4 * 3 and b"] own0:  50.00%" in terminal.raw
