@@ -78,11 +78,11 @@ class Layout:
             return _classic_block(self._ours, snapshot, width, rows)
         return self._encodable(block.lines(self._ours, snapshot, width, rows))
 
-    def nested_row(self, snapshot: Snapshot, width: int, above: Sequence[str]) -> list[str]:
-        """Draw a frame in one line, which lines up with the bar in the lines `above`."""
-        if not self.lines_up:
+    def nested(self, snapshot: Snapshot, width: int, above: Sequence[str]) -> list[str]:
+        """Draw the frame of a nested bar, which lines up with the bar in the lines `above`."""
+        if self._custom is not None or isinstance(self._ours, Renderer):
             return self.block(snapshot, width, 1)
-        return Layout.rows_in_columns([(self, snapshot)], width, bar_span(above))
+        return self._encodable(columns.nested(self._ours, snapshot, width, bar_span(above)))
 
     @property
     def lines_up(self) -> bool:
@@ -90,12 +90,10 @@ class Layout:
         return self._custom is None and isinstance(self._ours, SmoothRenderer)
 
     @staticmethod
-    def rows_in_columns(
-        bars: Sequence[tuple[Layout, Snapshot]], width: int, under: tuple[int, int] | None = None
-    ) -> list[str]:
+    def rows_in_columns(bars: Sequence[tuple[Layout, Snapshot]], width: int) -> list[str]:
         """Draw bars of one stream in a line each, with their figures lined up."""
         smooth = [(ours, s) for bar, s in bars if isinstance(ours := bar._ours, SmoothRenderer)]
-        return bars[0][0]._encodable(columns.aligned(smooth, width, under=under))
+        return bars[0][0]._encodable(columns.aligned(smooth, width))
 
     def _encodable(self, lines: list[str]) -> list[str]:
         return list(map(_in_ascii, lines)) if self._needs_ascii else lines

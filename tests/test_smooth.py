@@ -345,8 +345,14 @@ def test_several_bars_line_up():
 
 def test_a_nested_bar_lines_up_with_the_bar_above():
     above = render(TRAINING, 120)
-    (row,) = layout().nested_row(LOOP, 120, above)
+    (row,) = layout().nested(LOOP, 120, above)
     assert row.startswith("    resize ━") and row.index("%") == above[0].index("%")
+
+
+def test_a_nested_bars_long_label_is_not_cut():
+    label = "Epoch 3 loss 0.1234 accuracy 0.9812 lr 1e-4 grad 1.5"
+    first, second = layout().nested(LOOP._replace(label=label), 80, render(LOOP))
+    assert first == label and second.startswith("       ━") and "158/300" in second
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "latin-1", "cp437", "shift_jis"])
@@ -373,7 +379,7 @@ def test_any_snapshot_fits_and_is_harmless(snapshot, width, fields, rows):
     bar = layout(SmoothRenderer(fields=fields))
     short, whole = bar.block(snapshot, width, rows), bar.block(snapshot, width)
     assert len(short) <= rows
-    lines = short + whole + bar.nested_row(snapshot, width, whole)
+    lines = short + whole + bar.nested(snapshot, width, whole)
     lines += Layout.rows_in_columns([(bar, snapshot), (layout(), TRAINING), (bar, SCAN)], width)
     for event in (
         Event.end(snapshot, Outcome.STOPPED, snapshot.label),

@@ -70,7 +70,7 @@ def _draw(parts: Sequence[Part], width: int) -> list[list[str]]:
         if id(part) in row_of:
             blocks.append([row_of[id(part)]])
         elif part.is_nested:
-            blocks.append(part.layout.nested_row(part.snapshot, width, blocks[0] if blocks else []))
+            blocks.append(part.layout.nested(part.snapshot, width, blocks[0] if blocks else []))
         else:
             blocks.append(part.layout.block(part.snapshot, width))
     return blocks

@@ -57,6 +57,18 @@ def aligned(
     return [rows.to_line(columns.row(entry, alone), width) for entry in entries]
 
 
+def nested(
+    options: Options, snapshot: Snapshot, width: int, under: tuple[int, int] | None
+) -> list[str]:
+    """Return the line of a nested bar. A long label goes above it if it would be cut."""
+    lines = aligned([(options, snapshot)], width, under=under)
+    label = fields.figure("label", snapshot) if fields.is_chosen(options, "label") else None
+    if label is None or label.width <= SHORT_LABEL or join(label.pieces) in lines[0]:
+        return lines
+    above = [rows.to_line(row, width) for row in rows.flow([label], width, 0, 0)]
+    return above + aligned([(options, snapshot._replace(label=None))], width, under=under)
+
+
 class _Columns:
     """Decides which columns there is room for, and how wide each is."""
 
