@@ -273,6 +273,15 @@ def test_epochs_form_a_table():
     ]
 
 
+def test_the_times_of_epochs_keep_one_form():
+    def times(*seconds):
+        lines = lasting(*(Event.epoch(TRAINING, each) for each in seconds))
+        return [line.split()[1] for line in lines[1:]]
+
+    assert times(1.2, 0.83, 12) == ["1.20s", "0.83s", "12.00s"]
+    assert times(41.7, 0.83) == ["0:42", "0:01"]
+
+
 def test_the_header_returns_when_the_columns_change_and_every_20_rows():
     def headers(*events):
         return [index for index, line in enumerate(lasting(*events)) if "epoch" in line]

@@ -17,6 +17,7 @@ _INDENT = 2
 _ROWS_BETWEEN_HEADERS = 20
 _COLUMN_GAP = 3  # A value may grow into all but one of these before its column has to widen.
 _BEST = "best"
+_SECONDS_OF_A_SHORT_EPOCH = 2
 
 
 def closing(options: Options, event: Event, outcome: Outcome, width: int) -> list[str]:
@@ -72,11 +73,12 @@ class Table:
         self._columns: dict[str, int] = {}  # Each metric's width includes the gap before it.
         self._ranks: str | None = None
         self._rows = 0
+        self._epochs_are_short: bool | None = None
 
     def add(self, event: Event, width: int, *, interrupted: bool = False) -> list[str]:
         """Return the lines for `event`. After another bar's rows, pass `interrupted`."""
         snapshot = event.snapshot
-        titles, leading, first_room = _leading_cells(event)
+        titles, leading, first_room = self._leading_cells(event)
         names = snapshot.metrics if event.kind is Kind.EPOCH else event.logged
         chosen = fields.chosen_metrics(self._options, filter(snapshot.metrics.__contains__, names))
         values = {name: fields.value(snapshot.metrics[name]) for name in chosen}
@@ -93,7 +95,7 @@ class Table:
                 label = ""
             if not holds:
                 first = max(text_width(label + titles[0]), first_room, len(leading[0]))
-                self._leading = [first, _COLUMN_GAP + max(len(titles[1]), len(leading[1]) - 1)]
+                self._leading = [first, _COLUMN_GAP + max(len(titles[1]), len(leading[1]))]
                 earlier = self._columns if is_same_table else {}
                 self._columns = _columns(earlier, values, width - mark_room - sum(self._leading))
             self._subject, self._ranks, self._rows = subject, snapshot.ranks, 0
@@ -107,6 +109,20 @@ class Table:
             marks.append(Piece(f"({clean(snapshot.ranks)})", WARNING))
         cells = [*leading, *(values.get(name, "") for name in self._columns)]
         return lines + self._lines(list(map(Piece, cells)), marks, width, False)
+
+    def _leading_cells(self, event: Event) -> tuple[list[str], list[str], int]:
+        """Return the titles and the cells of the first two columns, and the room for the first."""
+        snapshot = event.snapshot
+        if event.epoch_took and event.kind is Kind.EPOCH:
+            epoch, seconds = event.epoch_took
+            if self._epochs_are_short is None:  # The first epoch sets one form for the column.
+                self._epochs_are_short = seconds < _SECONDS_OF_A_SHORT_EPOCH
+            took = f"{seconds:.2f}s" if self._epochs_are_short else fields.clock(seconds + 0.5)
+            return ["epoch", "time"], [f"{epoch:,}", took], 0
+        total, unit = snapshot.training_length or (0, "")
+        last = fields.number(snapshot, total) if unit == "iteration" else "10,000"
+        cells = [fields.number(snapshot, snapshot.iteration), fields.clock(snapshot.elapsed)]
+        return [clean(snapshot.unit), "elapsed"], cells, len(last)
 
     def _holds(self, leading: list[str], values: Mapping[str, str], width: int) -> bool:
         """Is there a place for each cell under the header?"""
@@ -148,18 +164,6 @@ class Table:
         for line in lines:
             line.cells, line.is_header = [*cells, *marks] if line is lines[0] else (), is_header
         return lines
-
-
-def _leading_cells(event: Event) -> tuple[list[str], list[str], int]:
-    """Return the titles and the cells of the first two columns, and the room for the first."""
-    snapshot = event.snapshot
-    if event.epoch_took and event.kind is Kind.EPOCH:
-        epoch, seconds = event.epoch_took
-        return ["epoch", "time"], [f"{epoch:,}", fields.took(seconds)], 0
-    total, unit = snapshot.training_length or (0, "")
-    last = fields.number(snapshot, total) if unit == "iteration" else "10,000"
-    cells = [fields.number(snapshot, snapshot.iteration), fields.clock(snapshot.elapsed)]
-    return [clean(snapshot.unit), "elapsed"], cells, len(last)
 
 
 def _columns(earlier: dict[str, int], values: Mapping[str, str], width: int) -> dict[str, int]:

@@ -139,3 +139,14 @@ def test_trials_in_threads_take_one_aligned_row_each_and_their_tables_are_named(
 def test_the_demos_styles(pty, style, drawn):
     command = [sys.executable, "-m", "progressbar_kit", "--epochs=99", *style]
     pty("", command=lambda _: command, stdin=subprocess.DEVNULL).wait_for(drawn)
+
+
+def test_the_best_epoch_is_marked_and_named(pty):
+    lines = pty("""
+        with ProgressBar((3, "epoch"), minimize="loss") as bar:
+            for epoch in bar.epochs():
+                bar.update()
+                bar.report(loss=[0.5, 0.25, 0.75][epoch])
+    """).finish()
+    assert [line.endswith("  best") for line in lines[1:4]] == [True, True, False]
+    assert lines[-1].strip() == "best loss 0.2500 (epoch 2)"
