@@ -95,7 +95,7 @@ def main() -> None:
     options = parser.parse_args()
     renderer = None if options.style == "smooth" else Renderer(style=options.style)
     try:
-        bar = ProgressBar((options.epochs, "epoch"), renderer=renderer)
+        bar = ProgressBar((options.epochs, "epoch"), renderer=renderer, maximize="accuracy")
     except ValueError as error:
         parser.error(str(error))
     train(bar)
