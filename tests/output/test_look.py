@@ -150,3 +150,18 @@ def test_the_best_epoch_is_marked_and_named(pty):
     """).finish()
     assert [line.endswith("  best") for line in lines[1:4]] == [True, True, False]
     assert lines[-1].strip() == "best loss 0.2500 (epoch 2)"
+
+
+def test_a_stall_turns_the_bar_yellow(pty):
+    terminal = pty("""
+        now = 0
+        with ProgressBar(40, clock=lambda: now) as bar:
+            for _ in range(20):
+                now += 1
+                bar.update()
+            with bar.stage("save"):
+                now += 134
+                hold()
+    """)
+    terminal.wait_for(r"no step for 2:14 \(in save\)")
+    assert colour_of(terminal, "━") == colour_of(terminal, "no step") == "brown"  # pyte's yellow
