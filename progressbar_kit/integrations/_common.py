@@ -1,4 +1,4 @@
-"""What the integrations share: following a loop that a framework runs."""
+"""What the integrations share: `Follower`, which moves bars along with a framework's loops."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ _FOR_SIDE_BARS = ("bar_length", "out", "mode", "unit", "renderer", "clock", "del
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
+    """Name the extra to install, if an import inside the ``with`` statement fails."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -30,7 +31,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 def on_any_rank(true_here: bool, device: object) -> bool:
-    """A collective of torch's, so that all ranks stop at one step."""
+    """Say whether any rank passes True. Every rank must call this, since it is a collective."""
     torch = sys.modules["torch"]
     if not torch.distributed.is_initialized():
         return true_here
@@ -39,10 +40,15 @@ def on_any_rank(true_here: bool, device: object) -> bool:
     return bool(votes)
 
 
+def no_improvement(metric: str, count: int, check: str) -> str:
+    """Word the usual reason for early stopping, as in ``val_loss did not improve in 3 epochs``."""
+    return f"{metric} did not improve in {count} {check}{'s' * (count != 1)}"
+
+
 class Follower:
     """A bar for training, and a side bar for evaluation, which is nested while training is on."""
 
-    # It is in users' pickles. So it keeps its place, and what is new has a default here.
+    # Users' pickles hold this class, so it must keep its place, and new attributes need defaults.
     _watch_ranks = False
     _saved: Mapping[str, Any] | None = None
 
@@ -55,13 +61,13 @@ class Follower:
         self.options = dict(options)
         if isinstance(options.get("callbacks"), Iterator):
             self.options["callbacks"] = tuple(options["callbacks"])
-        ProgressBar(**self.options)  # so that wrong options raise at once
+        ProgressBar(**self.options)  # Wrong options raise now. This bar never starts.
         self.muted = False
         self.bar: ProgressBar | None = None
         self.side: ProgressBar | None = None
         self.side_done = 0
         self.side_total: float | None = None
-        self.epoch: int | None = None  # the open one
+        self.epoch: int | None = None  # This is the index of the epoch that is open.
         self._watch_ranks = watch_ranks
 
     def __getstate__(self) -> dict[str, Any]:
@@ -69,19 +75,24 @@ class Follower:
 
     @property
     def has_callbacks(self) -> bool:
-        """Only they are given the bar, so only they can stop it."""
+        """Whether the bar can be stopped. Only callbacks are given the bar."""
         return bool(self.options.get("callbacks"))
+
+    @property
+    def best_metric(self) -> str | None:
+        """The name of the metric whose best value the bar keeps."""
+        return self.options.get("minimize") or self.options.get("maximize")
 
     @property
     def stopped(self) -> bool:
         return bool(self.bar and self.bar.stopped)
 
     def save(self) -> dict[str, Any]:
-        """For the framework's checkpoint."""
+        """Return the bar's state, for the framework's checkpoint."""
         return self.bar.state_dict() if self.bar else dict(self._saved or {})
 
     def load(self, state: Mapping[str, Any] | None) -> None:
-        """It is used if the framework goes on from the very count that it was saved at."""
+        """Take a saved state, which is used only if training goes on from the same count."""
         self._saved = state or None
         # pytorch-pfn-extras loads it only after the start.
         if state and self.bar and Driver(self.bar).count in (0, state.get("iteration")):
@@ -97,7 +108,7 @@ class Follower:
             start_watching_ranks(bar)
 
     def begin_epoch(self, index: int, size: float | None, done: float = 0) -> None:
-        """`done` of this epoch's iterations were counted before a resume."""
+        """Open an epoch of `size` iterations, of which `done` were counted before a resume."""
         self.end_epoch()
         if self.bar:
             self.epoch = index
@@ -119,7 +130,7 @@ class Follower:
             bar.report({str(name): value for name, value in metrics.items()})
 
     def log(self, metrics: Mapping[str, object]) -> None:
-        """Outside training, the side bar's closing line is the lasting one."""
+        """Leave a line with `metrics`. Outside training, the side bar's closing line has them."""
         if metrics and self.bar:
             self.bar.log({str(name): value for name, value in metrics.items()})
         else:
@@ -157,6 +168,12 @@ class Follower:
         if bar and not error:
             self._saved = bar.state_dict()
 
+    def end_early(self, reason: str | None) -> None:
+        """Close after the framework was asked to stop, giving `reason` if that cut it short."""
+        if reason and self.bar and self.bar.snapshot().fraction != 1:
+            self.bar.stop(reason)
+        self.end(None)
+
     def _new(self, length: Length | float | None, options: dict[str, Any]) -> ProgressBar:
         if self.muted:
             options["mode"] = "off"
@@ -165,5 +182,5 @@ class Follower:
     def _resume(self, bar: ProgressBar, state: Mapping[str, Any]) -> None:
         try:
             bar.load_state_dict(state)
-        except (TypeError, ValueError) as error:  # the job's checkpoint is good without it
+        except (TypeError, ValueError) as error:  # The job can resume without the bar's state.
             warn(f"the elapsed time starts afresh: {error}")

@@ -1,4 +1,5 @@
 import pickle
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -69,7 +70,37 @@ def test_resuming(bar, recorder):
 def test_early_stopping(bar, out):
     stopper = keras.callbacks.EarlyStopping("loss", patience=1)
     make_model().fit(*data(3), epochs=9, callbacks=[bar, stopper])
-    assert closings(out) == ["Stopped at 6 iter, 2 epoch"]
+    assert closings(out) == ["Stopped (loss did not improve in 1 epoch) at 6 iter, 2 epoch"]
+
+
+def test_a_stop_for_a_loss_that_is_not_finite(bar, out):
+    x, y = data(3)
+    make_model().fit(x * np.nan, y, epochs=9, callbacks=[bar, keras.callbacks.TerminateOnNaN()])
+    assert closings(out) == ["Stopped (loss is not finite) at 1 iter, 0 epoch"]
+
+
+def test_a_vector_shows_as_in_keras_own_bar(bar, out, capsys):
+    model = keras.Sequential([keras.Input([2]), keras.layers.Dense(2)])
+    model.set_weights([np.zeros((2, 2)), np.array([1.0, 0.0])])
+    model.compile(keras.optimizers.SGD(0.0), "mse", metrics=[keras.metrics.F1Score()])
+    x, y = np.ones((64, 2)), np.tile([1.0, 0.0], (64, 1))
+    model.fit(x, y)
+    assert "f1_score: 0.5000" in capsys.readouterr().out
+    model.fit(x, y, validation_data=(x, y), callbacks=[bar])
+    model.evaluate(x, y, callbacks=[bar])
+    shown = re.findall(r"f1_score=(\S+)", out.getvalue())
+    assert len(shown) == 5 and set(shown) == {"0.5"} and capsys.readouterr().err == ""
+
+
+def test_the_best_value(out, capsys):
+    score = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda epoch, logs: logs.update(score=[2.0, 3.0, 1.0][epoch])
+    )
+    model, bar = make_model(), ProgressBar(out=out, maximize="score")
+    model.fit(*data(2), epochs=3, validation_data=data(1), callbacks=[bar, score])
+    assert "best score 3 (epoch 2)" in out.getvalue().splitlines()[-1]
+    model.evaluate(*data(1), callbacks=[bar])
+    assert capsys.readouterr().err == ""
 
 
 def test_an_exception_and_a_second_fit(bar, out):
