@@ -12,20 +12,26 @@ from .._events import Outcome
 from .._run.driver import Driver
 from ..snapshot import Snapshot
 from ..triggers import Length
-from ._common import Follower
+from ._common import Follower, no_improvement
+
+_REASONS = {
+    "NON_FINITE_METRIC": "{monitor} is not finite",
+    "STOPPING_THRESHOLD": "{monitor} reached {stopping_threshold}",
+    "DIVERGENCE_THRESHOLD": "{monitor} diverged past {divergence_threshold}",
+}
 
 
 class LightningBar:
     get_metrics: Callable[[Any, Any], dict[str, Any]]
 
-    # Defaults, for pickles made before there were these.
+    # Older pickles lack these attributes.
     _fetched: Mapping[str, object] = MappingProxyType({})
     _logs_loss = _past_first_batch = False
 
     def __init__(self, *, watch_ranks: bool = False, **options: Any) -> None:
         super().__init__()
         self._follower = Follower(options, watch_ranks)
-        self._first_step = 0  # of this epoch
+        self._first_step = 0  # This is the step at which the present epoch began.
 
     @property
     def is_enabled(self) -> bool:
@@ -53,12 +59,13 @@ class LightningBar:
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         self._logs_loss = self._past_first_batch = False
-        self._fetched = dict(trainer.progress_bar_metrics)  # of the sanity check or an earlier fit
+        # Values may be left from the sanity check or from an earlier fit.
+        self._fetched = {**self._best_metric(trainer), **trainer.progress_bar_metrics}
         self._follower.begin(_length(trainer), trainer.global_step)
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, batch_idx: int) -> None:
         follower = self._follower
-        # Not in on_train_epoch_start, which a mid-epoch resume skips.
+        # The epoch begins here, because a mid-epoch resume skips on_train_epoch_start.
         if follower.epoch is None:
             done = batch_idx // trainer.accumulate_grad_batches
             self._first_step = trainer.global_step - done
@@ -103,16 +110,18 @@ class LightningBar:
 
     def on_train_end(self, trainer: Any, module: Any) -> None:
         timer = _timer(trainer)
-        cut_short = trainer.should_stop and (timer is None or timer.time_remaining() > 0)
-        self._follower.end(None if cut_short else Outcome.FINISHED)
+        if trainer.should_stop and (timer is None or timer.time_remaining() > 0):
+            self._follower.end_early(_reason_for_stop(trainer))
+        else:
+            self._follower.end(Outcome.FINISHED)
 
     def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
         vars(trainer._logger_connector).pop("update_train_epoch_metrics", None)
         self._follower.end(None, exception)
 
     def on_validation_start(self, trainer: Any, module: Any) -> None:
-        if not trainer.sanity_checking:  # two batches, before there is a bar to nest in
-            if self._follower.bar:  # so that what is new at its end is the validation's alone
+        if not trainer.sanity_checking:  # That check comes before there is a bar to nest in.
+            if self._follower.bar:  # Then only the validation's values will be new at its end.
                 self._follower.report(self._fetch(trainer, module))
             self._follower.begin_side("validate", _sum(trainer.num_val_batches))
 
@@ -139,18 +148,26 @@ class LightningBar:
     on_test_end = on_validation_end
 
     def _fetch(self, trainer: Any, module: Any) -> dict[str, object]:
-        """The values logged since the last call, which calls ``.item()`` and so must be rare.
+        """Return the values logged since the last call. This waits for the device, so it is rare.
 
         Lightning keeps old values among the new. Those are still the very same objects.
         """
         if self.is_disabled and not self._follower.has_callbacks:
             return {}
-        before, metrics = self._fetched, self.get_metrics(trainer, module)
-        self._fetched = dict(metrics)
+        before, metrics = self._fetched, dict(self.get_metrics(trainer, module))
+        for name, value in self._best_metric(trainer).items():
+            metrics.setdefault(name, value)
+        self._fetched = metrics
         return {k: v for k, v in metrics.items() if k != "v_num" and v is not before.get(k)}
 
+    def _best_metric(self, trainer: Any) -> dict[str, object]:
+        """Return the metric to minimize or maximize, which need not have ``prog_bar=True``."""
+        name = self._follower.best_metric
+        logged = trainer.callback_metrics if name else {}
+        return {name: logged[name]} if name and name in logged else {}
+
     def _average_loss(self, trainer: Any, module: Any, outputs: Any) -> None:
-        """Unless the module shows a loss of its own at each step."""
+        """Show the mean loss of the epoch, unless the module logs a loss at each step."""
         bar, loss = (
             self._follower.bar,
             outputs.get("loss") if isinstance(outputs, Mapping) else None,
@@ -161,7 +178,7 @@ class LightningBar:
             bar.average(loss=loss * trainer.accumulate_grad_batches)
 
     def _pass_on_stop(self, trainer: Any) -> None:
-        if self._follower.has_callbacks:  # a collective, so that all ranks stop at one step
+        if self._follower.has_callbacks:  # This is a collective, so all ranks stop at one step.
             stopped = self._follower.stopped
             trainer.should_stop |= trainer.strategy.reduce_boolean_decision(stopped, all=False)
 
@@ -175,12 +192,27 @@ def _within(budget: float, offset: float, snapshot: Snapshot) -> Snapshot:
     return snapshot._replace(training_length=(budget, "second"), fraction=fraction, eta=left)
 
 
+def _callbacks_of_class(trainer: Any, name: str) -> list[Any]:
+    """Find the trainer's callbacks by the name of a class, which both packages define."""
+    return [c for c in trainer.callbacks if any(k.__name__ == name for k in type(c).__mro__)]
+
+
 def _timer(trainer: Any) -> Any:
-    """The callback that `max_time` adds, or None."""
-    for callback in trainer.callbacks:
-        is_timer = any(kind.__name__ == "Timer" for kind in type(callback).__mro__)
-        if is_timer and getattr(callback, "time_remaining", type(None))() is not None:
+    """Return the callback that `max_time` adds, or None."""
+    for callback in _callbacks_of_class(trainer, "Timer"):
+        if getattr(callback, "time_remaining", type(None))() is not None:
             return callback
+    return None
+
+
+def _reason_for_stop(trainer: Any) -> str | None:
+    """Return why an `EarlyStopping` has stopped the training, if one has."""
+    for stopper in _callbacks_of_class(trainer, "EarlyStopping"):
+        # Lightning 2.5.0 keeps no reason, and tells only how long it has waited.
+        if words := _REASONS.get(getattr(getattr(stopper, "stopping_reason", None), "name", "")):
+            return words.format_map(vars(stopper))
+        if getattr(stopper, "wait_count", 0) >= max(1, getattr(stopper, "patience", 1)):
+            return no_improvement(stopper.monitor, stopper.wait_count, "check")
     return None
 
 
@@ -190,7 +222,7 @@ def _steps_in_epoch(trainer: Any) -> int | None:
 
 
 def _length(trainer: Any) -> Length | None:
-    """Whichever limit comes first. Either is -1 when it is not set."""
+    """Return the limit of epochs or of steps, whichever comes first. An unset limit is -1."""
     epochs, steps, size = trainer.max_epochs, trainer.max_steps, _steps_in_epoch(trainer)
     by_epochs = epochs is not None and epochs >= 0
     if steps >= 0 and not (by_epochs and size and epochs * size <= steps):

@@ -95,7 +95,47 @@ def test_early_stopping(trainer, out):
     trainer(EarlyStopping("val_loss", patience=1), max_epochs=9).fit(Model(), loader(3), loader(1))
     ours = LambdaCallback(on_batch_end=lambda bar, epoch, batch: batch == 1 and bar.stop("enough"))
     trainer(bar=ProgressBar(out=out, callbacks=[ours]), max_epochs=9).fit(Model(), loader(3))
-    assert closings(out) == ["Stopped at 6 iter, 2 epoch", "Stopped (enough) at 2 iter, 0 epoch"]
+    assert closings(out) == [
+        "Stopped (val_loss did not improve in 1 check) at 6 iter, 2 epoch",
+        "Stopped (enough) at 2 iter, 0 epoch",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("limit", "reason"),
+    [
+        ({"stopping_threshold": 2}, "(val_loss reached 2) "),
+        ({"divergence_threshold": 0.5}, "(val_loss diverged past 0.5) "),
+    ],
+)
+def test_other_reasons_for_early_stopping(trainer, out, limit, reason):
+    stopper = EarlyStopping("val_loss", **limit)
+    trainer(stopper, max_epochs=9).fit(Model(), loader(3), loader(1))
+    reason = reason if hasattr(stopper, "stopping_reason") else ""
+    assert closings(out) == [f"Stopped {reason}at 3 iter, 1 epoch"]
+
+
+def test_early_stopping_in_the_last_epoch_and_without_a_limit(trainer, out):
+    for epochs in (2, -1):
+        stopper = EarlyStopping("val_loss", patience=1)
+        trainer(stopper, max_epochs=epochs).fit(Model(), loader(3), loader(1))
+    assert [line.split()[0] for line in closings(out)] == ["Finished", "Stopped"]
+
+
+@pytest.mark.parametrize("prog_bar", [True, False])
+@pytest.mark.parametrize(
+    ("goal", "best"), [("minimize", "1 (epoch 2)"), ("maximize", "3 (epoch 3)")]
+)
+def test_the_best_value(trainer, out, capsys, prog_bar, goal, best):
+    class Scored(Model):
+        def validation_step(self, batch):
+            score = 0.0 if self.trainer.sanity_checking else [2.0, 1.0, 3.0][self.current_epoch]
+            self.log("score", score, prog_bar=prog_bar)
+
+    bar = ProgressBar(out=out, **{goal: "score"})
+    trainer(bar=bar, max_epochs=3).fit(Scored(), loader(2), loader(1))
+    assert f"best score {best}" in out.getvalue().splitlines()[-1]
+    assert "progressbar_kit: warning" not in capsys.readouterr().err
 
 
 def test_an_exception_and_a_second_fit(trainer, out):
