@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
@@ -10,20 +11,32 @@ from typing import Any
 
 from .. import _checks as checks
 from .._events import Outcome
-from ._common import Follower, needs_extra, on_any_rank
+from .._run.driver import Driver
+from ..snapshot import Snapshot
+from ._common import Follower, needs_extra, no_improvement, on_any_rank
 
 with needs_extra("transformers"):
-    from transformers import PrinterCallback, ProgressCallback, TrainerCallback
+    from transformers import (
+        EarlyStoppingCallback,
+        PrinterCallback,
+        ProgressCallback,
+        TrainerCallback,
+    )
     from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
     from transformers.utils import logging
 
 __all__ = ["attach"]
 
-# Logged by the trainer, but on the bar already, or no metric at all.
-_NOT_METRICS = ("epoch", "total_flos", "_runtime", "_preparation_time")
-# Since version 5, saving a checkpoint draws a bar of its own.
-_set_tqdm_hook = getattr(logging, "set_tqdm_hook", lambda hook: None)
+# The trainer logs names with these endings, but they are no metrics, or the bar has its own.
+_NOT_METRICS = (
+    *("epoch", "total_flos", "_runtime", "_preparation_time"),
+    *("_steps_per_second", "train_tokens_per_second"),
+)
+# These belong on the line that logs them. Any later, they are stale beside the bar's own figures.
+_ONLY_ON_THEIR_LINE = ("num_input_tokens_seen", "_samples_per_second")
+
 _running: ContextVar[_Callback] = ContextVar("callback")
+_is_logging = ContextVar("is_logging", default=False)
 
 
 def attach(trainer: Any, *, watch_ranks: bool = False, **options: Any) -> None:
@@ -35,22 +48,30 @@ def attach(trainer: Any, *, watch_ranks: bool = False, **options: Any) -> None:
         if isinstance(other, built_in):
             trainer.remove_callback(other)
     trainer.add_callback(callback)
-    # No hook tells of an exception, so stand around the calls themselves.
+    callback.handler = trainer.callback_handler
+    # No hook tells of an exception, so we wrap the calls themselves.
     for name in ("train", "evaluate", "predict"):
-        method = getattr(trainer, name)
-        if isinstance(method, partial) and method.func is _guarded:  # attached before
-            method = method.args[-1]
-        setattr(trainer, name, partial(_guarded, callback, name, method))
+        _wrap(trainer, name, _guarded, callback, name)
+    if hasattr(logging, "set_tqdm_hook"):  # Since version 5, saving a model draws a bar.
+        _wrap(trainer, "save_model", _save_quietly, callback)
+
+
+def _wrap(trainer: Any, name: str, wrapper: Callable[..., Any], *args: object) -> None:
+    """Replace a method by ``wrapper(*args, method, ...)``, in place of an earlier `attach`'s."""
+    method = getattr(trainer, name)
+    if isinstance(method, partial) and method.func is wrapper:
+        method = method.args[-1]
+    setattr(trainer, name, partial(wrapper, *args, method))
 
 
 def _guarded(
     callback: _Callback, name: str, method: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
     previous, callback.task = callback.task, name
-    users_hook, token = _set_tqdm_hook(_silenced), _running.set(callback)
+    token = _running.set(callback)
     try:
         result = method(*args, **kwargs)
-        callback.follower.end_side()  # an override may call no hook at its end
+        callback.follower.end_side()  # An override may call no hook at its end.
         if (previous, name) == ("train", "evaluate"):
             callback.end_epoch_after("evaluate")
         return result
@@ -61,23 +82,51 @@ def _guarded(
     finally:
         callback.task = previous
         _running.reset(token)
-        _set_tqdm_hook(users_hook)
 
 
-def _silenced(factory: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return factory(*args, **{**kwargs, "disable": True})
+def _save_quietly(
+    callback: _Callback, save: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    """Save a model. During training, that draws no bar, or each checkpoint would leave one."""
+    if callback.task is None:
+        return save(*args, **kwargs)
+    saver = threading.get_ident()
+
+    def disabling(factory: Any, bar_args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        if threading.get_ident() == saver:
+            options = {**options, "disable": True}
+        if users_hook is None:
+            return factory(*bar_args, **options)
+        return users_hook(factory, bar_args, options)
+
+    users_hook = logging.set_tqdm_hook(disabling)
+    try:
+        return save(*args, **kwargs)
+    finally:
+        logging.set_tqdm_hook(users_hook)
+
+
+def _without_stale_figures(snapshot: Snapshot) -> Snapshot:
+    if _is_logging.get():
+        return snapshot
+    kept = {k: v for k, v in snapshot.metrics.items() if not k.endswith(_ONLY_ON_THEIR_LINE)}
+    return snapshot._replace(metrics=kept)
 
 
 class _Callback(TrainerCallback):  # type: ignore[misc]
-    # What an ended epoch waits for, and how to end it then.
+    # This holds the event that an ended epoch waits for, and the function that ends it then.
     _ending: tuple[str, Callable[[], None]] | None = None
+    handler: Any = None  # It lists the trainer's other callbacks.
 
     def __init__(self, follower: Follower | None = None) -> None:
-        if follower is None:  # restore_callback_states_from_checkpoint makes us anew
+        if follower is None:  # `restore_callback_states_from_checkpoint` makes a new callback.
             self.__dict__ = _running.get().__dict__
         else:
             self.follower = follower
             self.task: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "handler": None}  # The handler holds the model.
 
     def end_epoch_after(self, event: str) -> None:
         if self._ending and self._ending[0] == event:
@@ -97,9 +146,11 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
         self.follower.end(Outcome.STOPPED)
         self.follower.load(state.stateful_callbacks.get(type(self).__name__, {}).get("progress"))
         self.follower.begin(length, state.global_step)
+        if bar := self.follower.bar:
+            Driver(bar).amend(_without_stale_figures)
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self.end_epoch_after("evaluate")  # if an override went round us
+        self.end_epoch_after("evaluate")  # An override may have bypassed our wrapper.
         if self._epoch_size:
             index, done = divmod(state.global_step, self._epoch_size)
             if self._next_epoch is not None:
@@ -138,8 +189,14 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         logs = kwargs.get("logs") or {}
         metrics = {name: value for name, value in logs.items() if not name.endswith(_NOT_METRICS)}
-        on_epoch_line = self._ending and self.follower.epoch is not None
-        (self.follower.report if on_epoch_line else self.follower.log)(metrics)
+        if self._ending and self.follower.epoch is not None:  # The epoch's line will have them.
+            self.follower.report(metrics)
+        else:
+            token = _is_logging.set(True)
+            try:
+                self.follower.log(metrics)
+            finally:
+                _is_logging.reset(token)
         if "loss" in logs:
             self._logged_at = state.global_step
         self.end_epoch_after("log")
@@ -152,13 +209,27 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
 
     def on_evaluate(self, args: Any, state: Any, *rest: Any, **kwargs: Any) -> None:
         self.follower.end_side()
-        self._save(state)  # a new best model may be saved now
+        self._save(state)  # A new best model may be saved now.
 
     on_predict = on_evaluate
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        finished, self._ending = state.global_step >= state.max_steps, None
-        self.follower.end(Outcome.FINISHED if finished else Outcome.STOPPED)
+        self._ending = None
+        if state.global_step >= state.max_steps:
+            self.follower.end(Outcome.FINISHED)
+        elif reason := self._reason_for_stop(args):
+            self.follower.end_early(reason)
+        else:
+            self.follower.end(Outcome.STOPPED)
+
+    def _reason_for_stop(self, args: Any) -> str | None:
+        for other in getattr(self.handler, "callbacks", ()):
+            if isinstance(other, EarlyStoppingCallback):
+                waited = other.early_stopping_patience_counter
+                if waited >= max(1, other.early_stopping_patience):
+                    metric = "eval_" + args.metric_for_best_model.removeprefix("eval_")
+                    return no_improvement(metric, waited, "evaluation")
+        return None
 
     def _save(self, state: Any) -> None:
         if self.follower.bar:

@@ -89,6 +89,64 @@ def test_early_stopping(trainer, out):
     assert closings(out) == ["Stopped at 5 iter, 1 epoch"]
 
 
+def scoring(trainer, *scores):
+    remaining = iter(scores)
+    trainer.compute_metrics = lambda predictions: {"score": next(remaining)}
+    return trainer
+
+
+def test_the_reason_for_early_stopping(trainer, out):
+    strategies = {"eval_strategy": "epoch", "save_strategy": "epoch", "num_train_epochs": 9}
+    best = {"metric_for_best_model": "score", "load_best_model_at_end": True}
+    stopping = trainer(2, transformers.EarlyStoppingCallback(2), **strategies, **best)
+    scoring(stopping, 3.0, 2.0, 1.0).train()
+    reason = "eval_score did not improve in 2 evaluations"
+    assert closings(out) == [f"Stopped ({reason}) at 6 iter, 3 epoch"]
+
+
+@pytest.mark.parametrize(
+    ("data", "often", "when"),
+    [
+        (2, {"eval_strategy": "epoch"}, "epoch 2"),
+        (Stream(), {"eval_strategy": "steps", "eval_steps": 2, "max_steps": 6}, "iteration 4"),
+    ],
+)
+def test_the_best_value(tmp_path, out, data, often, when):
+    trainer = scoring(make_trainer(tmp_path, data, **often), 2.0, 1.0, 3.0)
+    attach(trainer, out=out, minimize="eval_score")
+    trainer.train()
+    assert f"best eval_score 1 ({when})" in out.getvalue().splitlines()[-1]
+
+
+def test_each_figure_is_shown_once(trainer, recorder, out):
+    often = {"eval_strategy": "steps", "eval_steps": 2, "logging_steps": 2}
+    trainer(5, num_train_epochs=1, include_num_input_tokens_seen=True, **often).train()
+    *lines, closing = out.getvalue().splitlines()
+    names = {"loss", "grad_norm", "learning_rate", "eval_loss"}
+    assert set(recorder.snapshots[-1].metrics) == names
+    assert set(re.findall(r"(\w+)=", closing)) == {*names, "train_loss"} and "tokens 15" in closing
+    for figure in ("tokens_seen=6", "eval_samples_per_second=", "train_samples_per_second="):
+        assert any(figure in line for line in lines)
+
+
+def test_only_the_trainers_own_tqdm_bars_are_hidden(trainer, capsys):
+    logging, described = transformers.utils.logging, []
+
+    def hook(factory, args, kwargs):
+        described.append(kwargs.get("desc"))
+        return factory(*args, **kwargs)
+
+    set_hook = getattr(logging, "set_tqdm_hook", lambda new: hook)  # It is new in version 5.
+    before = set_hook(hook)
+    try:
+        mine = AtStep(1, lambda control: list(logging.tqdm([1], desc="mine")))
+        trainer(2, mine, num_train_epochs=1, save_steps=1).train()
+    finally:
+        assert set_hook(before) is hook
+    assert set(re.findall(r"([\w ]+): +\d+%", capsys.readouterr().err)) == {"mine"}
+    assert "mine" in described or not hasattr(logging, "set_tqdm_hook")
+
+
 def test_an_exception_and_a_second_fit(trainer, out):
     failing = trainer(4, AtStep(2, lambda control: 1 / 0), num_train_epochs=1)
     with pytest.raises(ZeroDivisionError):
