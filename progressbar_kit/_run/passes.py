@@ -21,6 +21,7 @@ from .._locks import call_locked, locked
 from .._model.counter import HAS_GIL, atomic
 from .._model.position import Owner, Position
 from .._model.stages import DATA, Stage
+from .lengths import find_length
 from .run import Run, ending_by
 
 AnyLoop = TypeVar("AnyLoop")
@@ -202,7 +203,9 @@ class Pass:
         run, anew = self.run, self.state is not State.LEFT
         self._before_opening()
         if anew:
-            self._size, self._skipped, self._counted = size_of(self.iterable), 0, 0
+            # A spent pass opens after its first item has come, when a hint would be one short.
+            measure = size_of if self.state is State.SPENT else find_length
+            self._size, self._skipped, self._counted = measure(self.iterable), 0, 0
             self._ran_out = False
         call_locked(run.meter.lock, self._join_run, anew)
         run.start()
