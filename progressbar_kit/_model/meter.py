@@ -127,7 +127,7 @@ class Meter:
         `seen_late` says that the caller is not the loop, so any steps were taken a while ago.
         """
         before, self.count = self.count, self.counter.read()
-        self.elapsed = min(self.now(), LARGEST)
+        last_sample, self.elapsed = self.elapsed, min(self.now(), LARGEST)
         if self._expected:
             self._infer(self._expected())
         if self.count < before:
@@ -136,7 +136,9 @@ class Meter:
         elif self.count > before and not self._is_learning:  # A signal handler may come in here.
             try:
                 self._is_learning = True
-                self.timing.advance(self.elapsed, self.count, self._epochs(), seen_late)
+                self.timing.advance(
+                    self.elapsed, self.count, self._epochs(), last_sample if seen_late else None
+                )
                 if self._recall:
                     self._recall.add(self.elapsed, self.count, self.position.epoch_length)
                     self._on_progress()
@@ -216,15 +218,15 @@ class Meter:
         count: float,
         elapsed: float,
         epoch_began: float,
-        ended_epoch: EndedEpoch | None,
-        steps_seen: int,
+        ended_epoch: EndedEpoch | None = None,
+        steps_seen: int = 0,
     ) -> None:
         """Go on from a saved state."""
         self.position, self.timing, self.epoch_began = position, timing, epoch_began
-        self.count, self.elapsed = count, elapsed
+        self.count, self.elapsed, self._alive_at = count, elapsed, 0.0
         self.ended_epoch, self._epochs_closed = ended_epoch, position.ended
         self.counter.move_to(count)
-        timing.advance(elapsed, count, self._epochs(), False)  # An item may have been in hand.
+        timing.advance(elapsed, count, self._epochs(), None)  # An item may have been in hand.
         timing.moves = steps_seen
         if self._recall:
             self._recall.restart(count, elapsed)

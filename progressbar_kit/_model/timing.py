@@ -33,13 +33,17 @@ class Timing:
         self._stride: float = 1
         self._stride_from = elapsed, count
 
-    def advance(self, elapsed: float, count: float, epochs: Epochs | None, seen_late: bool) -> None:
-        """Record a sample. With `seen_late`, its last step may have ended well before now."""
+    def advance(
+        self, elapsed: float, count: float, epochs: Epochs | None, since: float | None
+    ) -> None:
+        """Record a sample. With `since`, its last step ended at some time between then and now."""
         work = min(count + self._undone, checks.LARGEST)
         if (steps := work - self._work) <= 0:
             return
-        speed = self.window.speed(self.moved_at) if seen_late else None
-        self.moved_at = min(elapsed, self.moved_at + 2 * steps / speed) if speed else elapsed
+        if since is not None and (speed := self.window.speed(self.moved_at)):
+            self.moved_at = min(elapsed, max(since, self.moved_at + 2 * steps / speed))
+        else:
+            self.moved_at = elapsed
         self._work = work
         self.moves += 1
         if elapsed == 0:

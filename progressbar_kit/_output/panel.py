@@ -55,6 +55,8 @@ class Panel:
         self.is_ready = False  # its stream has been opened
         self.latest: Snapshot | None = None  # what the block shows
         self.workers: Callable[[], list[Snapshot]] = list  # loops in other processes
+        self.leave = options.leave  # A tqdm may change this later.
+        self.is_hidden = False  # The bar is open, but gets no frames.
         self._has_logged = False
         self._delayed: deque[Event] = deque(maxlen=_MOST_DELAYED_EVENTS)
         self._short_epoch: tuple[int, float] | None = None
@@ -73,6 +75,11 @@ class Panel:
         self._gap = _SHORTEST_GAP
         self._mark = self._intervals_passed()
         self._stall_told_at = -math.inf
+
+    def turn_clock_back(self, seconds: float) -> None:
+        """Keep the pace of a log's lines when the meter's elapsed time drops by `seconds`."""
+        self._last_line -= seconds
+        self._stall_told_at -= seconds
 
     def show_workers(self, loops: Callable[[], list[Snapshot]]) -> None:
         prepare_to_measure()  # their labels do not come through the job's thread
@@ -158,7 +165,7 @@ class Panel:
         since = elapsed - self._last_epoch_line
         if has_metrics and self._epoch_lines < _EPOCHS_NEVER_THINNED:
             self._epoch_lines += 1
-        elif self.outer and ended.fraction == 1 and self._options.leave is not False:
+        elif self.outer and ended.fraction == 1 and self.leave is not False:
             pass  # A nested bar leaves at least its last epoch.
         elif self.stream.live:
             if self.outer or since < _SECONDS_BETWEEN_LIVE_EPOCH_LINES:
@@ -171,7 +178,7 @@ class Panel:
         return True
 
     def leaves_a_line(self, outcome: Outcome) -> bool:
-        failed, leave = outcome is Outcome.FAILED, self._options.leave
+        failed, leave = outcome is Outcome.FAILED, self.leave
         if self._is_delayed() and not failed:
             return False
         if leave is None:
@@ -188,6 +195,8 @@ class Panel:
                 elif event.kind is Kind.EPOCH and self.latest:  # with what came after its steps
                     metrics = {**self.latest.metrics, **event.snapshot.metrics}
                     self.latest = self.latest._replace(metrics=metrics)
+            elif self.is_hidden:
+                self.latest = None
             elif self._is_delayed():
                 continue
             elif self.stream.live:

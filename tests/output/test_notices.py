@@ -265,3 +265,13 @@ def test_colour_codes_in_users_text_are_dropped_from_json(make_bar, out):
         bar.report({"\x1b[1mphase": "\x1b[31mwarm\n"})
     event = json.loads(out.getvalue())
     assert (event["label"], event["metrics"]) == ("train", {"phase": "warm\n"})
+
+
+def test_a_stall_is_over_with_the_first_step_that_the_display_sees(make_bar, clock):
+    remote = (bar := make_bar(1000, mode="off")).remote()
+    for seconds in (1, 1, 1, 1, 1, 1, 500):
+        clock.now += seconds - 0.1
+        stall = bar.snapshot().stall
+        remote.update()
+        clock.now += 0.1
+        assert (stall is None) == (seconds == 1) and bar.snapshot().stall is None
