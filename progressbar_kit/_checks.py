@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import os
 import reprlib
-import sys
 from collections.abc import Callable, Collection, Mapping, Sized
+from datetime import datetime, timedelta
 from numbers import Integral, Real
 from time import time
 from typing import Any, TypeVar
@@ -82,11 +82,10 @@ def deadline(value: Any) -> Callable[[], float] | None:
     if value is None:
         end = os.environ.get("SLURM_JOB_END_TIME", "").strip()
         return (lambda: float(end) - time()) if end.isdecimal() else None
-    datetime = sys.modules.get("datetime")  # Whoever has a datetime has imported the module.
-    if datetime and isinstance(value, datetime.datetime):
-        moment: float = value.timestamp()
+    if isinstance(value, datetime):
+        moment = value.timestamp()
         return lambda: moment - time()
-    if datetime and isinstance(value, datetime.timedelta):
+    if isinstance(value, timedelta):
         value = value.total_seconds()
     try:
         seconds = number("deadline", value)

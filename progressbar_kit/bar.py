@@ -1,23 +1,25 @@
-"""`ProgressBar`: checks the arguments and ties the parts together."""
+"""`ProgressBar`, which checks its arguments and hands each call to the part that does the work."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from . import _checks as checks
+from . import _tqdm_names
 from ._formatting import strip_colours
-from ._layout import default_renderer
+from ._layout import AnyRenderer, default_renderer
 from ._locks import call_locked
 from ._model import saved
 from ._model.best import BestSoFar
 from ._model.meter import Meter
 from ._model.position import Position
 from ._model.scalars import is_being_compiled
+from ._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from ._output import choice
 from ._output.display import DISPLAY
 from ._output.panel import DisplayOptions
@@ -32,42 +34,69 @@ from .callbacks import Callback
 from .snapshot import Snapshot
 from .triggers import Length, parse_length
 
-if TYPE_CHECKING:
-    from datetime import datetime, timedelta
-    from logging import Logger
-    from os import PathLike
-    from typing import Protocol, TextIO
-
-    from ._layout import AnyRenderer
-
-    class HasLength(Protocol):
-        def get_training_length(self) -> tuple[float, str]: ...
-
-    AnyLength = float | tuple[float, str] | HasLength | None
-
 __all__ = ["ProgressBar"]
 
 _ONE = 1
-_FROM_TQDM = {
-    "desc": "label=",
-    "description": "label=",
-    "disable": 'mode="off"',
-    "file": "out=",
-    "miniters": "update_interval=",
-    "mininterval": 'update_interval=(n, "second")',
-    "postfix": "bar.report()",
-    "bar_format": "renderer=",
-    "ascii": "renderer=",
-    "ncols": "bar_length=",
-    "unit_scale": 'unit="B" for bytes; other large counts are scaled unasked',
-    "iterable": "track(iterable)",
-}
 
 
 class ProgressBar(Driven):
     """Shows how far a run is, when it will end, and where its time goes.
 
-    The arguments are described in docs/reference.rst.
+    The bar starts at ``with`` or at its first use, and writes a closing line when it closes. A
+    wrong argument raises TypeError or ValueError at once. After that, no fault of the display
+    reaches the job.
+
+    Example::
+
+        with ProgressBar(1000) as bar:
+            for step in range(1000):
+                bar.report(loss=1 / (step + 1))
+                bar.update()
+
+        with ProgressBar((10, "epoch"), minimize="loss") as bar:
+            for epoch in bar.epochs():
+                for batch in bar.track(range(100)):
+                    bar.average(loss=1 / (epoch + 1))
+
+    Args:
+        training_length: How long the run is. Give a number of iterations, or ``(n, unit)``
+            with the unit "iteration" (or "step"), "epoch" or "second", or an object with a
+            ``get_training_length()`` method such as `IntervalTrigger`. With None, the length
+            is that of what `track` is given, or else unknown. Infinity also means unknown.
+        total: Another name for `training_length`.
+        epoch_length: The iterations in an epoch, which may be fractional. By default it is
+            learned from what `track` is given.
+        update_interval: By default, frames are paced by time. Given a length in the same forms
+            as `training_length`, the bar draws whenever the run crosses a multiple of it, and
+            the loop waits for that frame.
+        bar_length: The most columns that the bar itself takes. A `renderer` has its own.
+        out: A text stream, or a `logging.Logger`, which gets lines at level INFO. By default
+            it is `sys.stdout` as of when the bar starts.
+        mode: "live" redraws in place, "plain" writes lines for a log, "json" writes JSON
+            lines, and "off" shows nothing while counts, callbacks and `snapshot` still work.
+            "auto" obeys the variable PROGRESSBAR_KIT_MODE, or else suits `out`; it is off on
+            ranks other than 0.
+        label: Text to show before the bar.
+        unit: The name of what is counted. With "B", counts are bytes, shown as in "133 MB".
+        initial: Iterations that were done earlier. They count as progress but not as speed.
+        leave: Whether the closing line stays. By default it stays, except for a bar without
+            epochs that runs inside another bar. A failure always leaves its line.
+        delay: Show nothing unless the bar lives this many seconds, or fails.
+        deadline: When the process will be ended from outside, as seconds from the bar's start,
+            a `timedelta` or a `datetime`. By default it is SLURM_JOB_END_TIME, if that is set.
+            A run that will not finish in time says how far it will get. It is never stopped.
+        remember: The path of a file in which the bar keeps how the run went, so that the next
+            run of the same job has a good ETA from its first step.
+        record: The path of a file to which the bar appends JSON lines, whatever else it shows.
+            ``python -m progressbar_kit watch FILE`` shows that file from another shell.
+        minimize: The name of a metric whose lowest value is kept and shown as the best. The
+            candidates are its finite values on epoch lines and `log` lines.
+        maximize: Like `minimize`, for the highest value. Give only one of the two.
+        callbacks: `progressbar_kit.callbacks.Callback` objects, whose hooks are called at the
+            start and the end of the run, of each epoch and of each batch.
+        renderer: A `SmoothRenderer` (the default), a `Renderer`, or any object with a
+            ``render(snapshot, width)`` method that returns a list of lines.
+        clock: A function that returns seconds. Every duration that is shown comes from it.
     """
 
     def __init__(
@@ -78,46 +107,28 @@ class ProgressBar(Driven):
         epoch_length: float | None = None,
         update_interval: AnyLength = None,
         bar_length: int = 50,
-        out: TextIO | Logger | None = None,
-        mode: str = "auto",
+        out: Out = None,
+        mode: Mode = "auto",
         label: str | None = None,
         unit: str = "iter",
         initial: float = 0,
         leave: bool | None = None,
         delay: float = 0,
-        deadline: float | timedelta | datetime | None = None,
-        remember: str | PathLike[str] | None = None,
+        deadline: Deadline = None,
+        remember: Path = None,
+        record: Path = None,
         minimize: str | None = None,
         maximize: str | None = None,
         callbacks: Iterable[Callback] = (),
         renderer: AnyRenderer | None = None,
-        clock: Callable[[], float] = monotonic,
+        clock: Clock = monotonic,
         **unknown: NoReturn,
     ) -> None:
         for name in unknown:
-            hint = f"; use {_FROM_TQDM[name]}" if name in _FROM_TQDM else ""
-            raise TypeError(f"unexpected keyword argument {name!r}{hint}")
-        if total is not None and training_length is not None:
-            raise TypeError("total is another name for training_length; give only one")
-        length = parse_length("training_length", training_length) or parse_length("total", total)
-        if epoch_length is not None:
-            epoch_length = checks.number("epoch_length", epoch_length, positive=True)
-        default = default_renderer(bar_length)
-        if renderer is not None:
-            checks.has_method("renderer", renderer, "render", "an object with a render() method")
-        if leave is not None and not isinstance(leave, bool):
-            raise TypeError(checks.wrong("leave", "True, False or None", leave))
-        options = DisplayOptions(
-            default if renderer is None else renderer,
-            parse_length("update_interval", update_interval, interval=True),
-            leave,
-            checks.number("delay", delay),
-        )
-        choice.check_out(out)
-        choose_stream = partial(choice.choose, out, choice.resolve_mode(mode))
+            _tqdm_names.refuse_argument(name, ProgressBar.__init__.__annotations__)
         checks.clock("clock", clock)
         self._meter = meter = Meter(
-            Position(length, epoch_length),
+            _position(training_length, total, epoch_length),
             checks.number("initial", initial),
             clock,
             checks.string("unit", unit),
@@ -125,14 +136,21 @@ class ProgressBar(Driven):
             _best_so_far(minimize, maximize),
         )
         meter.set_label(None if label is None else checks.string("label", label))
-        path = None if remember is None else checks.path("remember", remember)
-        announcer = Announcer(meter, choose_stream, options)
-        self._run = Run(self, meter, announcer, _check_callbacks(callbacks), path)
+        options = _display_options(renderer, bar_length, update_interval, leave, delay)
+        choice.check_out(out)
+        choose_stream = partial(choice.choose, out, choice.resolve_mode(mode))
+        remember = None if remember is None else checks.path("remember", remember)
+        record = None if record is None else checks.path("record", record)
+        callbacks = _check_callbacks(callbacks)
+        announcer = Announcer(meter, choose_stream, options, record)
+        self._run = Run(self, meter, announcer, callbacks, remember)
         self._counter = meter.counter
         self._remote: Remote | None = None
 
+    # Counting.
+
     def update(self, n: float = 1) -> None:
-        """Count `n` more iterations."""
+        """Count `n` more iterations. `n` may be fractional, and any thread may call this."""
         # Every step of the user's loop runs this, so the usual amounts skip the full check.
         if n is not _ONE and (type(n) is not int or not 0 <= n <= 1_000_000_000):
             n = checks.number("n", n)
@@ -140,64 +158,104 @@ class ProgressBar(Driven):
             self._run.checkpoint(n)
 
     def update_to(self, count: float) -> None:
-        """The count is now `count`. It may go back."""
+        """Set the number of iterations done to `count`. It may go back, as after a retry."""
         self._run.count_to(checks.number("count", count))
-
-    def report(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
-        """Set the latest values to show: numbers, text, NumPy or torch scalars."""
-        reporting.report(self._run, values, metrics)
-
-    def average(
-        self, values: Mapping[str, Any] | None = None, /, *, weight: Any = 1, **metrics: Any
-    ) -> None:
-        """Show weighted means: over the epoch, or with no epochs over about 100 steps."""
-        reporting.average(self._run, values, metrics, weight)
-
-    def tally(self, values: Mapping[str, Any] | None = None, /, **amounts: Any) -> None:
-        """Add to other counts, such as tokens. Each shows its total and its rate."""
-        reporting.tally(self._run, values, amounts)
-
-    def log(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
-        """`report`, and leave a lasting line with the iteration and these values."""
-        reporting.log(self._run, values, metrics)
 
     def track(
         self, iterable: Iterable[Item] | AsyncIterable[Item], *, skip_done: bool = False
     ) -> Tracked[Item, ProgressBar]:
-        """Yield the items, counting each once the loop body is through with it.
+        """Return `iterable` wrapped so that each item counts as one iteration of this bar.
 
-        The wait for each is charged to the stage ``data``. With `skip_done`, discard the items
-        that an earlier run had counted.
+        An item is counted once the loop's body is through with it, and the wait for each item
+        is timed as the stage "data". The loop ends early after `stop`, and inside `epochs` when
+        the run's length is reached.
+
+        Args:
+            iterable: Any iterable or async iterable, such as a data loader.
+            skip_done: After `load_state_dict` or with `initial`, fetch and discard the items
+                that the earlier run had counted.
         """
         checks.iterable("iterable", iterable)
         return wrap(iterable, self, None, skip_done)
 
     def epochs(self) -> Iterator[int]:
-        """Yield epoch indexes until the length is reached or the bar is stopped."""
-        yield from epochs(self._run)  # a generator of our own, so that it holds the bar
+        """Yield the index of each epoch, until the run's length is reached or it is stopped.
+
+        The indexes count from 0, or from where a loaded state left off, while the display counts
+        from 1. An epoch ends with the loop's body, so its time and its line include validation.
+        """
+        yield from epochs(self._run)  # This is a generator of our own, so that it holds the bar.
+
+    def remote(self) -> Remote:
+        """Return a handle through which worker processes on this machine count and report.
+
+        The handle can be pickled. It has the methods `update`, `report` and `track`.
+        """
+        return call_locked(self._run.lock, self._open_remote)
+
+    # Metrics.
+
+    def report(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
+        """Show the latest value of each metric, as in ``bar.report(loss=loss, phase="warm")``.
+
+        Args:
+            values: A mapping, for names that cannot be keywords, such as "train/loss".
+            **metrics: Numbers, text, or NumPy, torch, JAX or MLX scalars. There is no need to
+                call ``.item()``: a value on a GPU is only read when it is to be shown.
+        """
+        reporting.report(self._run, values, metrics)
+
+    def average(
+        self, values: Mapping[str, Any] | None = None, /, *, weight: Any = 1, **metrics: Any
+    ) -> None:
+        """Show the mean of each metric, as in ``bar.average(loss=loss, weight=len(batch))``.
+
+        In a run with epochs, the mean is over the current epoch. Otherwise the bar shows the
+        mean of about the last 100 values, and `log` gives the exact mean since the last `log`.
+
+        Args:
+            values: A mapping, for names that cannot be keywords.
+            weight: The weight of these values in their means.
+            **metrics: Numbers, or scalars as for `report`.
+        """
+        reporting.average(self._run, values, metrics, weight)
+
+    def tally(self, values: Mapping[str, Any] | None = None, /, **amounts: Any) -> None:
+        """Add to other counts, as in ``bar.tally(tokens=4096)``. Each shows its total and rate.
+
+        Args:
+            values: A mapping, for names that cannot be keywords.
+            **amounts: Numbers that are not negative, or scalars as for `report`.
+        """
+        reporting.tally(self._run, values, amounts)
+
+    def log(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
+        """Report `values` and `metrics` as `report` does, and write a line with them that stays.
+
+        In a run without epochs, the line also has the exact mean of everything that was given to
+        `average` since the last `log`, and those means then start again.
+        """
+        reporting.log(self._run, values, metrics)
 
     def stage(self, name: str) -> AbstractContextManager[None]:
-        """A context manager that charges the time inside it to `name`."""
+        """Return a context manager that times a part of the step, under the given `name`.
+
+        The bar then shows each stage's share of the time::
+
+            with bar.stage("forward"):
+                loss = model(batch)
+        """
         if is_being_compiled():
             return nullcontext()
         checks.string("name", name)
         self._run.start()
         return self._meter.stages.named_stage(name)
 
-    def suspended(self) -> AbstractContextManager[None]:
-        """A context manager inside which the block is off the screen."""
-        return DISPLAY.suspended()
-
-    def remote(self) -> Remote:
-        """A handle, which can be pickled, for worker processes to count and report through."""
-        return call_locked(self._run.lock, self._open_remote)
-
-    def _open_remote(self) -> Remote:
-        self._remote = self._remote or open_remote(self._run)
-        return self._remote
+    # What the bar is and knows.
 
     @property
     def label(self) -> str | None:
+        """The text before the bar, or None. It can be set at any time."""
         return self._meter.label
 
     @label.setter
@@ -206,7 +264,10 @@ class ProgressBar(Driven):
 
     @property
     def total(self) -> float | Length | None:
-        """The length: a number of iterations, ``(n, unit)``, or None if it is not known."""
+        """The run's length: a number of iterations, ``(n, unit)``, or None if it is unknown.
+
+        It can be set at any time, in any form that `training_length` takes.
+        """
         meter = self._meter
         meter.sample()
         length = meter.position.given or meter.position.length(meter.count)
@@ -219,38 +280,53 @@ class ProgressBar(Driven):
         self._meter.set_length(parse_length("total", total))
         self._run.check_length()
 
+    def snapshot(self) -> Snapshot:
+        """Return a `Snapshot` of the run as it is now. This waits for any values on a GPU."""
+        return self._run.snapshot()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return what a later bar needs to resume this run, as a dict of JSON types.
+
+        It holds the position, the elapsed time, the metrics, the best value, the tallies, the
+        stages and what the ETA has learned. Inside a `track` loop, the current item counts as done.
+        """
+        return saved.save(self._meter, self._run.may_have_more_items())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from `state`, which `state_dict` returned in this or any earlier release.
+
+        The run's length stays this bar's own. A damaged state, or one from a newer release,
+        raises ValueError and changes nothing.
+        """
+        saved.load(self._meter, state)
+        self._run.resume()
+
+    # Stopping and closing.
+
     def stop(self, reason: str | None = None) -> None:
-        """End `track` and `epochs` early. A loop of your own should check `stopped`."""
+        """End the loops of `track` and `epochs` early. The closing line gives the `reason`."""
         if reason is not None:
             reason = self._meter.warnings.bounded(checks.string("reason", reason))
         self._run.stop(reason)
 
     @property
     def stopped(self) -> bool:
+        """Whether `stop` has been called. A loop of `update` calls should check this."""
         return self._run.stopped
 
-    def snapshot(self) -> Snapshot:
-        """The state of the run now. Waits for any values that are on a GPU."""
-        return self._run.snapshot()
-
-    def state_dict(self) -> dict[str, Any]:
-        """Position, elapsed time, means, tallies and what the ETA has learned, in JSON types."""
-        return saved.save(self._meter, self._run.may_have_more_items())
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a `state_dict()`. The training length stays this bar's own."""
-        saved.load(self._meter, state)
-        self._run.resume()
+    def suspended(self) -> AbstractContextManager[None]:
+        """Return a context manager that takes the bars off the screen, as for a child process."""
+        return DISPLAY.suspended()
 
     def close(self) -> None:
-        """Write the closing line. Closing again does nothing."""
+        """Write the closing line. The end of ``with`` does this, and a second call does nothing."""
         self._run.start()
         self._run.close()
 
     def __enter__(self) -> ProgressBar:
         try:
             self._run.start()
-        except BaseException as error:  # from a callback; `with` would not call __exit__
+        except BaseException as error:  # A callback raised, and `with` will not call __exit__.
             self._run.close_after(error)
             raise
         return self
@@ -258,8 +334,48 @@ class ProgressBar(Driven):
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._run.close_after(error)
 
+    def __repr__(self) -> str:
+        if "_run" not in vars(self):  # A debugger may ask while __init__ is raising.
+            return super().__repr__()
+        label = "" if self.label is None else f"label={self.label!r} "
+        figures = f"{label}iteration={self._counter.read()!r} total={self.total!r}"
+        return f"<{type(self).__name__} {figures} {self._run.phase.name.lower()}>"
+
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"cannot pickle or copy it: {OTHER_PROCESS}. To save it, use state_dict()")
+
+    def _open_remote(self) -> Remote:
+        self._remote = self._remote or open_remote(self._run)
+        return self._remote
+
+
+_tqdm_names.add_warning_for_n(ProgressBar, DISPLAY.warn)
+_tqdm_names.add_errors_for_methods(ProgressBar)
+
+
+def _position(training_length: object, total: object, epoch_length: object) -> Position:
+    if total is not None and training_length is not None:
+        raise TypeError("total is another name for training_length; give only one")
+    length = parse_length("training_length", training_length) or parse_length("total", total)
+    if epoch_length is None:
+        return Position(length, None)
+    return Position(length, checks.number("epoch_length", epoch_length, positive=True))
+
+
+def _display_options(
+    renderer: AnyRenderer | None, bar_length: int, interval: object, leave: object, delay: object
+) -> DisplayOptions:
+    default = default_renderer(bar_length)  # This checks `bar_length`, even if it goes unused.
+    if renderer is not None:
+        checks.has_method("renderer", renderer, "render", "an object with a render() method")
+    if leave is not None and not isinstance(leave, bool):
+        raise TypeError(checks.wrong("leave", "True, False or None", leave))
+    return DisplayOptions(
+        default if renderer is None else renderer,
+        parse_length("update_interval", interval, interval=True),
+        leave,
+        checks.number("delay", delay),
+    )
 
 
 def _check_callbacks(callbacks: Iterable[Callback]) -> tuple[Callback, ...]:

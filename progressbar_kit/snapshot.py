@@ -1,4 +1,4 @@
-"""What is known about a run at one moment."""
+"""What is known about a run at one moment. Renderers make their lines from this alone."""
 
 from __future__ import annotations
 
@@ -10,25 +10,63 @@ from .triggers import Length
 
 
 class Best(NamedTuple):
-    """The best value so far of the metric that `minimize` or `maximize` names."""
+    """The best value so far of the metric that `minimize` or `maximize` names.
+
+    Attributes:
+        name: The name of the metric.
+        value: Its best value.
+        epoch: The epoch that had that value, counted from 1, or None in a run without epochs.
+        iteration: The number of iterations that were done by then.
+    """
 
     name: str
     value: float
-    epoch: int | None  # It counts from 1, as the lines do, and is None in a run without epochs.
+    epoch: int | None
     iteration: float
 
 
-# Not a dataclass: importing that module would nearly double our import time.
+# This is not a dataclass, since importing that module would nearly double our import time.
 class Snapshot(NamedTuple):
-    """The state of a bar, to be read by name. What is not known is None; times are in seconds."""
+    """The state of a bar at one moment, as `ProgressBar.snapshot` returns it.
+
+    Read the fields by name, since later releases may add more. Times are in seconds, and what is
+    not known is None.
+
+    Attributes:
+        iteration: The number of iterations done.
+        epoch: The number of epochs completed, or None in a run without epochs.
+        epoch_detail: The epochs done, with the fraction of the current one, as in 2.5.
+        fraction: How much of the run is done, from 0 to 1.
+        epoch_fraction: How much of the current epoch is done, from 0 to 1.
+        elapsed: The time since the start, with that of any run that this one resumed.
+        speed: Iterations a second, over about the last ten seconds.
+        eta: The time left until the last iteration.
+        metrics: The values of `report` and the means of `average`, by name.
+        stages: The time spent in each stage, by name.
+        show_stages: Whether the stages are worth showing.
+        training_length: The run's length as ``(n, unit)``.
+        label: The bar's label.
+        unit: The name of what is counted.
+        tallies: The totals of `tally`, by name.
+        tally_rates: How fast each tally grows, in a second.
+        idle: The time since the count last moved.
+        stall: None unless the next step is long overdue. Then it says where the run hangs, as
+            in "in backward", or is "" if that is not known.
+        deadline_fraction: How much of the run will be done by the deadline, if not all of it.
+        slow_rank: Which rank holds the others up, as in "rank 1 is slow: data 93%".
+        best: With `minimize` or `maximize`, a named tuple of the `name`, `value`, `epoch` and
+            `iteration` of the best value so far.
+        ranks: In a distributed job, whose figures these are, as in "rank 0 of 4" or "4 ranks".
+        scaled: Whether even small counts are written as in "1.50K", as a tqdm may ask.
+    """
 
     iteration: float = 0
-    epoch: int | None = None  # completed
+    epoch: int | None = None
     epoch_detail: float | None = None
     fraction: float | None = None
     epoch_fraction: float | None = None
     elapsed: float = 0.0
-    speed: float | None = None  # iterations a second, over the rolling window
+    speed: float | None = None
     eta: float | None = None
     metrics: Mapping[str, object] = MappingProxyType({})
     stages: Mapping[str, float] = MappingProxyType({})
@@ -39,12 +77,13 @@ class Snapshot(NamedTuple):
     # New fields go last and have defaults, so that earlier pickles load.
     tallies: Mapping[str, float] = MappingProxyType({})
     tally_rates: Mapping[str, float | None] = MappingProxyType({})
-    idle: float = 0.0  # since the count last moved
-    stall: str | None = None  # where it hangs, as in "in backward", or "" if that is not known
-    deadline_fraction: float | None = None  # how far it gets by then, if not to the end
-    slow_rank: str | None = None  # as in "rank 1 is slow: data 93%"
+    idle: float = 0.0
+    stall: str | None = None
+    deadline_fraction: float | None = None
+    slow_rank: str | None = None
     best: Best | None = None
-    ranks: str | None = None  # whose figures these are, as in "rank 0 of 4" or "3 of 4 ranks"
+    ranks: str | None = None
+    scaled: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The read-only defaults above cannot be pickled or copied, so they become plain dicts.

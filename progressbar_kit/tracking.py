@@ -1,19 +1,19 @@
-"""`track`: a bar for the length of one loop."""
+"""`track`, which gives each loop over an iterable a bar of its own."""
 
 from __future__ import annotations
 
 from collections.abc import AsyncIterable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from time import monotonic
+from typing import NoReturn
 
 from . import _checks as checks
-from ._layout import default_renderer
+from ._layout import AnyRenderer, default_renderer
+from ._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from ._run.wrapper import Item, Tracked, wrap
 from .bar import ProgressBar
+from .callbacks import Callback
 from .triggers import parse_length
-
-if TYPE_CHECKING:
-    from .bar import AnyLength
 
 __all__ = ["track"]
 
@@ -23,18 +23,84 @@ def track(
     label: str | None = None,
     *,
     total: AnyLength = None,
-    **options: Any,
+    epoch_length: float | None = None,
+    update_interval: AnyLength = None,
+    bar_length: int = 50,
+    out: Out = None,
+    mode: Mode = "auto",
+    unit: str = "iter",
+    initial: float = 0,
+    leave: bool | None = None,
+    delay: float = 0,
+    deadline: Deadline = None,
+    remember: Path = None,
+    record: Path = None,
+    minimize: str | None = None,
+    maximize: str | None = None,
+    callbacks: Iterable[Callback] = (),
+    renderer: AnyRenderer | None = None,
+    clock: Clock = monotonic,
+    **unknown: NoReturn,
 ) -> Tracked[Item, ProgressBar]:
-    """Wrap an iterable in a bar, which closes when the loop ends, breaks or raises.
+    """Show a progress bar while a loop runs over `iterable`.
 
-    `total` is the training length, by default ``len(iterable)``. `options` are `ProgressBar`'s.
+    The bar opens when the loop begins, and closes when the loop ends, breaks or raises. An item
+    is counted once the loop's body is through with it.
+
+    Example::
+
+        for name in track(["a.png", "b.png"], "resize"):
+            print(name)
+
+        batches = track(range(100), "train")
+        for step in batches:
+            batches.report(loss=1 / (step + 1))
+
+    Args:
+        iterable: Any iterable or async iterable.
+        label: Text to show before the bar.
+        total: The number of items, or a length such as ``(3, "epoch")``. By default it is the
+            iterable's length, which is also found through `enumerate`, `zip`, `map` and
+            `reversed`. With no length, the bar shows a count and a speed but no ETA.
+        epoch_length, unit, initial: What is counted.
+        out, mode, leave, delay, update_interval: Where and when the bar is shown.
+        renderer, bar_length: What the bar looks like.
+        minimize, maximize: The metric whose best value is kept.
+        deadline, remember, record, callbacks, clock: For long jobs.
+
+    ``help(ProgressBar)`` explains each option after `total`.
+
+    Returns:
+        An iterable with the same items, length and attributes. It also has `report`, `average`,
+        `label`, `total`, `close` and `bar`, and it works as a context manager.
     """
     checks.iterable("iterable", iterable)
     length = parse_length("total", total)
-    has_epochs = (length and length[1] == "epoch") or options.get("epoch_length") is not None
-    if options.get("renderer") is None and not has_epochs:
-        options["renderer"] = default_renderer(options.get("bar_length", 50), one_line=True)
-    if isinstance(options.get("callbacks"), Iterator):  # each loop's bar needs them
-        options["callbacks"] = list(options["callbacks"])
-    new_bar = partial(ProgressBar, length, label=label, **options)
-    return wrap(iterable, new_bar(), new_bar, False)  # the first now, to check the options at once
+    if renderer is None and not (length and length[1] == "epoch") and epoch_length is None:
+        renderer = default_renderer(bar_length, one_line=True)
+    new_bar = partial(
+        ProgressBar,
+        length,
+        epoch_length=epoch_length,
+        update_interval=update_interval,
+        bar_length=bar_length,
+        out=out,
+        mode=mode,
+        label=label,
+        unit=unit,
+        initial=initial,
+        leave=leave,
+        delay=delay,
+        deadline=deadline,
+        remember=remember,
+        record=record,
+        minimize=minimize,
+        maximize=maximize,
+        # Each loop's bar needs the callbacks, so an iterator of them must not be used up.
+        callbacks=list(callbacks) if isinstance(callbacks, Iterator) else callbacks,
+        renderer=renderer,
+        clock=clock,
+        **unknown,
+    )
+    # The first bar is made now, so that wrong options raise at once.
+    return wrap(iterable, new_bar(), new_bar, False)

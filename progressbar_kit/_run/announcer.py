@@ -37,10 +37,15 @@ class Announcer:
     """Works in the job's thread. A bar that shows nothing has no `panel`."""
 
     def __init__(
-        self, meter: Meter, choose_stream: Callable[[], Stream | None], options: DisplayOptions
+        self,
+        meter: Meter,
+        choose_stream: Callable[[], Stream | None],
+        options: DisplayOptions,
+        record: str | None,
     ) -> None:
         self.panel: Panel | None = None
         self.combiner: Combiner | None = None
+        self._record = record
         self.has_interval = options.interval is not None
         self._meter, self._choose_stream, self._options = meter, choose_stream, options
 

@@ -11,8 +11,11 @@ from operator import length_hint
 from typing import Any, Generic, TypeVar
 from weakref import ref
 
+from .. import _tqdm_names
 from .._checks import size_of
 from .._locks import call_locked
+from .._options import AnyLength
+from .._output.display import DISPLAY
 from . import reporting, shortcut
 from .driver import run_of
 from .loops import AsyncLoop, Loop
@@ -43,23 +46,42 @@ class Tracked(Generic[Item, Bar]):
         self._pass: Pass | None = None
         self._stepped: Any = None  # The loop that `next` began, which nobody else holds.
         self._in_with = False
+        self._set_by_user: dict[str, object] = {}  # A label or a total, for later loops too.
 
     @property
     def bar(self) -> Bar:
         """The `ProgressBar` of the loop that is running, or else of the next loop."""
         if self._new_bar and run_of(self._bar).phase is Phase.CLOSED:
-            self._bar = self._new_bar()
+            self._bar = self._make_bar()
         return self._bar
 
+    @property
+    def label(self) -> Any:
+        """The bar's label, which can be set. If the iterable has a `label`, that one is read."""
+        return getattr(self._iterable, "label", self._bar.label)
+
+    @label.setter
+    def label(self, label: str | None) -> None:
+        self.bar.label = self._set_by_user["label"] = label
+
+    @property
+    def total(self) -> Any:
+        """The bar's length, which can be set. If the iterable has a `total`, that one is read."""
+        return getattr(self._iterable, "total", self._bar.total or size_of(self._iterable))
+
+    @total.setter
+    def total(self, total: AnyLength) -> None:
+        self.bar.total = self._set_by_user["total"] = total
+
     def report(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
-        """Show the latest values, as `ProgressBar.report` does."""
+        """Show the latest `values` and `metrics`, as in ``items.report(loss=0.5)``."""
         # There may be no next loop, so a bar of our own does not start for this.
         reporting.report(run_of(self.bar), values, metrics, start=not self._new_bar)
 
     def average(
         self, values: Mapping[str, Any] | None = None, /, *, weight: Any = 1, **metrics: Any
     ) -> None:
-        """Show running means, as `ProgressBar.average` does."""
+        """Show the means of `values` and `metrics` by `weight`, as `ProgressBar.average` does."""
         reporting.average(run_of(self.bar), values, metrics, weight, start=not self._new_bar)
 
     def close(self) -> None:
@@ -96,10 +118,24 @@ class Tracked(Generic[Item, Bar]):
         """Pass on the iterable's own attributes, such as a loader's `dataset`."""
         if name.startswith("_"):
             raise AttributeError(name)
-        found = getattr(self._iterable, name)
+        try:
+            found = getattr(self._iterable, name)
+        except AttributeError as error:
+            raise (
+                _tqdm_names.missing_attribute("a tracked iterable", name, ".bar") or error
+            ) from None
         if name in ("send", "throw") and self._is_iterator:
             return lambda *args: next(self) if args == (None,) else self._resume(found, *args)
         return found
+
+    def __repr__(self) -> str:
+        return f"<tracked {type(self._iterable).__name__} on {self._bar!r}>"
+
+    def _make_bar(self) -> Bar:
+        bar = self._new_bar() if self._new_bar else self._bar
+        for name, value in self._set_by_user.items():
+            setattr(bar, name, value)
+        return bar
 
     def _resume(self, method: Callable[..., Item], *args: object) -> Item:
         """Get a generator's next item through its `send` or `throw`."""
@@ -149,7 +185,7 @@ class Tracked(Generic[Item, Bar]):
             return self._pass, self._bar
         if last and last.run is run_of(self.bar):
             if last.running_loop() or last.state is State.OVER:  # That bar is still in use.
-                self._bar = self._new_bar()
+                self._bar = self._make_bar()
             elif last.run.phase is Phase.RUNNING:  # It was waiting for the end of `with`.
                 last.run.close()
         run = run_of(self.bar)
@@ -165,8 +201,12 @@ class Tracked(Generic[Item, Bar]):
 
     def _reversed(self) -> Iterator[Item]:
         reversed(self._iterable)  # This raises at once if the iterable cannot be reversed.
-        bar = self._new_bar() if self._new_bar else self._bar
-        return iter(wrap(_Backwards(self._iterable), bar, self._new_bar, self._skip_done))
+        return iter(
+            wrap(_Backwards(self._iterable), self._make_bar(), self._new_bar, self._skip_done)
+        )
+
+
+_tqdm_names.add_warning_for_n(Tracked, DISPLAY.warn)
 
 
 class _Backwards:
