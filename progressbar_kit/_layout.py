@@ -137,6 +137,6 @@ def _in_ascii(line: str) -> str:
     return join([piece._replace(text=fields.in_ascii(piece.text)) for piece in line.pieces])
 
 
-def default_renderer(bar_length: int, *, one_line: bool = False) -> AnyRenderer:
+def default_renderer(bar_length: int) -> AnyRenderer:
     """Return the renderer of a bar that was given none."""
     return SmoothRenderer(bar_length)

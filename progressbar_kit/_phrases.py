@@ -164,7 +164,7 @@ def is_scaled(snapshot: Snapshot) -> bool:
     """Are this run's counts written in three digits, as in ``10.5M``?"""
     length = snapshot.training_length
     total = length[0] if length and length[1] == "iteration" else 0
-    return snapshot.unit == "B" or max(snapshot.iteration, total) >= _SCALED_FROM
+    return snapshot.scaled or snapshot.unit == "B" or max(snapshot.iteration, total) >= _SCALED_FROM
 
 
 def _number(snapshot: Snapshot, value: float) -> str:

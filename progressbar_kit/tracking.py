@@ -8,12 +8,11 @@ from time import monotonic
 from typing import NoReturn
 
 from . import _checks as checks
-from ._layout import AnyRenderer, default_renderer
+from ._layout import AnyRenderer
 from ._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from ._run.wrapper import Item, Tracked, wrap
 from .bar import ProgressBar
 from .callbacks import Callback
-from .triggers import parse_length
 
 __all__ = ["track"]
 
@@ -75,12 +74,9 @@ def track(
         `label`, `total`, `close` and `bar`, and it works as a context manager.
     """
     checks.iterable("iterable", iterable)
-    length = parse_length("total", total)
-    if renderer is None and not (length and length[1] == "epoch") and epoch_length is None:
-        renderer = default_renderer(bar_length, one_line=True)
     new_bar = partial(
         ProgressBar,
-        length,
+        total=total,
         epoch_length=epoch_length,
         update_interval=update_interval,
         bar_length=bar_length,

@@ -1,24 +1,22 @@
 """The shape of the package, as docs/development.rst gives it."""
 
 import ast
-import dis
 import re
 from graphlib import TopologicalSorter
 from pathlib import Path
-from types import CodeType
 
 import progressbar_kit
 
 ROOT = Path(progressbar_kit.__file__).parent
 LAYERS = [
-    {"_checks", "_formatting", "_locks", "_styled"},
+    {"_checks", "_formatting", "_locks", "_styled", "_options", "_tqdm_names"},
     {"triggers", "timers", "snapshot", "_events"},
     {"_estimate"},
     {"_model"},
     {"_phrases", "_smooth", "renderer", "_layout"},
     {"_output"},
     {"_run"},
-    {"callbacks", "bar", "tracking", "__init__"},
+    {"callbacks", "bar", "tracking", "files", "__init__"},
     {"integrations", "_watch", "__main__"},
 ]
 TREES = {
@@ -80,22 +78,12 @@ def test_no_module_reaches_into_anothers_private_attributes():
         assert attributes(tree, False) & ours - attributes(tree, True) == set(), module
 
 
-def test_no_loop_lets_an_interrupt_past_a_lock():
-    """See `_locks`. Only Python 3.12 and later can fail this."""
-
-    def leaks(code):
-        listing = dis.Bytecode(code)
-        guarded = {at for e in getattr(listing, "exception_entries", ()) for at in range(*e[:2])}
-        jumps = [step for step in listing if step.opname == "JUMP_BACKWARD"]
-        return any(jump.argval in guarded and jump.offset not in guarded for jump in jumps)
-
-    holding = [
-        function
-        for tree in TREES.values()
-        for function in ast.walk(tree)
-        if isinstance(function, ast.FunctionDef)
-        and re.search(r"with .*(lock|busy|disk)\b.*:", ast.unparse(function))
+def test_no_lock_is_taken_by_a_with_statement():
+    """An interrupt can leave such a lock held. See `_locks`."""
+    taken = [
+        (module, ast.unparse(node.context_expr))
+        for module, tree in TREES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.withitem)
     ]
-    codes = [compile(ast.Module([function], []), "", "exec").co_consts for function in holding]
-    functions = [code for consts in codes for code in consts if isinstance(code, CodeType)]
-    assert len(functions) > 20 and [code.co_name for code in functions if leaks(code)] == []
+    assert taken and [each for each in taken if re.search(r"(lock|busy|disk)$", each[1])] == []

@@ -50,9 +50,9 @@ def test_one_clean_log(torchrun, tmp_path):
 
 def test_one_bar(torchrun, pty):
     terminal = pty(SOURCE, command=torchrun, columns=200)
-    assert "".join(terminal.wait_for(r"\b20 iter\b")).count("total [") == 1
+    assert "".join(terminal.wait_for(r"iter 20/30")).count("total ━") == 1
     text = "".join(terminal.finish())
-    assert text.count("Finished 30 iter") == 1 and "total [" not in text
+    assert text.count("Finished") == 1 and "(30 iter)" in text and "━" not in text
 
 
 WATCHED = """
@@ -91,20 +91,20 @@ def watched(pty, torchrun, in_data="None", in_forward="None"):
 @pytest.mark.parametrize(
     ("fault", "verdict"),
     [
-        ({"in_data": "time.sleep(0.2)"}, r"^rank 1 is slow: data \d\d%"),
-        ({"in_forward": "time.sleep(0.1)"}, r"^rank 1 is slow: forward \d\d%"),
-        ({"in_data": "hold()"}, r"^no step for 0:00:\d\d \(rank 1 in data\)"),
+        ({"in_data": "time.sleep(0.2)"}, r"rank 1 is slow: data \d\d%"),
+        ({"in_forward": "time.sleep(0.1)"}, r"rank 1 is slow: forward \d\d%"),
+        ({"in_data": "hold()"}, r"no step for 0:\d\d \(rank 1 in data\)"),
     ],
 )
 def test_the_rank_that_holds_the_others_up(pty, torchrun, fault, verdict):
     terminal = watched(pty, torchrun, **fault)
     terminal.wait_for(verdict)
-    assert terminal.finish()[-1].startswith("Stopped") and b"rank 0 " not in terminal.raw
+    assert "Stopped" in "".join(terminal.finish()) and b"rank 0 " not in terminal.raw
 
 
 def test_in_an_even_run_nobody_is_blamed(pty, torchrun):
     terminal = watched(pty, torchrun)
-    terminal.wait_for("elapsed 0:00:(08|09|[1-5])")
+    terminal.wait_for(r"0:(08|09|[1-5]\d) elapsed")
     terminal.finish()
     assert not re.search(rb"is slow|no step", terminal.raw)
 

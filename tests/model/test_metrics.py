@@ -60,7 +60,7 @@ def test_a_live_bar_catches_up_with_a_tensor(make_bar, out):
     bar = make_bar(mode="live")
     bar.report(loss=Tensor(1, []))
     bar.report(loss=Tensor(2, []))
-    wait_until(lambda: bar.update() or "loss=2" in out.getvalue())
+    wait_until(lambda: bar.update() or "loss 2" in out.getvalue())
 
 
 def test_a_value_that_cannot_be_shown(make_bar, out, capsys):

@@ -119,7 +119,7 @@ def test_a_renderer_of_ones_own(make_bar, steps, out):
 
 @pytest.mark.parametrize(
     ("options", "drawn"),
-    [({"bar_length": 6}, "[###...]"), ({"renderer": Renderer(4, "blocks")}, "[██  ]")],
+    [({"bar_length": 6}, "━━━───"), ({"renderer": Renderer(4, "blocks")}, "[██  ]")],
 )
 def test_live_can_be_forced(make_bar, out, options, drawn):
     make_bar(2, mode="live", update_interval=1, **options).update()

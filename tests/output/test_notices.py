@@ -39,16 +39,11 @@ def test_on_a_terminal_lasting_lines_stay_above_the_block(pty):
                 epoch == 1 and bar.log(val=float("inf"))
             hold()
     """)
-    lines = [
-        line.split("] ")[-1].split(" took")[0] for line in terminal.wait_for("epoch 3 took")[:5]
+    lines = terminal.wait_for(r"^ +3 ")
+    assert [line.split()[0] for line in lines[:8]] == [
+        *("epoch", "1", "!", "iter", "4", "epoch", "2", "3")
     ]
-    assert lines == [
-        "epoch 1",
-        "val is inf at iteration 4",
-        "4 iter, 2 epoch | val=inf",
-        "epoch 2",
-        "epoch 3",
-    ]
+    assert lines[2].startswith("! val is inf at iteration 4") and lines[4].endswith(" inf")
 
 
 @pytest.mark.parametrize("give", [ProgressBar.report, ProgressBar.average])

@@ -114,14 +114,17 @@ def test_stop_ends_the_wrappers_loop(out, kind):
 
 
 def test_a_plain_loop_is_one_line(pty):
-    terminal = pty("""
+    terminal = pty(
+        """
         tracked = track(range(4), "resize")
         for index in tracked:
             tracked.report(loss=0.5)
             index < 1 or hold()
-    """)
-    (line,) = terminal.wait_for("25.00%")
-    assert line.startswith("resize ") and "loss=0.5" in line
+    """,
+        columns=120,
+    )
+    (line,) = terminal.wait_for("25%")
+    assert line.startswith("resize ") and "loss 0.5000" in line
 
 
 def test_the_main_threads_bar_stays_among_many(pty):
