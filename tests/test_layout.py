@@ -58,6 +58,7 @@ def test_integrations_keep_to_the_public_api_and_the_driver():
     used = {other for m in TREES if m[0] == "integrations" for other in imports(m)}
     assert {other for other in used if other[0] in ("_run", "_output")} == {
         ("_run", "driver"),
+        ("_run", "ranks"),
         ("_output", "environment"),  # whether the profiler's table may have colour
     }
 

@@ -170,8 +170,8 @@ class Run:
         meter = self.meter
         meter.values.read(everything=True)
         snapshot = meter.snapshot()
-        if meter.best.name is None or self.announcer.combiner:
-            return snapshot
+        if meter.best.name is None or getattr(self.announcer.combiner, "combines", False):
+            return snapshot  # Combined figures are judged only when the other ranks' have come.
         # An `on_epoch_end` hook may want to know whether its epoch is the best.
         return snapshot._replace(best=meter.best_with_ended_epoch())
 

@@ -1,4 +1,8 @@
-"""`watch_ranks`: a thread on each rank that says where its loop is, through the job's own store."""
+"""`watch_ranks`: a thread on each rank that shares what its loop is doing, through the job's store.
+
+Every rank publishes a report about once a second, and its part of each line as that is made. Rank
+0 reads them. `_blame.py` judges the reports, and `_run/ranks.py` combines the figures.
+"""
 
 from __future__ import annotations
 
@@ -8,26 +12,28 @@ import random
 import sys
 import threading
 from collections import Counter, deque
-from contextlib import suppress
-from datetime import timedelta
-from time import monotonic
+from contextlib import closing, suppress
+from time import monotonic, sleep
 from types import FrameType
 from typing import Any
 
 from .. import _checks as checks
 from .._model.stages import DATA, OTHER
 from .._run.driver import Driver
+from .._run.ranks import LINE_TIMEOUT, Part, RankFigures, WaitingLine
 from ..bar import ProgressBar
 from ..snapshot import Snapshot
 from ._blame import Report, hung_rank, slow_rank
+from ._store import Connection, next_prefix
 
 _SECONDS_BETWEEN_SAMPLES = 0.05
 _SAMPLES_KEPT = 200
-_REPORTS_A_SECOND = 200  # from all ranks together; each reports at most once a second
+_SECONDS_BETWEEN_TRIES = 0.01  # A closing bar looks this often for the other ranks' parts.
+_REPORTS_A_SECOND = 200  # This is for all ranks together. Each reports at most once a second.
 _MISSED_REPORTS = 3
 _STAGES_REPORTED = 4
 _MOST_NOTICES = 8
-_CLOSING_TIMEOUT = 1.0
+_CLOSING_TIMEOUT = LINE_TIMEOUT + 0.1
 
 
 def _in_torch(*paths: str) -> tuple[str, ...]:
@@ -35,7 +41,7 @@ def _in_torch(*paths: str) -> tuple[str, ...]:
 
 
 _COLLECTIVES = _in_torch("distributed", "nn/parallel", "autograd", "cuda")
-# For loops that name no stages. The innermost frame that matches decides.
+# These are for loops that name no stages. The innermost frame that matches decides.
 _STAGES = dict(
     zip(
         _in_torch("utils/data", "autograd", "nn/modules", "optim"),
@@ -45,43 +51,62 @@ _STAGES = dict(
 )
 
 
-def watch_ranks(bar: ProgressBar) -> None:
-    """Call it on every rank, in the loop's thread. Rank 0's bar names a rank that is slow or hung.
+def watch_ranks(bar: ProgressBar, *, combine: bool = False) -> None:
+    """Have rank 0's bar name a rank that is slow or hung, or that has a value that is not finite.
 
-    It watches until the bar closes. Outside a distributed run it does nothing.
+    Call it on every rank, in the loop's thread, after ``init_process_group``. It watches until the
+    bar closes. It uses no collective, so the loop never waits for it. Outside a distributed job
+    it does nothing.
+
+    Example::
+
+        with ProgressBar((10, "epoch")) as bar:
+            watch_ranks(bar, combine=True)
+
+    Args:
+        bar: This rank's bar.
+        combine: Whether rank 0 shows the means of `average` and the totals of `tally` over all
+            ranks. Otherwise it shows its own. The values of `report` are always rank 0's.
     """
     if not isinstance(bar, ProgressBar):
         raise TypeError(checks.wrong("bar", "a progressbar_kit.ProgressBar", bar))
+    if not isinstance(combine, bool):
+        raise TypeError(checks.wrong("combine", "True or False", combine))
     distributed: Any = sys.modules.get("torch.distributed")
     in_group = distributed and distributed.is_available() and distributed.is_initialized()
     if in_group and distributed.get_world_size() > 1 and not Driver(bar).is_closed:
-        _Watcher(Driver(bar), distributed).start()
+        _Watcher(bar, distributed, combine).start()
 
 
 def seconds_between_reports(world: int) -> float:
     return max(1.0, world / _REPORTS_A_SECOND)
 
 
-def key_of(rank: int) -> str:
-    return f"progressbar_kit/{rank}"
+def publish(store: Connection, rank: int, report: Report | None, part: Part) -> None:
+    """Replace a rank's entry in the store. A rank whose bar has closed has no report."""
+    store.set(f"rank {rank}", json.dumps([report, part]))
 
 
 class Judge:
     """Rank 0's part: one request for all the reports, and a verdict on them."""
 
-    def __init__(self, store: Any, world: int) -> None:
+    def __init__(self, store: Connection, world: int) -> None:
         self.slow: tuple[int, str] | None = None
         self.hung: str | None = None
-        self._store, self._keys = store, [key_of(rank) for rank in range(world)]
-        self._beats: dict[int, tuple[int, int]] = {}  # the last seen, and how often since
+        self._store, self._keys = store, [f"rank {rank}" for rank in range(world)]
+        self._beats: dict[int, tuple[int, int]] = {}  # The last beat, and how often it was seen.
         for key in self._keys:
-            store.append(key, "")  # makes it if need be, so that reading never waits
+            store.append(key, "")  # Reading a key that does not exist would wait for it.
 
-    def look(self) -> None:
-        reports, silent = {}, []
-        for rank, text in enumerate(self._store.multi_get(self._keys)):
-            if text:
-                report = Report(*json.loads(text))
+    def look(self) -> list[Part]:
+        """Bring `slow` and `hung` up to date, and return the figures of the other ranks."""
+        reports, silent, parts = {}, [], []
+        for rank, text in enumerate(self._store.get(self._keys)):
+            fields, part = json.loads(text) if text else (None, None)
+            if rank and part:
+                parts.append(part)
+            if fields:
+                report = Report(*fields)
                 beat, repeats = self._beats.get(rank, (None, 0))
                 repeats = repeats + 1 if report.beat == beat else 0
                 self._beats[rank] = report.beat, repeats
@@ -90,31 +115,36 @@ class Judge:
                 else:
                     silent.append(rank)
         self.slow, self.hung = slow_rank(reports), hung_rank(reports, silent)
+        return parts
 
 
 class _Watcher:
-    def __init__(self, driver: Driver, distributed: Any) -> None:
-        self._driver, self._distributed = driver, distributed
+    def __init__(self, bar: ProgressBar, distributed: Any, combine: bool) -> None:
+        self._driver, self._distributed, self._prefix = Driver(bar), distributed, next_prefix()
         self._rank, self._world = distributed.get_rank(), distributed.get_world_size()
+        self._figures = RankFigures(bar, self._rank, self._world, combine, self._stop)
         self._loop_thread = threading.get_ident()
-        self._samples: deque[tuple[str, bool]] = deque(maxlen=_SAMPLES_KEPT)  # stage, waiting
+        # Each sample has the loop's stage, and whether the loop was waiting in a collective.
+        self._samples: deque[tuple[str, bool]] = deque(maxlen=_SAMPLES_KEPT)
         self._judge: Judge | None = None
         self._named: set[int] = set()
-        self._count = driver.count
-        self._open = threading.Lock()  # released when the bar closes
+        self._count = self._driver.count
+        self._open = threading.Lock()  # It is released when the bar closes.
         self._thread = threading.Thread(target=self._run, name="progressbar_kit ranks", daemon=True)
 
     def start(self) -> None:
         self._open.acquire()
-        with suppress(RuntimeError):  # no thread is to be had
+        with suppress(RuntimeError):  # No thread is to be had.
             self._thread.start()
             self._driver.on_close(self._stop)
             self._driver.amend(self._amend)
+            self._figures.attach()
 
     def _stop(self) -> None:
-        self._open.release()
-        if self._thread is not threading.current_thread():
-            self._thread.join(_CLOSING_TIMEOUT)  # back from C++ after exit, it would abort
+        with suppress(RuntimeError):  # We have been stopped before.
+            self._open.release()
+            # A thread that came back from C++ after Python's exit would abort the process.
+            self._thread.join(_CLOSING_TIMEOUT)
 
     def _amend(self, snapshot: Snapshot) -> Snapshot:
         if (judge := self._judge) is None:
@@ -125,33 +155,68 @@ class _Watcher:
 
     def _run(self) -> None:
         try:
-            store = self._distributed.distributed_c10d._get_default_store()
-            if hasattr(store, "clone"):  # a connection of our own, which the job never waits for
-                store = store.clone()
-                store.set_timeout(timedelta(seconds=10))
-            self._judge = Judge(store, self._world) if self._rank == 0 else None
-            self._watch(store)
-        except Exception:  # the store is gone, which is for the job to find out
+            default = self._distributed.distributed_c10d._get_default_store()
+            with closing(Connection(default, self._prefix)) as store:
+                self._judge = Judge(store, self._world) if self._rank == 0 else None
+                self._watch(store)
+                self._say_goodbye(store)
+        except Exception:  # The store is gone, which is for the job to find out.
             pass
         finally:
             self._judge = None
+            self._figures.disconnect()
 
-    def _watch(self, store: Any) -> None:
+    def _watch(self, store: Connection) -> None:
         period, rng = seconds_between_reports(self._world), random.Random()
         due, beat, since = monotonic() + period * rng.random(), 0, 0
-        # At random moments, lest the samples keep step with the loop.
-        while not self._open.acquire(timeout=_SECONDS_BETWEEN_SAMPLES * rng.uniform(0.5, 1.5)):
-            if not self._distributed.is_initialized():
-                return
+        # The moments are random, so that the samples do not keep step with the loop.
+        while self._is_open_after(_SECONDS_BETWEEN_SAMPLES * rng.uniform(0.5, 1.5)):
             self._samples.append(self._sample())
             since += 1
+            self._exchange_lines(store)
             if monotonic() >= due:
                 due, beat = monotonic() + period, beat + 1
-                store.set(key_of(self._rank), json.dumps(self._report(beat, since)))
+                publish(store, self._rank, self._report(beat, since), self._figures.live_part())
                 since = 0
                 if self._judge:
-                    self._judge.look()
+                    self._figures.hear(self._judge.look())
                     self._tell(self._judge)
+
+    def _is_open_after(self, seconds: float) -> bool:
+        if self._open.acquire(timeout=seconds):
+            self._open.release()
+            return False
+        return bool(self._distributed.is_initialized())
+
+    def _say_goodbye(self, store: Connection) -> None:
+        # Rank 0 may end as soon as it has our last line, so that line goes last.
+        publish(store, self._rank, None, self._figures.live_part())
+        self._exchange_lines(store)
+        while self._figures.waiting:
+            sleep(_SECONDS_BETWEEN_TRIES)
+            self._exchange_lines(store)
+
+    def _exchange_lines(self, store: Connection) -> None:
+        """Send this rank's parts of lines, or on rank 0, show the lines that are complete."""
+        for waiting in self._figures.waiting.copy():
+            others: list[Part] | None = []
+            if self._rank:
+                store.append(waiting.key, json.dumps(waiting.part) + "\n")
+            elif waiting.needs_others:
+                others = self._collect(store, waiting)
+            if others is None:
+                return
+            self._figures.complete(waiting, others)
+
+    def _collect(self, store: Connection, waiting: WaitingLine) -> list[Part] | None:
+        """Return the other ranks' parts of a line, or None if some may still come."""
+        store.append(waiting.key, "")
+        texts = store.get([waiting.key])[0].splitlines()
+        if len(texts) < self._world - 1 and monotonic() < waiting.due:
+            return None
+        store.delete(waiting.key)
+        by_rank = {part["rank"]: part for part in map(json.loads, texts)}
+        return [by_rank[rank] for rank in sorted(by_rank)]
 
     def _sample(self) -> tuple[str, bool]:
         frame: FrameType | None = sys._current_frames().get(self._loop_thread)

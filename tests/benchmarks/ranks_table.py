@@ -1,27 +1,29 @@
 """What `watch_ranks` costs rank 0, against a real store on loopback with simulated ranks."""
 
-import json
 import time
 from statistics import median
 
 from torch.distributed import TCPStore
 
 from progressbar_kit.integrations._blame import Report
-from progressbar_kit.integrations._ranks import Judge, key_of, seconds_between_reports
+from progressbar_kit.integrations._ranks import Judge, publish, seconds_between_reports
+from progressbar_kit.integrations._store import Connection
 
 
 def print_table():
     print(f"\n{'Ranks':8}{'every, s':>10}{'verdict, ms':>14}{'reports, ms':>18}{'% of a core':>14}")
     for world in (8, 128, 1024):
         server = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
-        others, judge = server.clone(), Judge(server.clone(), world)
+        others, judge = Connection(server, ""), Judge(Connection(server, ""), world)
         verdicts, reports = [], []
         for beat in range(9):
             began = time.process_time()  # of all threads, so the server's is included
             for rank in range(world):
                 busy = {"data": 0.93 if rank == 5 else 0.04, "forward": 0.02, "other": 0.01}
-                others.set(key_of(rank), json.dumps(Report(beat, beat, "backward", 0.9, 200, busy)))
-            others.get(key_of(0))
+                part = {"rank": rank, "epoch": 0, "not_finite": []}
+                part |= {"sums": {"loss": [31.4, 100.0]}, "tallies": {"tokens": [8e6, 4e4]}}
+                publish(others, rank, Report(beat, beat, "backward", 0.9, 200, busy), part)
+            others.get(["rank 0"])
             reported = time.process_time()
             judge.look()
             verdicts.append(time.process_time() - reported)

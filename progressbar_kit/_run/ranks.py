@@ -1,0 +1,183 @@
+"""A bar's figures as they travel between the ranks of a distributed job, and how they combine.
+
+Every rank offers its means and tallies twice: now and then for the live block, and exactly for
+each line that stays. Rank 0 holds such a line back until the others' parts have come. This module
+sends nothing itself; the thread in `integrations/_ranks.py` does.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from time import monotonic
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from .._events import Event, Kind
+from .._formatting import count as format_count
+from .._model.means import Sums
+from ..snapshot import Snapshot
+from .announcer import Line
+from .driver import Driven, run_of
+
+LINE_TIMEOUT = 1.8  # Rank 0 holds a line back no longer, so that it is out within two seconds.
+
+# One rank's figures in JSON types, with the keys that `RankFigures._part` gives.
+Part = dict[str, Any]
+
+
+class WaitingLine(NamedTuple):
+    key: str  # Every rank has the same key for the same line.
+    part: Part
+    line: Line
+    due: float  # At this time by `monotonic`, rank 0 gives up on the ranks that are missing.
+    needs_others: bool
+
+
+class RankFigures:
+    """Becomes the bar's `Combiner`. Without `combine`, only values that are not finite are shared.
+
+    `end_exchange` is called when the bar closes. It sends what is waiting, and returns in time.
+    """
+
+    def __init__(
+        self, bar: Driven, rank: int, world: int, combine: bool, end_exchange: Callable[[], None]
+    ) -> None:
+        self.waiting: deque[WaitingLine] = deque()
+        self._announcer, self._meter = run_of(bar).announcer, run_of(bar).meter
+        self._rank, self._world, self.combines = rank, world, combine
+        self._end_exchange = end_exchange
+        self._is_connected = True
+        self._others: Sequence[Part] = ()  # These are the latest live figures of the other ranks.
+        self._told_of: set[str] = set()
+        self._last_log: tuple[str, int] = "", 0
+        self._closing: Event | None = None
+
+    def attach(self) -> None:
+        """Have the bar's lines come through here from now on."""
+        self._announcer.combiner = self
+        if self.combines and self._rank == 0:
+            self._meter.amend(self._amend)
+
+    # What the job's thread calls, through the announcer.
+
+    def submit(self, line: Line) -> None:
+        event, part = line.event, self._part(line.sums)
+        has_figures = self.combines and bool(part["sums"] or part["tallies"])
+        needs_others = has_figures or event.kind is Kind.END
+        waiting = WaitingLine(
+            self._key(event), part, line, monotonic() + LINE_TIMEOUT, needs_others
+        )
+        is_held = self._rank == 0 and (
+            needs_others or bool(self.waiting)
+        )  # Lines keep their order.
+        if not is_held:
+            self._deliver(line)
+        if is_held or needs_others:
+            self.waiting.append(waiting)
+        if not self._is_connected:
+            self.disconnect()
+
+    def finish(self, closing: Line) -> Event:
+        self.submit(closing)
+        self._end_exchange()
+        self.disconnect()
+        return self._closing or closing.event
+
+    # What the exchanging thread calls.
+
+    def live_part(self) -> Part:
+        """Return this rank's figures as they stand. Values on a device are as last read."""
+        return self._part(self._meter.values.metrics.sums())
+
+    def hear(self, others: Sequence[Part]) -> None:
+        """Take in the other ranks' live figures, and tell of their values that are not finite."""
+        self._others = others
+        for part in others:
+            for name, value, iteration in part["not_finite"]:
+                if name not in self._told_of:  # Under DDP a NaN soon reaches every rank.
+                    self._told_of.add(name)
+                    where = f"on rank {part['rank']} at iteration {format_count(iteration)}"
+                    self._announcer.notice(f"{name} is {value} {where}")
+
+    def complete(self, waiting: WaitingLine, others: Sequence[Part]) -> None:
+        """Finish with the first waiting line. On rank 0, `others` are the parts that have come."""
+        if not (self.waiting and self.waiting[0] is waiting):  # `disconnect` came first.
+            return
+        if self._rank == 0:
+            line, event = waiting.line, waiting.line.event
+            if event.kind is Kind.END:
+                self.hear(others)
+            if self.combines and waiting.needs_others:
+                snapshot = self._combined(event.snapshot, waiting.part, others)
+                if event.kind is Kind.END and snapshot.elapsed:  # Its rates are of the whole run.
+                    rates = {name: n / snapshot.elapsed for name, n in snapshot.tallies.items()}
+                    snapshot = snapshot._replace(tally_rates=rates)
+                line = line._replace(event=event._replace(snapshot=snapshot))
+            self._deliver(line)
+        if self.waiting:
+            self.waiting.popleft()
+
+    def disconnect(self) -> None:
+        """Wait for no other rank any more. Lines then have this rank's figures alone."""
+        self._is_connected = False
+        for waiting in self.waiting.copy():
+            self.complete(waiting, ())
+
+    def _deliver(self, line: Line) -> None:
+        if line.event.kind is Kind.END:
+            self._closing = line.event
+        else:
+            self._announcer.deliver(line)
+
+    def _key(self, event: Event) -> str:
+        if event.kind is not Kind.LOG:
+            return f"epoch {event.snapshot.epoch}" if event.kind is Kind.EPOCH else "end"
+        # A job may log some lines on rank 0 alone, so lines are not matched by their number.
+        names = crc32(repr(sorted(event.logged)).encode())
+        key, (last_key, repeats) = f"log {event.snapshot.iteration} {names}", self._last_log
+        self._last_log = key, repeats + 1 if key == last_key else 0
+        return "{} {}".format(*self._last_log)
+
+    def _part(self, sums: Mapping[str, Sums]) -> Part:
+        meter, tallies = self._meter, self._meter.values.tallies
+        rates = tallies.rates(meter.now())
+        totals = {name: (total, rates.get(name)) for name, total in tallies.totals().items()}
+        return {
+            "rank": self._rank,
+            "epoch": meter.position.epoch,
+            "sums": sums if self.combines else {},
+            "tallies": totals if self.combines else {},
+            "not_finite": meter.values.metrics.not_finite[:],
+        }
+
+    def _amend(self, snapshot: Snapshot) -> Snapshot:
+        own = self.live_part()
+        # A rank's last report may still be of the epoch before, whose means do not belong here.
+        others = [
+            part if part["epoch"] == own["epoch"] else {**part, "sums": {}} for part in self._others
+        ]
+        return self._combined(snapshot, own, others)
+
+    def _combined(self, snapshot: Snapshot, own: Part, others: Sequence[Part]) -> Snapshot:
+        """Replace the snapshot's means and tallies by those of all the parts together."""
+        sums: dict[str, Sums] = {}
+        totals: dict[str, float] = {}
+        rates: dict[str, float | None] = {}
+        for part in (own, *others):
+            for name, (total, weight) in part["sums"].items():
+                before = sums.get(name, (0.0, 0.0))
+                sums[name] = before[0] + total, before[1] + weight
+            for name, (total, rate) in part["tallies"].items():
+                totals[name] = totals.get(name, 0) + total
+                rates[name] = (rates.get(name) or 0) + (rate or 0) or None
+        if not (sums or totals):
+            return snapshot
+        means = {name: total / weight for name, (total, weight) in sums.items() if weight}
+        heard = 1 + len(others)
+        return snapshot._replace(
+            metrics={**snapshot.metrics, **means},
+            tallies=totals,
+            tally_rates=rates,
+            ranks=f"{heard} ranks" if heard == self._world else f"{heard} of {self._world} ranks",
+        )
