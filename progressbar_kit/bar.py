@@ -25,7 +25,6 @@ from ._output.display import DISPLAY
 from ._output.panel import DisplayOptions
 from ._run import reporting
 from ._run.announcer import Announcer
-from ._run.driver import Driven
 from ._run.epochs import epochs
 from ._run.remote import Remote, open_remote
 from ._run.run import OTHER_PROCESS, Run
@@ -39,7 +38,7 @@ __all__ = ["ProgressBar"]
 _ONE = 1
 
 
-class ProgressBar(Driven):
+class ProgressBar:
     """Shows how far a run is, when it will end, and where its time goes.
 
     The bar starts at ``with`` or at its first use, and writes a closing line when it closes. A

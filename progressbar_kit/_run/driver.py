@@ -1,22 +1,29 @@
-"""What integrations and callbacks may do with a bar, beyond its public API."""
+"""What integrations and callbacks may do with a bar, beyond its public API.
+
+An integration does not run the loop. It hears from a framework what has happened, and tells the
+bar through a `Driver`.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from .._events import Outcome
 from .._locks import call_locked
 from .._model.position import Position
+from .._model.timing import Timing
+from .._options import Mode
+from .._output.choice import resolve_mode
 from .._output.display import DISPLAY
 from .._output.environment import is_first_rank
 from ..snapshot import Snapshot
 from .run import Phase, Run, ending_by
 
 
-class Driven:
-    """The base of `ProgressBar`."""
+class Driven(Protocol):
+    """A `ProgressBar`, which this module cannot import without a circle."""
 
     _run: Run
 
@@ -26,7 +33,7 @@ def run_of(bar: Driven) -> Run:
 
 
 class Driver:
-    """Follows a loop that someone else runs. It does not keep the bar open."""
+    """Moves a bar along with a loop that other code runs. It does not keep the bar open."""
 
     def __init__(self, bar: Driven) -> None:
         self._run = run_of(bar)
@@ -56,8 +63,13 @@ class Driver:
     def stage(self) -> str | None:
         return self._meter.stages.innermost()
 
+    @property
+    def idle(self) -> float:
+        """The seconds since the count last moved, as of the latest sample."""
+        return self._meter.elapsed - self._meter.timing.moved_at
+
     def begin_epoch(self, index: int, size: float | None, done: float) -> None:
-        """`done` of this epoch's iterations were counted before a resume."""
+        """Open an epoch of `size` iterations, of which `done` were counted before a resume."""
         self._meter.move(Position.epoch_begun, index, size, done)
         self._run.begin_epoch()
 
@@ -68,7 +80,7 @@ class Driver:
         self._meter.move(Position.sized, size)
 
     def reach(self, count: float) -> None:
-        """The count never goes back, since Keras may call from several threads, out of order."""
+        """Move the count up to `count`. Keras may call from several threads, out of order."""
 
         def move_forward() -> None:
             if count > self.count:
@@ -77,7 +89,7 @@ class Driver:
         call_locked(self._run.lock, move_forward)
 
     def wants_metrics(self, count: float) -> bool:
-        """Should metrics that are dear to fetch be reported before reaching `count`?"""
+        """Say whether metrics that are costly to fetch should be reported before `count`."""
         run, meter = self._run, self._meter
         if run.has_callbacks or run.announcer.panel is None:  # Callbacks may read them any time.
             return run.has_callbacks
@@ -87,10 +99,35 @@ class Driver:
         return meter.values.claim_read("the framework's own")
 
     def follow(self, count: Callable[[], float], pull: Callable[[], None]) -> None:
-        """Read the count from elsewhere, and call `pull` before each snapshot."""
+        """Read the count from `count()`, and call `pull` before each snapshot."""
         self._meter.counter.attach(self, count)
         self._meter.move_count_to(count())
         self._meter.feed(pull)
+
+    def restart(self) -> None:
+        """Start the clock, the speed and the ETA afresh from the present count."""
+        meter = self._meter
+
+        def restart() -> None:
+            if panel := self._run.announcer.panel:
+                panel.turn_clock_back(meter.now())
+            count = self.count
+            meter.restore(meter.position, Timing(0.0, count), count, 0.0, 0.0)
+
+        call_locked(meter.lock, restart)
+
+    def rest(self, resting: bool) -> None:
+        """Say whether no loop is running over the bar, so that later bars are not nested in it."""
+        self._run.announcer.rest(resting)
+
+    def hide(self, hidden: bool) -> None:
+        """Say whether the bar goes without frames. It still writes its closing line."""
+        if panel := self._run.announcer.panel:
+            panel.is_hidden = hidden
+
+    def set_leave(self, leave: bool | None) -> None:
+        if panel := self._run.announcer.panel:
+            panel.leave = leave
 
     def replace_metrics(self, values: Mapping[str, object]) -> None:
         self._meter.values.metrics.replace(values)
@@ -108,8 +145,13 @@ class Driver:
         self._run.on_close(release)
 
     def close(self, outcome: Outcome | None, error: BaseException | None = None) -> None:
-        """With neither, the progress decides."""
+        """Close as failed by `error`, or else with `outcome`. With neither, the count decides."""
         self._run.close(ending_by(error) if error else outcome and (outcome, None))
+
+
+def mode_on_every_rank() -> Mode:
+    """Return the mode for a bar that has a file to itself, and so writes on any rank."""
+    return "plain" if resolve_mode("auto") == "auto" and not is_first_rank() else "auto"
 
 
 def warn(message: str) -> None:
