@@ -123,4 +123,4 @@ def test_spellings_of_a_length(make_bar, given, length):
 
 def test_the_public_names():
     names = ["IntervalTrigger", "ProgressBar", "Renderer", "SmoothRenderer", "Snapshot", "track"]
-    assert progressbar_kit.__all__ == names
+    assert progressbar_kit.__all__ == [*names, "track_file"]

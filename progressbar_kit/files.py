@@ -1,0 +1,351 @@
+"""`track_file`: a file for reading, whose bar counts its bytes.
+
+The file is the usual stack of `io` objects. At the bottom, `_CountingReader` reads from the real
+file and moves the bar. A buffer lies over that, and in text mode a decoder lies over the buffer.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from time import monotonic
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, Literal, NoReturn, TextIO, overload
+
+from . import _checks as checks
+from ._events import Outcome
+from ._layout import AnyRenderer
+from ._options import AnyLength, Clock, Deadline, Out, Path
+from ._run.driver import Driver
+from .bar import ProgressBar
+from .callbacks import Callback
+
+__all__ = ["track_file"]
+
+_LARGEST_READ = 1 << 20  # A call that reads the whole file moves the bar this often.
+_TAR_RECORD = 10240
+
+_File = str | bytes | os.PathLike[Any] | IO[bytes] | io.IOBase
+
+if TYPE_CHECKING:
+    from typing import TypedDict
+
+    from typing_extensions import Unpack
+
+    class _Options(TypedDict, total=False):
+        label: str | None
+        total: AnyLength
+        epoch_length: float | None
+        initial: float
+        update_interval: AnyLength
+        bar_length: int
+        out: Out
+        unit: str
+        leave: bool | None
+        delay: float
+        deadline: Deadline
+        remember: Path
+        record: Path
+        minimize: str | None
+        maximize: str | None
+        callbacks: Iterable[Callback]
+        renderer: AnyRenderer | None
+        clock: Clock
+
+
+@overload
+def track_file(
+    file: _File, mode: Literal["rb"] = "rb", **options: Unpack[_Options]
+) -> BinaryIO: ...
+@overload
+def track_file(
+    file: _File,
+    mode: Literal["r", "rt"],
+    *,
+    encoding: str | None = None,
+    errors: str | None = None,
+    newline: str | None = None,
+    **options: Unpack[_Options],
+) -> TextIO: ...
+def track_file(
+    file: _File,
+    mode: Literal["rb", "r", "rt"] = "rb",
+    *,
+    label: str | None = None,
+    encoding: str | None = None,
+    errors: str | None = None,
+    newline: str | None = None,
+    total: AnyLength = None,
+    epoch_length: float | None = None,
+    initial: float = 0,
+    update_interval: AnyLength = None,
+    bar_length: int = 50,
+    out: Out = None,
+    unit: str = "B",
+    leave: bool | None = None,
+    delay: float = 0,
+    deadline: Deadline = None,
+    remember: Path = None,
+    record: Path = None,
+    minimize: str | None = None,
+    maximize: str | None = None,
+    callbacks: Iterable[Callback] = (),
+    renderer: AnyRenderer | None = None,
+    clock: Clock = monotonic,
+    **unknown: NoReturn,
+) -> BinaryIO | TextIO:
+    """Open a file for reading, with a bar that counts its bytes and follows ``seek``.
+
+    Example::
+
+        with track_file("rows.csv", "r", newline="") as file:
+            rows = list(csv.reader(file))
+
+    Args:
+        file: A path, or an open binary file such as a pipe or an HTTP response.
+        mode: "rb" to read bytes, or "r" to read text. This is the file's mode. The bar's mode
+            can be set only with the variable PROGRESSBAR_KIT_MODE.
+        label: Text to show before the bar. By default it is the file's name.
+        encoding, errors, newline: As for `open`, when reading text.
+        total: The size in bytes. By default it is that of a file on disk, a `BytesIO` or a
+            response of `urllib`. With no size, the bar shows a count and a speed but no ETA.
+        initial: The count at the start. By default it is the position of an open file.
+
+    ``help(ProgressBar)`` explains the other options.
+
+    Returns:
+        A file for reading, which has no ``fileno``. Closing it closes the bar, and closes `file`
+        only if that was a path.
+    """
+    is_binary = checks.choice("mode", mode, ("rb", "r", "rt")) == "rb"
+    if is_binary and (encoding, errors, newline) != (None, None, None):
+        raise ValueError('encoding, errors and newline need mode="r"')
+    is_path = isinstance(file, (str, bytes, os.PathLike))
+    if not is_path:
+        _check_open_file(file)
+
+    with ExitStack() as on_error:
+        source: Any = on_error.enter_context(open(file, "rb", 0)) if is_path else file  # type: ignore[arg-type]
+        start = source.tell() if _can_seek(source) else 0
+        initial, size = checks.number("initial", initial) or start, _size_of(source)
+        if total is None and size:
+            total = max(0, initial + size - start)
+        bar = ProgressBar(
+            label=_name_of(source) if label is None else label,
+            total=total,
+            epoch_length=epoch_length,
+            initial=initial,
+            update_interval=update_interval,
+            bar_length=bar_length,
+            out=out,
+            unit=unit,
+            leave=leave,
+            delay=delay,
+            deadline=deadline,
+            remember=remember,
+            record=record,
+            minimize=minimize,
+            maximize=maximize,
+            callbacks=callbacks,
+            renderer=renderer,
+            clock=clock,
+            **unknown,
+        )
+        raw = _CountingReader(source, is_path, bar, start, size)
+        tracked: BinaryIO | TextIO = _BinaryFile(raw)
+        if not is_binary:
+            tracked = _TextFile(tracked, encoding, errors, newline)  # type: ignore[arg-type]
+        bar.__enter__()
+        Driver(bar).rest(True)
+        on_error.pop_all()
+    return tracked
+
+
+class _CountingReader(io.RawIOBase):
+    """Reads from `source`, and keeps the count of `bar` at its position."""
+
+    mode = "rb"
+
+    def __init__(
+        self, source: Any, owns_source: bool, bar: ProgressBar, start: int, size: int | None
+    ) -> None:
+        self._source, self._owns_source, self._bar, self._size = source, owns_source, bar, size
+        self._driver = Driver(bar)
+        self._position = self._counted = start
+        self._end: int | None = None  # This is where a read has found nothing more.
+        self._error: BaseException | None = None
+        # `read1` returns what a pipe has, where `read` would wait to fill our buffer.
+        self._read = source.read1 if _has_read1(source) else source.read
+
+    @property
+    def name(self) -> Any:
+        return self._source.name
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return _can_seek(self._source)
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int | None:
+        try:
+            data = self._read(min(len(buffer), _LARGEST_READ))
+        except BaseException as error:
+            self._error = error
+            raise
+        self._error = None
+        if data is None:  # A file that does not block has nothing yet.
+            return None
+        buffer[: len(data)] = data
+        self._position += len(data)
+        self._count_to(self._position)
+        if not data:
+            self._end = self._position
+            self._driver.rest(True)
+        return len(data)
+
+    def readall(self) -> bytes:
+        # The inherited method reads in small pieces, which is slow.
+        whole, piece = io.BytesIO(), memoryview(bytearray(_LARGEST_READ))
+        while count := self.readinto(piece):
+            whole.write(piece[:count])
+        return whole.getvalue()
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._source.seek(offset, whence)
+        self._position = int(self._source.tell())
+        if whence != os.SEEK_END:  # Libraries seek there only to learn the size.
+            self._count_to(self._position)
+        return self._position
+
+    def note_use(self) -> None:
+        """Note that a loop or a ``with`` block has begun, so that later bars are nested in ours."""
+        self._driver.rest(False)
+
+    def note_error(self, error: BaseException | None) -> None:
+        """Note how a ``with`` block has ended."""
+        self._error = error
+
+    def finish(self, position: int) -> None:
+        """Close the bar. The reader has come to `position`, and the buffer may have read on."""
+        try:
+            if self._end is None and self._only_padding_follows(position):
+                self._end = self._size
+            if not self._owns_source and position != self._position and self.seekable():
+                self._source.seek(position)
+        except (OSError, ValueError):  # Its owner has already closed the source.
+            pass
+        finally:
+            is_complete = self._end is not None and self._error is None
+            self._count_to(max(position, self._end or 0) if is_complete else position)
+            error, self._error = self._error, None
+            self._driver.close(Outcome.FINISHED if is_complete else None, error)
+
+    def close(self) -> None:
+        super().close()
+        if self._owns_source:
+            self._source.close()
+
+    def _count_to(self, position: int) -> None:
+        step, self._counted = position - self._counted, position
+        if step > 0:
+            self._bar.update(step)
+        elif step < 0:
+            self._bar.update_to(max(0, self._driver.count + step))
+
+    def _only_padding_follows(self, position: int) -> bool:
+        """A tar archive is padded with zeros to a whole record, which `tarfile` does not read."""
+        size = self._size
+        if not (size and size % _TAR_RECORD == 0 and 0 < size - position <= _TAR_RECORD):
+            return False
+        if not self.seekable():
+            return False
+        self._source.seek(position)
+        rest = self._source.read(size - position)
+        self._position = position + len(rest)
+        return position > 0 and not any(rest)
+
+
+class _BinaryFile(io.BufferedReader):
+    """Tells the `_CountingReader` beneath it how the file is used and how that ends."""
+
+    raw: _CountingReader
+
+    def __iter__(self) -> Any:
+        self.raw.note_use()
+        return super().__iter__()
+
+    def __enter__(self) -> Any:
+        self.raw.note_use()
+        return super().__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.raw.note_error(error)
+        self.close()
+
+    def close(self) -> None:
+        try:
+            if not self.closed:
+                self.raw.finish(self.tell())
+        finally:
+            super().close()
+
+
+class _TextFile(io.TextIOWrapper):
+    """Passes on to the `_BinaryFile` beneath it how the file is used and how that ends."""
+
+    buffer: _BinaryFile
+    mode = "r"
+
+    def __iter__(self) -> Any:
+        self.buffer.raw.note_use()
+        return super().__iter__()
+
+    def __enter__(self) -> Any:
+        self.buffer.raw.note_use()
+        return super().__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.buffer.raw.note_error(error)
+        self.close()
+
+
+def _check_open_file(file: Any) -> None:
+    takes = "a path, or a binary file that is open for reading"
+    checks.has_method("file", file, "read", takes)
+    if isinstance(file, io.TextIOBase) or isinstance(getattr(file, "buffer", None), io.IOBase):
+        raise TypeError(checks.wrong("file", takes, file))
+    if getattr(file, "closed", False) or not getattr(file, "readable", lambda: True)():
+        raise ValueError(checks.wrong("file", takes, file))
+
+
+def _can_seek(source: Any) -> bool:
+    return bool(getattr(source, "seekable", bool)())
+
+
+def _has_read1(source: Any) -> bool:
+    """A subclass of `BufferedIOBase` inherits a `read1` that only raises."""
+    return getattr(type(source), "read1", None) not in (None, io.BufferedIOBase.read1)
+
+
+def _name_of(source: Any) -> str | None:
+    name = getattr(source, "name", None)
+    is_path = isinstance(name, (str, bytes, os.PathLike))
+    return os.path.basename(os.fsdecode(name)) or None if is_path else None  # type: ignore[arg-type]
+
+
+def _size_of(source: Any) -> int | None:
+    """Return the size, if it can be had for nothing. Seeking to the end may decompress a file."""
+    if isinstance(source, io.BytesIO):
+        return source.getbuffer().nbytes
+    if isinstance(raw := getattr(source, "raw", source), io.FileIO):
+        with suppress(OSError):
+            status = os.fstat(raw.fileno())
+            return status.st_size if stat.S_ISREG(status.st_mode) else None
+    length = getattr(source, "length", None)  # A response of `urllib` knows its length.
+    return length if isinstance(length, int) and hasattr(source, "getheader") else None

@@ -1,0 +1,241 @@
+"""`track_file`, with the libraries that people read files through."""
+
+import csv
+import gzip
+import io
+import json
+import os
+import pickle
+import re
+import shutil
+import tarfile
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from random import Random
+from typing import get_type_hints
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+from harness import needs_posix
+from hypothesis import given
+from hypothesis import strategies as st
+
+from progressbar_kit import ProgressBar, track, track_file
+
+DATA = Random(0).randbytes(3_000_000)
+
+
+@pytest.fixture
+def path(tmp_path):
+    (path := tmp_path / "data.bin").write_bytes(DATA)
+    return path
+
+
+@pytest.fixture
+def tracked(out):
+    return lambda *args, **options: track_file(*args, out=out, **options)
+
+
+def closings(out):
+    return re.findall(r"^(.*(?:Finished|Stopped|Failed).*) in \d+:", out.getvalue(), re.M)
+
+
+def test_a_path_gives_the_label_and_the_total(path, recorder, out):
+    with track_file(path, **recorder.options(out)) as file:
+        assert file.read() == DATA and file.name == str(path) and file.mode == "rb"
+    assert closings(out) == ["data.bin: Finished 3.00 MB"] and file.closed
+    fractions = [snapshot.fraction for snapshot in recorder.snapshots]
+    assert 0 < fractions[0] < fractions[1] < fractions[2] == 1  # It moves during one read().
+
+
+def test_text_is_counted_in_bytes(tmp_path, tracked, out):
+    (path := tmp_path / "rows.csv").write_bytes('é,"a\r\nb"\r\n'.encode() * 10)
+    with tracked(str(path), "r", encoding="utf-8", newline="", label="rows") as file:
+        assert list(csv.reader(file)) == [["é", "a\r\nb"]] * 10
+    assert tracked(path, "rt", encoding="ascii", errors="ignore").readline() == ',"a\n'
+    assert closings(out)[0] == "rows: Finished 110 B"
+
+
+def write_tar(file, mode):
+    with tarfile.open(fileobj=file, mode=mode) as archive:
+        member = tarfile.TarInfo("a")
+        member.size = len(DATA)
+        archive.addfile(member, io.BytesIO(DATA))
+
+
+def read_tar(file, mode):
+    with tarfile.open(fileobj=file, mode=mode) as archive:
+        return b"".join([archive.extractfile(member).read() for member in archive])
+
+
+def write_zip(file):
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("a", DATA)
+
+
+def copy(file):
+    shutil.copyfileobj(file, target := io.BytesIO())
+    return target.getvalue()
+
+
+FORMATS = {
+    "copyfileobj": (lambda f: f.write(DATA), copy),
+    "json": (lambda f: f.write(f'"{DATA.hex()}"'.encode()), lambda f: bytes.fromhex(json.load(f))),
+    "gzip": (lambda f: f.write(gzip.compress(DATA, 1)), lambda f: gzip.GzipFile(fileobj=f).read()),
+    "pickle": (lambda f: pickle.dump(DATA, f), pickle.load),
+    "tar": (lambda f: write_tar(f, "w"), lambda f: read_tar(f, "r")),
+    "tar stream": (lambda f: write_tar(f, "w"), lambda f: read_tar(f, "r|")),
+    "tar.gz": (lambda f: write_tar(f, "w:gz"), lambda f: read_tar(f, "r")),
+    "zip": (write_zip, lambda f: zipfile.ZipFile(f).read("a")),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_libraries_read_through_it(tmp_path, tracked, out, name):
+    write, read = FORMATS[name]
+    with open(path := tmp_path / "a", "wb") as file:
+        write(file)
+    with tracked(path) as file:
+        assert read(file) == DATA
+    assert closings(out) == [f"a: Finished {path.stat().st_size / 1e6:.2f} MB"]
+
+
+@pytest.mark.parametrize("mode", ["rb", "r"])
+def test_pandas(tmp_path, tracked, out, mode):
+    pandas = pytest.importorskip("pandas")
+    (path := tmp_path / "a.csv").write_bytes(b"x,y\n" + b"1,2\n" * 499_999)
+    with tracked(path, mode) as file:
+        assert pandas.read_csv(file).y.sum() == 999_998
+    assert closings(out) == ["a.csv: Finished 2.00 MB"]
+
+
+def test_the_count_follows_seek(path, recorder, out):
+    with track_file(path, **recorder.options(out)) as file:
+        file.seek(2_000_000)
+        assert recorder.snapshots[-1].iteration == 2_000_000
+        file.seek(1_000_000)
+        assert file.read(5) == DATA[1_000_000:1_000_005]
+    assert closings(out) == ["data.bin: Stopped at 1.00 MB"]
+
+
+SIZES = st.integers(0, 20_000)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["read", "readline", "seek"]), SIZES), max_size=12))
+def test_it_reads_as_the_file_itself_does(calls):
+    plain, source = io.BytesIO(DATA[:30_720]), io.BytesIO(DATA[:30_720])
+    with track_file(source, out=io.StringIO()) as file:
+        for name, size in calls:
+            assert getattr(file, name)(size) == getattr(plain, name)(size)
+            assert file.tell() == plain.tell()
+    assert source.read() == plain.read()  # It is left open, where the reader has come to.
+
+
+def test_an_open_file_starts_where_it_is(path, recorder, out):
+    with open(path, "rb") as source:
+        source.read(1_500_000)
+        with track_file(source, **recorder.options(out)) as file:
+            assert file.read() == DATA[1_500_000:]
+        assert not source.closed
+    assert recorder.snapshots[0].fraction > 0.5 and closings(out) == ["data.bin: Finished 3.00 MB"]
+
+
+@needs_posix
+def test_it_closes_what_it_opened_even_after_a_wrong_option(path, tracked):
+    before = os.listdir("/dev/fd")
+    tracked(path).close()
+    for wrong in ({"encoding": "none such"}, {"leave": "banana"}):
+        with pytest.raises((LookupError, TypeError)):
+            tracked(path, "r", **wrong)
+    assert os.listdir("/dev/fd") == before
+
+
+def test_a_pipe_gives_what_it_has_and_may_end_short(tracked, out):
+    reader, writer = os.pipe()
+    with open(reader, "rb") as source, tracked(source, total=99) as file:
+        os.write(writer, b"first\n")
+        assert file.readline() == b"first\n" and not file.seekable()
+        os.close(writer)
+        assert file.read() == b""
+    assert closings(out) == ["Finished 6 B"]
+
+
+def test_an_http_response(recorder, out):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(DATA)))
+            self.end_headers()
+            self.wfile.write(DATA)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        response = build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{server.server_port}")
+        with response, track_file(response, **recorder.options(out)) as file:
+            assert copy(file) == DATA
+    assert recorder.snapshots[0].training_length == (len(DATA), "iteration")
+    assert closings(out) == ["Finished 3.00 MB"]
+
+
+def test_a_compressed_source_is_not_read_to_find_its_size(recorder, out):
+    source = gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(DATA, 1)))
+    with track_file(source, **recorder.options(out)) as file:
+        assert source.fileobj.tell() == 0 and file.read() == DATA
+    assert recorder.snapshots[0].training_length is None
+
+
+@pytest.mark.parametrize("mode", ["rb", "r"])
+def test_failures(path, tracked, out, mode):
+    class Broken:
+        def read(self, size):
+            raise ConnectionError
+
+    with pytest.raises(KeyError), tracked(path, mode):
+        raise KeyError
+    file = tracked(Broken(), mode)
+    with pytest.raises(ConnectionError):
+        file.read()
+    file.close()
+    assert closings(out) == [
+        "data.bin: Failed (KeyError) at 0 B",
+        "Failed (ConnectionError) at 0 B",
+    ]
+
+
+def test_a_file_that_is_let_go_closes_its_bar(path, tracked, out):
+    assert tracked(path).read() == DATA
+    assert closings(out) == ["data.bin: Finished 3.00 MB"]
+
+
+def test_only_a_file_in_use_has_bars_nested_in_it(tracked, out):
+    left_open = tracked(io.BytesIO(b"1"), leave=False)
+    left_open.read(1)
+    for _ in tracked(io.BytesIO(b"1\n2\n"), "r"):
+        list(track([1], "inner", out=out))
+    assert closings(out) == ["Finished 4 B"]
+    left_open.close()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "words"),
+    [
+        ({"file": 3}, TypeError, "a path, or a binary file"),
+        ({"file": io.StringIO()}, TypeError, "binary file"),
+        ({"file": io.BufferedWriter(io.BytesIO())}, ValueError, "open for reading"),
+        ({"file": "none such"}, FileNotFoundError, "none such"),
+        ({"mode": "wb"}, ValueError, "mode must be one of"),
+        ({"encoding": "utf-8"}, ValueError, 'need mode="r"'),
+        ({"lable": "x"}, TypeError, "lable"),
+    ],
+)
+def test_wrong_arguments(arguments, error, words, capsys):
+    with pytest.raises(error, match=words):
+        track_file(**{"file": io.BytesIO(), **arguments})
+    assert capsys.readouterr() == ("", "")
+
+
+def test_the_signature_names_the_options_of_the_bar():
+    hints, bar_hints = get_type_hints(track_file), get_type_hints(ProgressBar.__init__)
+    for name in bar_hints.keys() - {"training_length", "mode", "return"}:
+        assert hints[name] == bar_hints[name], name
