@@ -1,190 +1,242 @@
-"""A tqdm that draws through us, and `install`, which makes every tqdm in the process do so.
+"""Shows tqdm's bars as ours: `tqdm` and `trange` for your code, and `install` for libraries'.
 
-tqdm keeps all its own state and behaviour. Its drawing is turned off, and a bar of ours reads
-that state whenever it is about to draw.
+A tqdm keeps all its own state and behaviour. This module turns its drawing off, and gives it a
+`Mirror`, which is a bar of ours that shows that state.
 """
 
 from __future__ import annotations
 
+import atexit
 import io
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import wraps
-from typing import Any
+from numbers import Number
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
 
-from .. import _checks as checks
-from .._events import Outcome
-from .._model.counter import snap
-from .._run.driver import Driver
-from ..bar import ProgressBar
-from ..renderer import Renderer
 from ._common import needs_extra
+from ._tqdm_mirror import POSTFIX, Mirror
 
 with needs_extra("tqdm"):
     from tqdm.std import tqdm as _base
 
+if TYPE_CHECKING:
+    from typing import TypedDict
+
+    from typing_extensions import Self, Unpack
+
+    class _LaterOptions(TypedDict, total=False):
+        ncols: int | None
+        mininterval: float | None
+        maxinterval: float | None
+        miniters: float | None
+        ascii: bool | str | None
+        disable: bool | None
+        unit: str
+        unit_scale: bool | float
+        dynamic_ncols: bool
+        smoothing: float | None
+        bar_format: str | None
+        initial: float
+        position: int | None
+        postfix: object
+        unit_divisor: float
+        write_bytes: bool
+        lock_args: tuple[Any, ...] | None
+        nrows: int | None
+        colour: str | None
+        delay: float
+        gui: bool
+
+    class _Options(_LaterOptions, total=False):
+        desc: str | None
+        total: float | None
+        leave: bool | None
+        file: Any
+
+
 __all__ = ["install", "tqdm", "trange"]
 
-_UNITS = {"it": "iter", "iB": "B"}
-_SHOWN = ("desc", "total", "unit", "postfix")
-_MIRROR = "_progressbar_kit"  # the attribute of a tqdm whose drawing is ours
-_NAMES = ("__init__", "__iter__", "__exit__", "close", "display", "clear", "moveto")
-_attributes = {name: vars(_base)[name] for name in _NAMES}  # one is a descriptor
+_Item = TypeVar("_Item", covariant=True)
+
+# A tqdm has this attribute if its drawing is ours. It is None while the tqdm is not open.
+_MIRROR = "_progressbar_kit"
+_NAMES = (
+    *("__init__", "__iter__", "__enter__", "__exit__", "__del__"),
+    *("close", "reset", "set_postfix", "display", "clear", "moveto"),
+)
+_attributes = {name: vars(_base)[name] for name in _NAMES}  # One of them is a descriptor.
 _originals: dict[str, Callable[..., Any]] = {name: getattr(_base, name) for name in _NAMES}
+_status_printer = _base.status_printer
 _installations: set[Installation] = set()
 
 
-class _Mirror:
-    """It holds the tqdm's attributes and not the tqdm, which must close when it is let go."""
-
-    def __init__(self, state: dict[str, Any]) -> None:
-        self.iterated: float = 0  # tqdm's own loop brings `n` up to date only now and then
-        self.outcome: Outcome | None = None
-        self.error: BaseException | None = None
-        self._state = state
-        self._seen: tuple[object, ...] = ()
-        self._bar = ProgressBar(
-            initial=self._count(),
-            out=getattr(state["fp"], "_wrapped", state["fp"]),
-            leave=None if state["leave"] is None else bool(state["leave"]),
-            delay=max(0, state["delay"]),
-            renderer=Renderer(style="line"),
-        )
-        self._driver = Driver(self._bar)
-        self._driver.follow(self._count, self.pull)
-        self.pull()
-        self._bar.__enter__()
-
-    def pull(self) -> None:
-        state = self._state
-        with suppress(Exception):  # tqdm takes anything for these
-            now = desc, total, unit, postfix = tuple(map(state.get, _SHOWN))
-            if now != self._seen:
-                self._seen = now
-                self._bar.label = str(desc or "").strip().removesuffix(":") or None
-                self._driver.set_unit(_UNITS.get(name := str(unit).strip(), name))
-                self._driver.replace_metrics(_metrics(postfix))
-                self._bar.total = snap(float(total)) if total and total > 0 else None
-
-    def close(self) -> None:
-        self._driver.close(self.outcome, self.error)
-
-    def _count(self) -> float:
-        try:
-            return max(checks.number("n", float(self._state["n"])), self.iterated)
-        except Exception:
-            return self.iterated
+def _mirror_of(bar: Any) -> Mirror | None:
+    mirror: Mirror | None = vars(bar).get(_MIRROR)
+    return mirror
 
 
-def _metrics(postfix: object) -> dict[str, object]:
-    """`set_postfix` has made them ``a=1, b=2``."""
-    pairs = [part.partition("=") for part in str(postfix).split(", ")] if postfix else []
-    if not all(name and sign for name, sign, _ in pairs):
-        return {"note": str(postfix)}
-    metrics: dict[str, object] = {}
-    for name, _, text in pairs:
-        metrics[name] = text
-        with suppress(ValueError):
-            if str(int(text)) == text:
-                metrics[name] = int(text)
-            continue
-        with suppress(ValueError):
-            metrics[name] = float(text)
-    return metrics
+def _draws_elsewhere(kind: Any) -> bool:
+    """Say whether a subclass sends its bar somewhere of its own, such as a window or a logger."""
+    usual = _display, _originals["display"]
+    return kind.status_printer is not _status_printer or kind.display not in usual
 
 
 @wraps(_originals["__init__"])
 def _init(self: Any, *args: Any, **kwargs: Any) -> None:
-    if not kwargs.get("gui"):  # windows and notebook widgets stay as they are
+    if not kwargs.get("gui") and not _draws_elsewhere(type(self)):
         setattr(self, _MIRROR, None)
     _originals["__init__"](self, *args, **kwargs)
     if _MIRROR in vars(self) and not self.disable:
         try:
-            setattr(self, _MIRROR, _Mirror(vars(self)))
-        except (KeyError, TypeError, ValueError):  # such as a file that takes bytes
+            setattr(self, _MIRROR, Mirror(self))
+        except (TypeError, ValueError):  # The file may take only bytes, for example.
             delattr(self, _MIRROR)
 
 
+@wraps(_originals["__iter__"])
 def _iter(self: Any) -> Iterator[Any]:
     items = _originals["__iter__"](self)
-    if (mirror := getattr(self, _MIRROR, None)) is None:
-        yield from items
-        return
-    mirror.iterated = self.n
-    for item in items:
-        try:
-            yield item
-        except GeneratorExit:
-            mirror.outcome = Outcome.STOPPED
-            items.close()
-            raise
-        mirror.iterated += 1
+    mirror = _mirror_of(self)
+    return mirror.iterate(items) if mirror else cast("Iterator[Any]", items)
 
 
+@wraps(_originals["__enter__"])
+def _enter(self: Any) -> Any:
+    if mirror := _mirror_of(self):
+        mirror.enter()
+    return _originals["__enter__"](self)
+
+
+@wraps(_originals["__exit__"])
 def _exit(self: Any, kind: object, error: BaseException | None, traceback: object) -> None:
-    if mirror := getattr(self, _MIRROR, None):
-        mirror.error = error
+    if mirror := _mirror_of(self):
+        mirror.release(error)
     _originals["__exit__"](self, kind, error, traceback)
+    if self.disable and _mirror_of(self):  # A subclass's `close` may skip a closed tqdm.
+        _close(self)
 
 
+@wraps(_originals["__del__"])
+def _del(self: Any) -> None:
+    if mirror := _mirror_of(self):
+        mirror.release(None)
+    _originals["__del__"](self)
+
+
+@wraps(_originals["close"])
 def _close(self: Any) -> None:
-    if (mirror := getattr(self, _MIRROR, None)) is None:
+    if (mirror := _mirror_of(self)) is None:
         _originals["close"](self)
         return
-    file, self.fp = self.fp, io.StringIO()  # for the line end that tqdm writes
+    file, self.fp = self.fp, io.StringIO()  # This takes the line end that tqdm writes.
     try:
         _originals["close"](self)
     finally:
         self.fp = file
-        setattr(self, _MIRROR, None)
-        mirror.close()
+        if mirror.follow_close(self):
+            setattr(self, _MIRROR, None)
 
 
-def _unless_ours(name: str, result: object) -> Callable[..., Any]:
-    def draw(self: Any, *args: Any, **kwargs: Any) -> Any:
+@wraps(_originals["reset"])
+def _reset(self: Any, *args: Any, **kwargs: Any) -> None:
+    _originals["reset"](self, *args, **kwargs)
+    if mirror := _mirror_of(self):
+        mirror.reset()
+
+
+@wraps(_originals["set_postfix"])
+def _set_postfix(self: Any, ordered_dict: Any = None, refresh: bool = True, **kwargs: Any) -> None:
+    # tqdm joins the values into one string, in which the text "1.10" looks like a number.
+    given: Mapping[str, object] = {
+        **dict(() if ordered_dict is None else ordered_dict),
+        **dict(sorted(kwargs.items())),
+    }
+    values = {k: v if isinstance(v, Number) else str(v).strip() for k, v in given.items()}
+    _originals["set_postfix"](self, values, False)
+    if _MIRROR in vars(self):
+        setattr(self, POSTFIX, (self.postfix, values))
+    if refresh:
+        self.refresh()
+
+
+@wraps(_originals["display"])
+def _display(self: Any, *args: Any, **kwargs: Any) -> Any:
+    if _MIRROR not in vars(self):
+        return _originals["display"](self, *args, **kwargs)
+    if mirror := _mirror_of(self):
+        mirror.read_format(self)
+    return True
+
+
+def _skipped_if_ours(name: str) -> Callable[..., None]:
+    @wraps(_originals[name])
+    def draw(self: Any, *args: Any, **kwargs: Any) -> None:
         if _MIRROR not in vars(self):
-            return _originals[name](self, *args, **kwargs)
-        if mirror := getattr(self, _MIRROR):
-            mirror.pull()
-        return result
+            _originals[name](self, *args, **kwargs)
 
     return draw
 
 
-_OURS = {
-    "__init__": _init,
-    "__iter__": _iter,
-    "__exit__": _exit,
-    "close": _close,
-    "display": _unless_ours("display", True),
-    "clear": _unless_ours("clear", None),
-    "moveto": _unless_ours("moveto", None),
-}
+class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
+    """The real tqdm, with all its arguments and methods, but drawn as a bar of ours.
+
+    It needs no `install`. Options that only concern looks, such as ``ncols``, are ignored::
+
+        for path in tqdm(paths, desc="resize"):
+            resize(path)
+    """
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __init__(
+            self,
+            iterable: Iterable[_Item],
+            desc: str | None = None,
+            total: float | None = None,
+            leave: bool | None = True,
+            file: Any = None,
+            **options: Unpack[_LaterOptions],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: tqdm[Any], iterable: None = None, **options: Unpack[_Options]
+        ) -> None: ...
+        def __init__(self, *args: Any, **kwargs: Any) -> None: ...
+        def __iter__(self) -> Iterator[_Item]: ...
+        def __enter__(self) -> Self: ...
+        def __exit__(self, *error: object) -> None: ...
+
+    else:
+        __init__, __iter__, __enter__, __exit__ = _init, _iter, _enter, _exit
+
+    __del__, close, reset, set_postfix = _del, _close, _reset, _set_postfix
+    display, clear, moveto = _display, _skipped_if_ours("clear"), _skipped_if_ours("moveto")
 
 
-class tqdm(_base):  # type: ignore[misc]
-    """The real tqdm, drawn as a line of ours. Options that only concern looks are ignored."""
+if TYPE_CHECKING:
 
-    __init__, __iter__, __exit__, close = _init, _iter, _exit, _close
-    display, clear, moveto = _OURS["display"], _OURS["clear"], _OURS["moveto"]
+    def trange(*args: int, **kwargs: Unpack[_Options]) -> tqdm[int]: ...
 
+else:
 
-def trange(*args: int, **kwargs: Any) -> tqdm:
-    bar: tqdm = tqdm(range(*args), **kwargs)
-    return bar
+    def trange(*args: int, **kwargs: Any) -> tqdm[int]:
+        """Return ``tqdm(range(*args), **kwargs)``."""
+        return tqdm(range(*args), **kwargs)
 
 
 class Installation:
-    """What `install` returns. tqdm is itself again once all of these are closed."""
+    """What `install` returns. Close it, or use it in a ``with`` statement, to undo the call."""
 
     def close(self) -> None:
+        """Give tqdm its own drawing back, unless another installation is still open."""
         if self not in _installations:
             return
         _installations.discard(self)
         if not _installations:
             for name, method in _attributes.items():
                 setattr(_base, name, method)
-            for bar in list(_base._instances):  # those still open go on in tqdm's own way
+            for bar in list(_base._instances):  # Those still open go on in tqdm's own way.
                 if not isinstance(bar, tqdm) and (mirror := vars(bar).pop(_MIRROR, None)):
                     mirror.close()
 
@@ -196,8 +248,23 @@ class Installation:
 
 
 def install() -> Installation:
-    """Make every tqdm bar from now on draw through us, also of classes imported earlier."""
+    """Draw the tqdm bars that are made from now on as bars of ours, also those of libraries.
+
+    This covers classes that were imported earlier. Bars that draw somewhere of their own, such as
+    ``tqdm.rich`` and notebook widgets, stay as they are. To undo the call, close its result::
+
+        with install():
+            snapshot_download("bert-base-uncased")
+    """
     _installations.add(installation := Installation())
-    for name, method in _OURS.items():
-        setattr(_base, name, method)
+    for name in _NAMES:
+        setattr(_base, name, vars(tqdm)[name])
     return installation
+
+
+@atexit.register
+def _close_those_that_are_done() -> None:
+    """Keep an exception that ends the program from being blamed on bars that were complete."""
+    for bar in list(_base._instances):
+        if (mirror := _mirror_of(bar)) and mirror.is_done:
+            mirror.close()

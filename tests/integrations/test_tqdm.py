@@ -114,8 +114,8 @@ HELD = """
 
 def test_a_librarys_bar_nests_in_the_block(pty):
     terminal = pty(HELD)
-    lines = terminal.wait_for(r"^library +\[#+\.+\] 50.00% ETA")
-    assert len(lines) == 4 and "total [" in lines[0]
+    lines = terminal.wait_for(r"^library .* 50%")
+    assert len(lines) == 2 and "0/2" in lines[0]
     assert len(terminal.finish()) == 1 and b"it/s" not in terminal.raw
 
 

@@ -1,0 +1,197 @@
+"""The bar of ours that stands in for one tqdm's drawing.
+
+The tqdm keeps all its own state. Our bar reads that state whenever it is about to draw.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from typing import Any
+from weakref import ref
+
+from .. import _checks as checks
+from .._events import Outcome
+from .._model.counter import snap
+from .._run.driver import Driver, mode_on_every_rank
+from ..bar import ProgressBar
+from ..snapshot import Snapshot
+from ._tqdm_text import own_phrases, split_postfix
+
+# This attribute of a tqdm holds the text that `set_postfix` made, and the values behind it.
+POSTFIX = "_progressbar_kit_postfix"
+
+_UNITS = {"it": "iter", "iB": "B"}
+_SHOWN = ("desc", "total", "unit", "unit_scale", "postfix")
+_SECONDS_UNTIL_HIDDEN = 1.0
+
+
+class Mirror:
+    """Shows the tqdm `source`.
+
+    Libraries often leave a tqdm open. So later bars count as nested in it only while a loop runs
+    over it or a ``with`` block holds it. At other times it is hidden once it is complete and idle.
+    """
+
+    def __init__(self, source: Any) -> None:
+        # The display holds this object. It must not hold the tqdm or any of the tqdm's attributes,
+        # because a tqdm closes when it is collected.
+        self._source: Callable[[], Any] = ref(source)
+        self._loop: Callable[[], Any] = lambda: None  # It returns tqdm's own generator.
+        self._iterated: float = 0  # The generator brings `n` up to date only now and then.
+        self._last_count: float = 0
+        self._is_looping = self._is_entered = self._is_scaled = False
+        self._outcome: Outcome | None = None
+        self._error: BaseException | None = None
+        self._knows_error = False
+        self._earlier_error = id(sys.exc_info()[1])  # It was being handled before the bar began.
+        self._own_text, self._formats_postfix = "", False
+        self._shown: tuple[object, ...] = ()
+
+        file = getattr(source.fp, "_wrapped", source.fp)
+        is_shared = any(file is s for s in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__))
+        self._bar = ProgressBar(
+            initial=self._count(),
+            out=file,
+            mode="auto" if is_shared else mode_on_every_rank(),
+            delay=max(0, source.delay),
+        )
+        self._driver = Driver(self._bar)
+        self._driver.follow(self._count, self._pull)
+        self._driver.amend(self._with_scaling)
+        self.read_format(source)
+        self._pull()
+        self._bar.__enter__()
+        self._driver.rest(True)
+
+    # What the job does with the tqdm.
+
+    def iterate(self, items: Generator[Any, None, None]) -> Iterator[Any]:
+        """Yield from tqdm's own generator, which closes the tqdm however it ends."""
+        self._loop, self._iterated, self._is_looping = ref(items), self._state()["n"], True
+        self._driver.rest(False)
+        for item in items:
+            try:
+                yield item
+            except GeneratorExit:
+                items.close()
+                raise
+            self._iterated += 1
+
+    def enter(self) -> None:
+        """Note that a ``with`` block holds the tqdm."""
+        self._is_entered = True
+        self._driver.rest(False)
+
+    def reset(self) -> None:
+        """Start the count and the clock again."""
+        self._iterated = 0
+        self._driver.restart()
+
+    def read_format(self, source: Any) -> None:
+        """Fill in the tqdm's ``bar_format``. This runs a subclass's code, in the job's thread."""
+        with suppress(Exception):
+            fields = source.format_dict
+            own = own_phrases(fields.get("bar_format") or "")
+            fields = {**fields, "bar_format": own, "ncols": None}
+            self._own_text = own and source.format_meter(**fields).strip()
+            self._formats_postfix = "{postfix" in own
+
+    # The end.
+
+    def release(self, error: BaseException | None) -> None:
+        """Note that the tqdm is collected, or that its ``with`` block has ended by `error`."""
+        self._is_entered, self._error, self._knows_error = False, error, True
+
+    def follow_close(self, source: Any) -> bool:
+        """Close, as the tqdm has. Return False if the end of a ``with`` block must come first."""
+        error = self._error if self._knows_error else self._cause_of_close()
+        if isinstance(error, GeneratorExit):  # The loop's body has raised, or it has a `break`.
+            self._outcome, error = Outcome.STOPPED, None
+            if self._is_entered:
+                return False
+        elif isinstance(error, (StopIteration, StopAsyncIteration)) and not self._knows_error:
+            self._outcome, error = Outcome.FINISHED, None  # A total is often only a guess.
+        self._source = lambda: source  # The collector may have cleared our weak reference.
+        self.close(error)
+        return True
+
+    def _cause_of_close(self) -> BaseException | None:
+        """Return the exception that a ``finally`` or ``except`` clause closes the tqdm for."""
+        (_, error, traceback), loop = sys.exc_info(), self._loop()
+        if loop is not None and loop.gi_running:
+            # The job may also be handling an exception that has nothing to do with this loop.
+            is_from_loop = traceback is not None and traceback.tb_frame is loop.gi_frame
+            return error if is_from_loop else StopIteration()
+        return None if id(error) == self._earlier_error else error
+
+    def close(self, error: BaseException | None = None) -> None:
+        """Take our bar off the display. `error` is the exception that ended it, if any."""
+        state = self._state()
+        if (leave := state.get("leave")) is None:  # For tqdm, this means only the topmost bar.
+            self._driver.set_leave(False if state.get("pos") else None)
+        else:
+            self._driver.set_leave(bool(leave))
+        try:
+            self._driver.close(self._outcome, error)
+        finally:
+            self._source, self._error = lambda: None, None
+
+    @property
+    def is_done(self) -> bool:
+        """Whether the tqdm is complete, and is open only because nobody has closed it."""
+        if self._is_looping or self._is_entered:
+            return False
+        state = self._state()
+        with suppress(Exception):  # The total may be None.
+            # A library starts with a total of 0 when it will add up the total as it goes.
+            return bool(state["n"] >= state["total"] > 0 or state["n"] == state["total"] == 0)
+        return False
+
+    # What the display's thread reads. A tqdm accepts any object for each of these attributes.
+
+    def _state(self) -> dict[str, Any]:
+        return getattr(self._source(), "__dict__", {})
+
+    def _count(self) -> float:
+        state = self._state()
+        with suppress(Exception):
+            count = max(float(state["n"]), self._iterated) * _factor(state.get("unit_scale"))
+            self._last_count = snap(checks.number("n", count))
+        return self._last_count
+
+    def _pull(self) -> None:
+        self._driver.hide(self.is_done and self._driver.idle > _SECONDS_UNTIL_HIDDEN)
+        if not (state := self._state()):
+            return
+        with suppress(Exception):
+            desc, total, unit, scale, postfix = map(state.get, _SHOWN)
+            label = str(desc or "").strip().removesuffix(":") or None
+            total = snap(float(total) * _factor(scale)) if total and 0 < total < 1e100 else None
+            unit = _UNITS.get(name := str(unit).strip(), name)
+            metrics = self._metrics(postfix, state.get(POSTFIX))
+            self._is_scaled = scale == 1  # True equals 1, and tqdm treats them alike.
+            if (shown := (label, total, unit, metrics)) != self._shown:
+                self._shown = shown
+                self._bar.label = label
+                self._driver.set_unit(unit)
+                self._driver.replace_metrics(metrics)
+                self._bar.total = total
+
+    def _metrics(self, postfix: object, given: tuple[str, Any] | None) -> dict[str, object]:
+        if given and given[0] is postfix:
+            metrics = dict(given[1])
+        else:
+            metrics = split_postfix("" if self._formats_postfix else str(postfix or "").strip())
+        if self._own_text:
+            metrics["note"] = f"{self._own_text}, {metrics.get('note', '')}".removesuffix(", ")
+        return metrics
+
+    def _with_scaling(self, snapshot: Snapshot) -> Snapshot:
+        return snapshot._replace(scaled=True) if self._is_scaled else snapshot
+
+
+def _factor(unit_scale: Any) -> float:
+    """Return what tqdm multiplies its count and its total by."""
+    return float(unit_scale or 1)
