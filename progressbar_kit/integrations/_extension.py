@@ -4,36 +4,60 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from time import monotonic
+from typing import Any, NoReturn
 
+from .._layout import AnyRenderer
 from .._model.counter import snap
+from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
+from ..callbacks import Callback
 from ..renderer import Renderer
 from ..triggers import Length, parse_length
-from ._common import Follower
+from ._common import Follower, bar_options
 
 
 class BarExtension:
     def __init__(
         self,
-        training_length: Any = None,
-        update_interval: Any = 100,
+        training_length: AnyLength = None,
+        update_interval: AnyLength = 100,
         bar_length: int = 50,
-        out: Any = None,
-        **options: Any,
+        out: Out = None,
+        *,
+        mode: Mode = "auto",
+        label: str | None = None,
+        unit: str = "iter",
+        leave: bool | None = None,
+        delay: float = 0,
+        deadline: Deadline = None,
+        remember: Path = None,
+        record: Path = None,
+        minimize: str | None = None,
+        maximize: str | None = None,
+        callbacks: Iterable[Callback] = (),
+        renderer: AnyRenderer | None = None,
+        clock: Clock = monotonic,
+        **unknown: NoReturn,
     ) -> None:
+        """The options are those of `progressbar_kit.ProgressBar`, with other defaults.
+
+        The `training_length` is that of the stop trigger, and the bar is drawn every 100
+        iterations. With ``update_interval=None``, it is paced by time instead.
+        """
+        options = bar_options(locals())
         self._length = parse_length("training_length", training_length)
-        self._follower = Follower(
-            {"update_interval": update_interval, "bar_length": bar_length, "out": out, **options}
-        )
+        self._follower = Follower(options)
         self._knows_epochs = False
         self._undo: list[Callable[[], None]] = []
 
     def on_error(self, trainer: Any, error: BaseException, traceback: Any) -> None:
+        """Close the bar as failed."""
         self._end(error)
 
     def finalize(self, manager: Any = None) -> None:
+        """Write the closing line, and give the evaluators their own functions back."""
         self._end(sys.exc_info()[1] if manager is None else None)
 
     def _begin(self, stop_trigger: Any, progress: Any) -> None:
@@ -41,7 +65,7 @@ class BarExtension:
         self._end(None)
         # We stand in for Chainer's bar, so we look like it. This also serves a pickled extension.
         if (options := self._follower.options).get("renderer") is None:
-            options["renderer"] = Renderer(options["bar_length"])
+            options["renderer"] = Renderer(options.get("bar_length", 50))
         self._follower.begin(self._length or _length_of(stop_trigger), progress.iteration)
         self._knows_epochs = False
         self._learn_epochs(progress)

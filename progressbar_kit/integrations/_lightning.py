@@ -1,18 +1,22 @@
-"""What Lightning's two packages share: its progress bar's hooks."""
+"""The hooks of Lightning's progress bar, which the integrations for its two packages share."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from time import monotonic
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NoReturn
 
 from .._events import Outcome
+from .._layout import AnyRenderer
+from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from .._run.driver import Driver
+from ..callbacks import Callback
 from ..snapshot import Snapshot
 from ..triggers import Length
-from ._common import Follower, no_improvement
+from ._common import Follower, bar_options, no_improvement
 
 _REASONS = {
     "NON_FINITE_METRIC": "{monitor} is not finite",
@@ -22,48 +26,86 @@ _REASONS = {
 
 
 class LightningBar:
+    """The methods of both packages' `ProgressBar`."""
+
+    _base: Any  # This is that package's own base class for progress bars.
     get_metrics: Callable[[Any, Any], dict[str, Any]]
 
     # Older pickles lack these attributes.
     _fetched: Mapping[str, object] = MappingProxyType({})
     _logs_loss = _past_first_batch = False
 
-    def __init__(self, *, watch_ranks: bool = False, **options: Any) -> None:
-        super().__init__()
-        self._follower = Follower(options, watch_ranks)
+    def __init__(
+        self,
+        *,
+        watch_ranks: bool = False,
+        update_interval: AnyLength = None,
+        bar_length: int = 50,
+        out: Out = None,
+        mode: Mode = "auto",
+        label: str | None = None,
+        unit: str = "iter",
+        leave: bool | None = None,
+        delay: float = 0,
+        deadline: Deadline = None,
+        remember: Path = None,
+        record: Path = None,
+        minimize: str | None = None,
+        maximize: str | None = None,
+        callbacks: Iterable[Callback] = (),
+        renderer: AnyRenderer | None = None,
+        clock: Clock = monotonic,
+        **unknown: NoReturn,
+    ) -> None:
+        """With `watch_ranks`, the bar names a rank that holds the others up.
+
+        The other options are those of `progressbar_kit.ProgressBar`. The length comes from the
+        trainer, and an iteration is one step of the optimizer.
+        """
+        self._base.__init__(self)
+        self._follower = Follower(bar_options(locals()), watch_ranks)
         self._first_step = 0  # This is the step at which the present epoch began.
 
     @property
     def is_enabled(self) -> bool:
+        """Whether the bar is shown. Lightning disables it on ranks other than 0."""
         return not self._follower.muted
 
     @property
     def is_disabled(self) -> bool:
+        """Whether the bar is hidden."""
         return self._follower.muted
 
     def enable(self) -> None:
+        """Show the bars that open from now on."""
         self._follower.muted = False
 
     def disable(self) -> None:
+        """Hide the bars that open from now on."""
         self._follower.muted = True
 
     def print(self, *args: Any, **kwargs: Any) -> None:
+        """Print above the bar, unless the bar is disabled. It takes the arguments of `print`."""
         if self.is_enabled:
             print(*args, **kwargs)
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the elapsed time and the bar's other state, for Lightning's checkpoint."""
         return self._follower.save()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take the state from a checkpoint, to go on from it when training starts."""
         self._follower.load(state_dict)
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
+        """Open the training bar."""
         self._logs_loss = self._past_first_batch = False
         # Values may be left from the sanity check or from an earlier fit.
         self._fetched = {**self._best_metric(trainer), **trainer.progress_bar_metrics}
         self._follower.begin(_length(trainer), trainer.global_step)
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, batch_idx: int) -> None:
+        """Begin an epoch, unless one is open."""
         follower = self._follower
         # The epoch begins here, because a mid-epoch resume skips on_train_epoch_start.
         if follower.epoch is None:
@@ -79,6 +121,7 @@ class LightningBar:
     def on_train_batch_end(
         self, trainer: Any, module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
+        """Count the step, and fetch the metrics if a frame is due."""
         follower = self._follower
         batches = trainer.num_training_batches
         if not module.automatic_optimization and batches < math.inf:
@@ -95,6 +138,7 @@ class LightningBar:
         self._pass_on_stop(trainer)
 
     def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
+        """End the epoch, as soon as its metrics are complete."""
         # The module's own hook, and the reduction of the epoch's values, come after this one.
         # No hook follows them, so follow the call that sends those values to the loggers.
         connector = trainer._logger_connector
@@ -109,6 +153,7 @@ class LightningBar:
         connector.update_train_epoch_metrics = send_and_end_epoch
 
     def on_train_end(self, trainer: Any, module: Any) -> None:
+        """Write the closing line."""
         timer = _timer(trainer)
         if trainer.should_stop and (timer is None or timer.time_remaining() > 0):
             self._follower.end_early(_reason_for_stop(trainer))
@@ -116,25 +161,31 @@ class LightningBar:
             self._follower.end(Outcome.FINISHED)
 
     def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
+        """Close the bars as failed."""
         vars(trainer._logger_connector).pop("update_train_epoch_metrics", None)
         self._follower.end(None, exception)
 
     def on_validation_start(self, trainer: Any, module: Any) -> None:
+        """Open the validation bar."""
         if not trainer.sanity_checking:  # That check comes before there is a bar to nest in.
             if self._follower.bar:  # Then only the validation's values will be new at its end.
                 self._follower.report(self._fetch(trainer, module))
             self._follower.begin_side("validate", _sum(trainer.num_val_batches))
 
     def on_test_start(self, trainer: Any, module: Any) -> None:
+        """Open the test bar."""
         self._follower.begin_side("test", _sum(trainer.num_test_batches))
 
     def on_predict_start(self, trainer: Any, module: Any) -> None:
+        """Open the prediction bar."""
         self._follower.begin_side("predict", _sum(trainer.num_predict_batches))
 
     def on_validation_batch_end(self, *args: Any, **kwargs: Any) -> None:
+        """Count a batch of validation, testing or prediction."""
         self._follower.step_side()
 
     def on_validation_end(self, trainer: Any, module: Any) -> None:
+        """Show the results of validation or testing, and close that bar."""
         if not trainer.sanity_checking:
             # At an epoch's end, that epoch's line will have them.
             tell = self._follower.report if trainer.is_last_batch else self._follower.log
@@ -142,6 +193,7 @@ class LightningBar:
             self._follower.end_side()
 
     def on_predict_end(self, trainer: Any, module: Any) -> None:
+        """Close the prediction bar."""
         self._follower.end_side()
 
     on_test_batch_end = on_predict_batch_end = on_validation_batch_end

@@ -1,4 +1,4 @@
-"""For Chainer: ``trainer.extend(ProgressBar())``."""
+"""Our bar in place of Chainer's own."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from .._checks import size_of
-from ._common import needs_extra
+from ._common import needs_extra, without_base
 from ._extension import BarExtension
 
 with needs_extra("chainer"):
@@ -19,23 +19,32 @@ with needs_extra("chainer"):
 __all__ = ["ProgressBar"]
 
 
+@without_base(BarExtension)
 class ProgressBar(BarExtension, Extension):  # type: ignore[misc]
-    """A drop-in for Chainer's own. Also takes the options of `progressbar_kit.ProgressBar`."""
+    """An extension that stands in for the built-in ``ProgressBar``, and also shows metrics.
+
+    Example::
+
+        trainer.extend(ProgressBar(update_interval=10))
+    """
 
     def initialize(self, trainer: Any) -> None:
+        """Open the bar, and begin to follow the evaluators."""
         self._begin(trainer.stop_trigger, trainer.updater)
         for entry in trainer._extensions.values():
             if isinstance(entry.extension, Evaluator):
                 self._follow(entry.extension, _batches_in(entry.extension.get_iterator("main")))
 
     def serialize(self, serializer: Any) -> None:
+        """Save the bar's state in a snapshot, or load it from one."""
         if isinstance(serializer, Serializer):
             serializer("progress", json.dumps(self._follower.save()))
         else:
-            with suppress(KeyError):  # a snapshot made without it
+            with suppress(KeyError):  # The snapshot may have been made without this extension.
                 self._follower.load(json.loads(serializer("progress", "") or "{}"))
 
     def __call__(self, trainer: Any) -> None:
+        """Count the iteration and show its scalar observations."""
         self._step(trainer.updater, trainer.observation)
 
 

@@ -1,17 +1,21 @@
-"""For Keras: ``model.fit(..., callbacks=[ProgressBar()])``."""
+"""Our bar in place of Keras's own."""
 
 from __future__ import annotations
 
 import math
 import sys
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from time import monotonic
+from typing import Any, NoReturn
 
 from .._events import Outcome
+from .._layout import AnyRenderer
+from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from ..bar import ProgressBar as Bar
-from ._common import Follower, needs_extra, no_improvement, on_any_rank
+from ..callbacks import Callback
+from ._common import Follower, bar_options, needs_extra, no_improvement, on_any_rank
 
 with needs_extra("keras"):
     from keras import ops
@@ -24,22 +28,52 @@ _Logs = Mapping[str, object] | None
 
 # Keras adds its own bar only when no ProgbarLogger is among the callbacks.
 class ProgressBar(ProgbarLogger):  # type: ignore[misc]
-    """Replaces Keras's bar. Takes the options of `progressbar_kit.ProgressBar`."""
+    """A callback that replaces Keras's bar in ``fit``, ``evaluate`` and ``predict``.
+
+    The options are those of `progressbar_kit.ProgressBar`. The length comes from Keras, and an
+    iteration is one batch.
+
+    Example::
+
+        model.fit(x, y, epochs=10, callbacks=[ProgressBar(minimize="loss")])
+    """
 
     _cut_short = False
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(
+        self,
+        *,
+        update_interval: AnyLength = None,
+        bar_length: int = 50,
+        out: Out = None,
+        mode: Mode = "auto",
+        label: str | None = None,
+        unit: str = "iter",
+        leave: bool | None = None,
+        delay: float = 0,
+        deadline: Deadline = None,
+        remember: Path = None,
+        record: Path = None,
+        minimize: str | None = None,
+        maximize: str | None = None,
+        callbacks: Iterable[Callback] = (),
+        renderer: AnyRenderer | None = None,
+        clock: Clock = monotonic,
+        **unknown: NoReturn,
+    ) -> None:
         super().__init__()
-        self._follower = Follower(options)
+        self._follower = Follower(bar_options(locals()))
         # Without this, Keras waits for the device at each step to call us in the training thread.
-        self.async_safe = not options.get("callbacks")
+        self.async_safe = not self._follower.has_callbacks
         self._steps: int | None = None
         self._epochs = self._first_step = self._done = 0
 
     def set_params(self, params: dict[str, Any]) -> None:
+        """Take the numbers of epochs and steps from Keras."""
         self.params = params
 
     def on_train_begin(self, logs: _Logs = None) -> None:
+        """Prepare for a fit. The bar opens with the first epoch."""
         self._follower.end(Outcome.FAILED)  # A bar is still open if the last fit raised.
         # Keras runs its own bar last, to show what other callbacks add to the logs.
         if self in getattr(callers := _callback_list(), "callbacks", ()):
@@ -47,6 +81,7 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         self._steps, self._epochs = self.params["steps"], self.params["epochs"]
 
     def on_epoch_begin(self, epoch: int, logs: _Logs = None) -> None:
+        """Begin an epoch, and open the training bar if this is the first."""
         follower = self._follower
         if follower.bar is None:  # Only now is `initial_epoch` known.
             self._done = epoch * (self._steps or 0)
@@ -56,6 +91,7 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         follower.begin_epoch(epoch, self._steps)
 
     def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
+        """Count the batch and show its metrics."""
         self._done = max(self._done, self._first_step + _batches_done(batch, self._steps))
         self._follower.report(_as_scalars(logs))
         self._follower.reach(self._done)
@@ -63,17 +99,20 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         self._cut_short = self.model.stop_training
 
     def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
+        """End the epoch with its metrics."""
         self._follower.report(_as_scalars(logs))
         self._follower.end_epoch(complete=not self._cut_short)
         self._pass_on_stop()
 
     def on_train_end(self, logs: _Logs = None) -> None:
+        """Write the closing line."""
         if self.model.stop_training:
             self._follower.end_early(_reason_for_stop(_callback_list(), logs))
         else:
             self._follower.end(Outcome.FINISHED)
 
     def on_test_begin(self, logs: _Logs = None) -> None:
+        """Open the bar for validation or evaluation."""
         if self._follower.bar:
             validation = getattr(self.model, "_eval_epoch_iterator", None)
             self._follower.begin_side("validate", getattr(validation, "num_batches", None))
@@ -82,14 +121,17 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
             self._fail_with_caller(self._follower.side)
 
     def on_predict_begin(self, logs: _Logs = None) -> None:
+        """Open the prediction bar."""
         self._follower.begin_side("predict", self.params["steps"])
         self._fail_with_caller(self._follower.side)
 
     def on_predict_batch_end(self, batch: int, logs: _Logs = None) -> None:
+        """Count a batch of validation, evaluation or prediction."""
         follower = self._follower
         follower.step_side(max(0, _batches_done(batch, follower.side_total) - follower.side_done))
 
     def on_test_end(self, logs: _Logs = None) -> None:
+        """Close the bar for validation, evaluation or prediction."""
         if self._follower.bar is None:
             self._follower.report(_as_scalars(logs))
         self._follower.end_side()

@@ -1,8 +1,8 @@
-"""For the ``pytorch_lightning`` package: ``Trainer(callbacks=[ProgressBar()])``."""
+"""Our bar in place of Lightning's own, for programs that import ``pytorch_lightning``."""
 
 from __future__ import annotations
 
-from ._common import needs_extra
+from ._common import needs_extra, without_base
 from ._lightning import LightningBar
 
 with needs_extra("pytorch-lightning"):
@@ -11,5 +11,13 @@ with needs_extra("pytorch-lightning"):
 __all__ = ["ProgressBar"]
 
 
+@without_base(LightningBar)
 class ProgressBar(LightningBar, callbacks.ProgressBar):  # type: ignore[misc]
-    """Replaces Lightning's bar. Takes `watch_ranks`, and the options of the plain bar."""
+    """A callback that replaces Lightning's bar, and shows what you log with ``prog_bar=True``.
+
+    Example::
+
+        trainer = Trainer(max_epochs=10, callbacks=[ProgressBar(minimize="val_loss")])
+    """
+
+    _base = callbacks.ProgressBar

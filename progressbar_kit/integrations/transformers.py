@@ -1,19 +1,23 @@
-"""For Hugging Face's Trainer: ``attach(trainer)``."""
+"""Our bar in place of the progress output of Hugging Face's Trainer."""
 
 from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from time import monotonic
+from typing import Any, NoReturn
 
 from .. import _checks as checks
 from .._events import Outcome
+from .._layout import AnyRenderer
+from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from .._run.driver import Driver
+from ..callbacks import Callback
 from ..snapshot import Snapshot
-from ._common import Follower, needs_extra, no_improvement, on_any_rank
+from ._common import Follower, bar_options, needs_extra, no_improvement, on_any_rank
 
 with needs_extra("transformers"):
     from transformers import (
@@ -39,10 +43,41 @@ _running: ContextVar[_Callback] = ContextVar("callback")
 _is_logging = ContextVar("is_logging", default=False)
 
 
-def attach(trainer: Any, *, watch_ranks: bool = False, **options: Any) -> None:
-    """Replace the trainer's progress output. Takes the options of `progressbar_kit.ProgressBar`."""
+def attach(
+    trainer: Any,
+    *,
+    watch_ranks: bool = False,
+    update_interval: AnyLength = None,
+    bar_length: int = 50,
+    out: Out = None,
+    mode: Mode = "auto",
+    label: str | None = None,
+    unit: str = "iter",
+    leave: bool | None = None,
+    delay: float = 0,
+    deadline: Deadline = None,
+    remember: Path = None,
+    record: Path = None,
+    minimize: str | None = None,
+    maximize: str | None = None,
+    callbacks: Iterable[Callback] = (),
+    renderer: AnyRenderer | None = None,
+    clock: Clock = monotonic,
+    **unknown: NoReturn,
+) -> None:
+    """Replace the bars and the printed logs of a `transformers.Trainer`.
+
+    With `watch_ranks`, the bar names a rank that holds the others up. The other options are
+    those of `progressbar_kit.ProgressBar`. The length comes from the trainer, and an iteration is
+    one step of the optimizer. Attaching again replaces the earlier options.
+
+    Example::
+
+        attach(trainer, minimize="eval_loss")
+        trainer.train()
+    """
     checks.has_method("trainer", trainer, "add_callback", "a transformers.Trainer")
-    callback = _Callback(Follower(options, watch_ranks))
+    callback = _Callback(Follower(bar_options(locals()), watch_ranks))
     built_in = (ProgressCallback, PrinterCallback, DEFAULT_PROGRESS_CALLBACK, _Callback)
     for other in list(trainer.callback_handler.callbacks):
         if isinstance(other, built_in):

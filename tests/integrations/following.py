@@ -1,11 +1,15 @@
 """What every framework's tests check in the same way."""
 
+import inspect
 import pickle
 import re
 from pathlib import Path
+from typing import get_type_hints
 
 from harness import is_plain, run
 from replay import DATA
+
+from progressbar_kit import ProgressBar
 
 # So that a script can borrow the model of its test file.
 PATHS = f"sys.path[:0] = {[str(folder) for folder in Path(__file__).parents[:2]]}"
@@ -30,11 +34,29 @@ def check_redirected(folder, source, closing):
 
 
 def check_on_a_pty(pty, source, closing):
-    """The script holds in its second validation batch."""
+    """The script holds in its second validation batch. `closing` matches the last rows."""
     terminal = pty([PATHS, source], columns=120)
-    lines = terminal.wait_for(r"^(validate|evaluate) +\[#")
-    assert sum("total [" in line for line in lines) == 1
-    assert sum("this epoch [" in line for line in lines) == 1
-    assert any(re.match(closing, line) for line in terminal.finish())
-    assert not re.search(r"total \[|it/s|ms/step|Epoch \d|\d+%\|", terminal.text)
+    lines = terminal.wait_for(r"^ *(validate|evaluate) .*\d%")
+    assert sum(line.lstrip().startswith("total ") for line in lines) == 1
+    assert sum(line.startswith("this epoch ") for line in lines) == 1
+    assert re.search(closing, " ".join(terminal.finish()))
+    assert not re.search(r"this epoch|it/s|ms/step|Epoch \d|\d+%\|", terminal.text)
     assert not re.search(rb"it/s|ms/step", terminal.raw)
+
+
+def check_signature(public, without=()):
+    """An integration names the bar's options, documents itself, and shows nothing private."""
+    is_class = inspect.isclass(public)
+    function = public.__init__ if is_class else public
+    ours, bars = (inspect.signature(f).parameters for f in (function, ProgressBar.__init__))
+    hints, bar_hints = get_type_hints(function), get_type_hints(ProgressBar.__init__)
+    from_the_framework = {"self", "training_length", "total", "epoch_length", "initial"}
+    for name in bars.keys() - from_the_framework:
+        assert hints[name] == bar_hints[name], name
+        assert name in without or ours[name].default == bars[name].default, name
+    assert public.__doc__ and "Example" in public.__doc__
+    if is_class:
+        assert [kind for kind in public.__mro__[1:] if "progressbar_kit" in kind.__module__] == []
+        for name, member in vars(public).items():
+            if inspect.isfunction(member) and not name.startswith("_"):
+                assert member.__doc__ and "return" in get_type_hints(member), name

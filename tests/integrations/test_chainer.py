@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from following import check_on_a_pty, check_redirected, closings
+from following import check_on_a_pty, check_redirected, check_signature, closings
 
 chainer = pytest.importorskip("chainer")
 
@@ -95,7 +95,7 @@ def test_an_exception_and_a_second_run(tmp_path, bar, out, error):
         make_trainer(tmp_path, (2, "epoch"), bar, eval_func=fail).run()
     make_trainer(tmp_path, (1, "epoch"), bar).run()
     ends = [f"Failed ({error.__name__}) at 2 iter, 0 epoch", "Finished 3 iter, 1 epoch"]
-    assert closings(out) == ends
+    assert closings(out) == [f"validate: Failed ({error.__name__}) at 0 iter", *ends]
 
 
 def test_pickling(tmp_path, capsys):
@@ -120,3 +120,7 @@ def test_redirected(tmp_path):
 
 def test_on_a_pty(pty):
     check_on_a_pty(pty, SCRIPT, CLOSING)
+
+
+def test_the_signature():
+    check_signature(ProgressBar, without=["update_interval"])

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from following import check_on_a_pty, check_redirected, closings, released_pickle
+from following import check_on_a_pty, check_redirected, check_signature, closings, released_pickle
 
 keras = pytest.importorskip("keras")
 
@@ -168,4 +168,8 @@ def test_redirected(tmp_path):
 
 
 def test_on_a_pty(pty):
-    check_on_a_pty(pty, SCRIPT, CLOSING)
+    check_on_a_pty(pty, SCRIPT, r"Finished 2 epochs \(6 iter\).* loss .* val_loss ")
+
+
+def test_the_signature():
+    check_signature(ProgressBar)

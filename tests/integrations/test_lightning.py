@@ -2,7 +2,7 @@ import pickle
 import re
 
 import pytest
-from following import check_on_a_pty, check_redirected, closings, released_pickle
+from following import check_on_a_pty, check_redirected, check_signature, closings, released_pickle
 from replay import Clock
 
 from progressbar_kit.callbacks import LambdaCallback
@@ -333,4 +333,23 @@ def test_redirected(tmp_path):
 
 
 def test_on_a_pty(pty):
-    check_on_a_pty(pty, SCRIPT, CLOSING)
+    check_on_a_pty(pty, SCRIPT, r"Finished 2 epochs \(6 iter\).* loss 3.0000 · val_loss 1.0000")
+
+
+def test_the_signature():
+    check_signature(ProgressBar)
+
+
+def test_a_subclass_with_options_and_hooks_of_its_own(trainer, out):
+    class Mine(ProgressBar):
+        def __init__(self, name, **options):
+            super().__init__(label=name, **options)
+            self.starts = 0
+
+        def on_train_start(self, *args):
+            super().on_train_start(*args)
+            self.starts += 1
+
+    trainer(bar=(bar := Mine("mine", out=out)), max_epochs=1).fit(Model(), loader(2))
+    assert closings(out) == ["mine: Finished 2 iter, 1 epoch"]
+    assert bar.starts == 1

@@ -1,7 +1,7 @@
 import pickle
 
 import pytest
-from following import check_on_a_pty, check_redirected, closings, released_pickle
+from following import check_on_a_pty, check_redirected, check_signature, closings, released_pickle
 
 ppe = pytest.importorskip("pytorch_pfn_extras")
 
@@ -86,7 +86,7 @@ def test_an_exception_and_a_second_run(tmp_path, bar, out):
         train(make_manager(tmp_path, bar, lambda batch: 1 / 0))
     train(make_manager(tmp_path, bar))
     ends = ["Failed (ZeroDivisionError) at 3 iter, 0 epoch", "Finished 8 iter, 2 epoch"]
-    assert closings(out) == ends
+    assert closings(out) == ["validate: Failed (ZeroDivisionError) at 0 iter", *ends]
 
 
 def test_the_engines_trainer_and_pickling(tmp_path, capsys):
@@ -124,3 +124,7 @@ def test_redirected(tmp_path):
 
 def test_on_a_pty(pty):
     check_on_a_pty(pty, SCRIPT, CLOSING)
+
+
+def test_the_signature():
+    check_signature(ProgressBar, without=["update_interval"])

@@ -3,7 +3,7 @@ import pickle
 import re
 
 import pytest
-from following import check_on_a_pty, check_redirected, closings, released_pickle
+from following import check_on_a_pty, check_redirected, check_signature, closings, released_pickle
 
 transformers = pytest.importorskip("transformers")
 
@@ -259,4 +259,8 @@ def test_redirected(tmp_path):
 
 
 def test_on_a_pty(pty):
-    check_on_a_pty(pty, SCRIPT, CLOSING)
+    check_on_a_pty(pty, SCRIPT, r"Finished 2 epochs \(6 iter\).* eval_loss ")
+
+
+def test_the_signature():
+    check_signature(attach)
