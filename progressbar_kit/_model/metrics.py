@@ -10,6 +10,8 @@ from . import scalars
 from .means import Mean, Sums
 from .warnings import Warnings
 
+_PLAIN_NUMBERS = int, float
+
 
 class _Deferred:
     """A value on a device, with the last value that was read to show meanwhile."""
@@ -104,7 +106,7 @@ class Metrics:
 
     def add(self, name: str, value: Any, weight: Any) -> None:
         """Add to the mean of an admitted name. The numbers were checked by `scalars`."""
-        on_host = type(value) is float and type(weight) in (int, float)
+        on_host = type(value) is float and type(weight) in _PLAIN_NUMBERS
         if on_host and not weight:
             return
         mean = self._epoch_for(name).get(name)

@@ -68,7 +68,9 @@ def amount(name: str, value: Any) -> Any:
 
     Only a value in main memory can be checked for that without waiting.
     """
-    if type(value) is not int and is_on_a_device(value := _single(name, value)):
+    if type(value) is int and 0 <= value <= checks.LARGEST:
+        return value
+    if is_on_a_device(value := _single(name, value)):
         return value
     return checks.number(name, value)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from weakref import ref
 
@@ -12,21 +13,25 @@ DATA = "data"
 OTHER = "other"
 _DATA_SHARE_WORTH_SHOWING = 0.2
 
-# Weak, so that a stage whose exit was interrupted does not stay open.
+# The reference is weak, so that a stage whose exit was interrupted does not stay open.
 _Entry = tuple[str, "ref[Stage]"]
 
 
 class Stages:
-    """One lap runs at a time, so nothing is counted twice and shares never pass 100%."""
+    """Only the stage entered last is timed, so that no second counts twice.
+
+    A lap is the time since a stage was last entered or left.
+    """
 
     def __init__(self, clock: Callable[[], float], warnings: Warnings) -> None:
-        self.named = False  # has the user named a stage?
+        self.named = False  # Whether the user has named a stage.
         self._clock, self._warnings = clock, warnings
-        self._times: dict[str, float] = {}
+        self._times: defaultdict[str, float] = defaultdict(float)
         self._lap_start = 0.0
         self._open: list[_Entry] = []
 
     def named_stage(self, name: str) -> Stage:
+        """Return a context manager for a stage that the user has named."""
         self.named = True
         if name not in self._times:
             name = self._warnings.bounded(name)
@@ -44,22 +49,24 @@ class Stages:
         self._open.append(entry)
 
     def leave(self, entry: _Entry) -> None:
-        if self._open[-1] is entry:  # as for each tracked item, so it skips the search
-            now, name = self._clock(), entry[0]
-            self._times[name] = self._times.get(name, 0.0) + now - self._lap_start
+        if self._open[-1] is entry:  # This is so for each tracked item, so it skips the search.
+            self._open.pop()
+            now = self._clock()
+            self._times[entry[0]] += now - self._lap_start
             self._lap_start = now
-        else:
+        else:  # Tasks and threads leave out of order.
             self._charge()
-        self._open.remove(entry)  # not pop(): tasks and threads leave out of order
+            self._open.remove(entry)
 
     def innermost(self) -> str | None:
+        """Return the name of the stage that is being timed, if any."""
         for name, stage in reversed(self._open):
             if stage():
                 return name
         return None
 
     def seconds(self) -> dict[str, float]:
-        """The totals so far, with the lap that is still running."""
+        """Return the time in each stage so far, with the lap that is still running."""
         totals = self._times.copy()
         if (name := self.innermost()) is not None:
             totals[name] = totals.get(name, 0.0) + self._clock() - self._lap_start
@@ -69,12 +76,12 @@ class Stages:
         return self.named or seconds.get(DATA, 0) > elapsed * _DATA_SHARE_WORTH_SHOWING
 
     def restore(self, seconds: Mapping[str, float], named: bool) -> None:
-        self._times, self.named = dict(seconds), named
+        self._times, self.named = defaultdict(float, seconds), named
 
     def _charge(self) -> None:
         now = self._clock()
         if (name := self.innermost()) is not None:
-            self._times[name] = self._times.get(name, 0.0) + now - self._lap_start
+            self._times[name] += now - self._lap_start
         self._lap_start = now
 
 

@@ -14,7 +14,8 @@ _SAMPLE_SECONDS = 0.1
 _STRIDE_SHARE = 1 / 128  # A stride grows by at most this share of the steps taken.
 # The display's thread notices steps that have turned slow, so a watched loop may stride further.
 _WATCHED_SAMPLE_SECONDS, _WATCHED_STRIDE_SHARE = 0.5, 1
-_LONGEST_STRIDE = 4096  # This is a number of updates, whatever their size.
+# These are numbers of updates, whatever their size.
+_LONGEST_STRIDE, _LONGEST_WATCHED_STRIDE = 4096, 65536
 
 
 class Timing:
@@ -74,7 +75,8 @@ class Timing:
             # comes in the run, does not hide the slow steps that follow it.
             self._stride = min(speed * seconds, self._stride + (self._work - work) * share)
             self._stride_from = elapsed, self._work
-        return min(self._stride, _LONGEST_STRIDE * max(1, step))
+        longest = _LONGEST_WATCHED_STRIDE if watched else _LONGEST_STRIDE
+        return min(self._stride, longest * max(1, step))
 
     def save(self) -> dict[str, Any]:
         return {

@@ -2,6 +2,9 @@
 
 They are classes and not generators. Two threads cannot share a generator, as they can share most
 iterators, and an async generator is left open for a while after a `break`.
+
+`_next_checked` is the whole story of one item. While a pass is steady, which is most of the time,
+`__next__` does the same with none of the checks.
 """
 
 from __future__ import annotations
@@ -12,14 +15,17 @@ from typing import Any
 from .._output.panel import current_task_or_thread
 from .passes import Pass
 
+Start = Callable[[Any], Any] | None
 
-class _AnyLoop:
-    def __init__(self, its_pass: Pass, bar: object, start: Callable[[Any], Any] | None) -> None:
+
+class AnyLoop:
+    def __init__(self, its_pass: Pass, bar: object, start: Start) -> None:
         """`start` is `iter` or `aiter`. Without it, items come from the iterable itself."""
         self._pass = its_pass
         self._bar = bar  # A bar closes when nothing refers to it, so its loop does.
-        self._waiting = its_pass.wait_timer()
+        self._waiting: Any = its_pass.wait_timer()
         self._source: Any = its_pass.iterable
+        self._counter, self._stages = its_pass.run.meter.counter, its_pass.run.meter.stages
         try:
             its_pass.prepare()
             if start and not its_pass.run.stopped:
@@ -31,30 +37,15 @@ class _AnyLoop:
         its_pass.add_loop(self, current_task_or_thread() if start else None)
 
 
-class Loop(_AnyLoop):
-    """The iterator of a `for` loop."""
-
-    def __iter__(self) -> Loop:
+class _SyncLoop(AnyLoop):
+    def __iter__(self) -> _SyncLoop:
         if hasattr(type(self._source), "__iter__") and not self._pass.run.stopped:
             self._source = iter(self._source)
         return self
 
-    def __next__(self) -> Any:
-        its_pass: Any = self._pass
-        if not its_pass.is_unattended:
-            return self._next_attended()
-        # To ask for an item is to be through with the one before.
-        its_pass.unattended_steps += 1
-        try:
-            return next(self._source)
-        except BaseException as error:
-            its_pass.unattended_steps -= 1
-            its_pass.fetch_failed_unattended(self, error)
-            raise
-
-    def _next_attended(self) -> Any:
+    def _next_checked(self, is_due: bool = False) -> Any:
         its_pass, source = self._pass, self._source
-        if its_pass.begin_fetch():
+        if its_pass.begin_fetch(is_due):
             try:
                 with self._waiting:
                     item = next(source)
@@ -69,7 +60,48 @@ class Loop(_AnyLoop):
         raise StopIteration
 
 
-class AsyncLoop(_AnyLoop):
+class OwnBarLoop(_SyncLoop):
+    """The iterator of `for item in track(...)`. The display reads its count."""
+
+    def __next__(self) -> Any:
+        its_pass = self._pass
+        if not its_pass.is_steady:
+            return self._next_checked()
+        its_pass.steady_steps += 1  # To ask for an item is to be through with the one before.
+        try:
+            return next(self._source)
+        except BaseException as error:
+            its_pass.steady_steps -= 1
+            its_pass.steady_fetch_failed(self, error)
+            raise
+
+
+class BorrowedBarLoop(_SyncLoop):
+    """The iterator of `for item in bar.track(...)`. It adds to the counter, and times the wait."""
+
+    def __next__(self) -> Any:
+        its_pass = self._pass
+        if not (its_pass.is_steady and its_pass.in_hand):
+            return self._next_checked()
+        its_pass.in_hand -= 1
+        its_pass.steady_steps += 1
+        if self._counter.finish_item():
+            return self._next_checked(True)
+        entry = self._waiting.entry
+        self._stages.enter(entry)
+        try:
+            item = next(self._source)
+        except BaseException as error:
+            self._stages.leave(entry)
+            its_pass.steady_fetch_failed(self, error)
+            raise
+        self._stages.leave(entry)
+        its_pass.in_hand += 1
+        self._counter.hold_items(1)
+        return item
+
+
+class AsyncLoop(AnyLoop):
     """The iterator of an `async for` loop."""
 
     def __aiter__(self) -> AsyncLoop:

@@ -50,20 +50,23 @@ _CONTAINERS: tuple[type, ...] = (
 class Pass:
     """Counts each item once the loop's body is through with it.
 
-    An item that the body is still working on is "in hand". Subclasses say how the pass begins
-    and ends, which depends on who owns the bar.
-    """
+    An item that the body is still working on is "in hand". A pass is "steady" while one thread
+    takes item after item and nothing else needs doing. Its loop then keeps `steady_steps` and
+    `in_hand` itself, and does not call `begin_fetch` or `hand_out`.
 
-    # While this is true, a loop only adds to `unattended_steps`, which the display reads.
-    is_unattended = False
-    unattended_steps = 0
+    Subclasses say how the pass begins and ends, which depends on who owns the bar.
+    """
 
     def __init__(self, run: Run, iterable: Any, state: State) -> None:
         self.run, self.iterable, self.state = run, iterable, state
         self.to_skip = 0  # Items that an earlier run counted, and that are yet to be discarded.
+        self.is_steady = False
+        self.steady_steps = self.in_hand = 0
+        # The one thread that may make the pass steady. The first sign of another clears this.
+        self._sole_thread = run.creator if HAS_GIL and not run.has_callbacks else None
         self._counter = run.meter.counter
         self._size: int | None = None
-        self._skipped = self._counted = self._in_hand = 0
+        self._skipped = self._counted = 0
         self._fetching = 0  # The threads and tasks that are waiting for the source.
         self._ran_out = False
         self._loops: dict[ref[Any], object] = {}  # The loops that are running, and who runs each.
@@ -87,8 +90,14 @@ class Pass:
 
         `runner` is the thread or task that runs the loop, or None if nobody in particular does.
         """
+        if self._loops or runner is None:
+            self.check_every_item()
         self._loops[ref(loop, self._loop_dropped)] = runner
         return loop
+
+    def check_every_item(self) -> None:
+        """Keep the pass from being steady from now on."""
+        self._sole_thread, self.is_steady = None, False
 
     def running_loop(self) -> Any:
         """Return an iterator that some loop still holds, or None."""
@@ -98,7 +107,7 @@ class Pass:
 
     def done(self) -> int:
         """Return the number of items that this pass has counted."""
-        return self._counted
+        return self._counted + self._count_steady_steps()
 
     def expected(self) -> int | None:
         """Return the number of items that this pass will have counted at its end, if known."""
@@ -107,16 +116,16 @@ class Pass:
 
     def has_handed_out_all(self) -> bool:
         """Say whether the item in hand is the last, as far as any known length tells."""
-        handed, expected = self.done() + self._in_hand, self.expected()
+        handed, expected = self.done() + self.in_hand, self.expected()
         if expected is not None and type(self.iterable) in _CONTAINERS:
             return handed >= expected
         return handed == expected
 
     def count_if_last(self) -> bool:
         """Count the last item now, since `zip` and `islice` never come back for another."""
-        if not (self._in_hand and self.has_handed_out_all()):
+        if not (self.in_hand and self.has_handed_out_all()):
             return False
-        self._counted, self._in_hand = self._counted + 1, self._in_hand - 1
+        self._counted, self.in_hand = self._counted + 1, self.in_hand - 1
         self.run.count_last_item()
         return True
 
@@ -128,11 +137,15 @@ class Pass:
 
     def halt(self) -> None:
         """Make the loop notice, at its next item, that the bar was stopped."""
+        self.check_every_item()
 
     # What the loops call.
 
-    def begin_fetch(self) -> bool:
-        """Count the item that the body is through with, and say whether to fetch another."""
+    def begin_fetch(self, is_due: bool = False) -> bool:
+        """Count the item that the body is through with, and say whether to fetch another.
+
+        `is_due` says that the loop has counted that item itself, and that a checkpoint is due.
+        """
         run, will_fetch = self.run, False
         self._fetching += 1  # This comes first, so that no other thread ends the pass under us.
         try:
@@ -141,7 +154,7 @@ class Pass:
                     self.open()
                 if self.state is State.OVER and not self._ran_out:
                     return False
-            if self._finish_item():
+            if is_due or self._finish_item():
                 run.checkpoint(1)
             if run.stopped or run.cut:
                 self.end(False)
@@ -167,6 +180,7 @@ class Pass:
                 self.end(False)
                 return False
             self._take_item()
+            self.is_steady = get_ident() == self._sole_thread and self.state is _OPEN
             return True
         except BaseException as error:
             self.fail(error)
@@ -191,6 +205,13 @@ class Pass:
             self.fail(from_a_callback)
             raise
 
+    def steady_fetch_failed(self, loop: object, error: BaseException) -> None:
+        """Like `fetch_failed`, for a fetch that no `begin_fetch` came before."""
+        self.is_steady = False
+        self._finish_item()
+        self._fetching += 1
+        self.fetch_failed(loop, error)
+
     def fail(self, error: BaseException) -> None:
         """Note that the source or a callback has raised."""
         self.leave()
@@ -206,6 +227,7 @@ class Pass:
             # A spent pass opens after its first item has come, when a hint would be one short.
             measure = size_of if self.state is State.SPENT else find_length
             self._size, self._skipped, self._counted = measure(self.iterable), 0, 0
+            self.steady_steps = 0
             self._ran_out = False
         call_locked(run.meter.lock, self._join_run, anew)
         run.start()
@@ -218,7 +240,7 @@ class Pass:
         if self.state is not State.OPEN:
             self.state = State.OVER
             return
-        for _ in range(self._in_hand):  # Other threads and tasks may have items in hand.
+        for _ in range(self.in_hand):  # Other threads and tasks may have items in hand.
             if self._finish_item():
                 self.run.checkpoint(1)
         self._ran_out = exhausted
@@ -234,17 +256,20 @@ class Pass:
     def _items_to_skip(self) -> int:
         return 0
 
+    def _count_steady_steps(self) -> int:
+        return self.steady_steps
+
     @atomic
     def _take_item(self) -> None:
-        self._in_hand += 1
+        self.in_hand += 1
         self._counter.hold_items(1)
 
     @atomic
     def _finish_item(self) -> bool:
         """Count an item in hand, if there is one, and say whether a checkpoint is due."""
-        if not self._in_hand:
+        if not self.in_hand:
             return False
-        self._counted, self._in_hand = self._counted + 1, self._in_hand - 1
+        self._counted, self.in_hand = self._counted + 1, self.in_hand - 1
         return self._counter.finish_item()
 
     def _join_run(self, anew: bool) -> None:
@@ -254,7 +279,7 @@ class Pass:
         if anew:
             self._skipped = self.to_skip = self._items_to_skip()
             meter.move(Position.skipped, self._skipped)
-        self._counter.hold_items(self._in_hand)
+        self._counter.hold_items(self.in_hand)
         self.state = State.OPEN
         run.passes.add(self)
 
@@ -272,8 +297,8 @@ class Pass:
             meter.move(Position.given_up)
         else:
             meter.sample()
-        self.state = state
-        self._counter.hold_items(-self._in_hand)
+        self.state, self.is_steady = state, False
+        self._counter.hold_items(-self.in_hand)
         self.run.passes.remove(self, whole)
 
     def _loop_dropped(self, loop: ref[Any]) -> None:
@@ -288,7 +313,7 @@ class Pass:
         """Say whether the items in hand complete the epoch or the run, by the bar's own lengths."""
         meter = self.run.meter
         meter.sample()
-        position, count = meter.position, meter.count + self._in_hand
+        position, count = meter.position, meter.count + self.in_hand
         if position.owner is Owner.LOOP and count - position.start == position.given_epoch_length:
             return True
         return position.reached(count, 0) and not position.reached(meter.count, 0)
@@ -313,7 +338,7 @@ class BorrowedBarPass(Pass):
     def has_handed_out_all(self) -> bool:
         if self.expected() is not None:
             return super().has_handed_out_all()
-        handed = self._skipped + self.done() + self._in_hand
+        handed = self._skipped + self.done() + self.in_hand
         return handed == self.run.meter.position.given_epoch_length or self._reaches_given_length()
 
     def _before_opening(self) -> None:
@@ -338,24 +363,12 @@ class OwnBarPass(Pass):
     def __init__(self, run: Run, iterable: Any, state: State, may_wait: Callable[[], bool]) -> None:
         super().__init__(run, iterable, state)
         self._may_wait = may_wait
-        # An unattended count is exact only for one thread, so the first sign of another ends it.
-        self._sole_thread = run.creator if HAS_GIL and not run.needs_every_step() else None
-
-    def attend(self) -> None:
-        """Have the loop call `begin_fetch` and `hand_out` for every item from now on."""
-        self._sole_thread, self.is_unattended = None, False
+        if run.needs_every_step():  # A steady loop of this kind never comes to a checkpoint.
+            self.check_every_item()
 
     def prepare(self) -> None:
         if self.state is not State.SPENT:
             self.open()
-
-    def add_loop(self, loop: AnyLoop, runner: object) -> AnyLoop:
-        if self._loops:
-            self.attend()
-        return super().add_loop(loop, runner)
-
-    def done(self) -> int:
-        return self._counted + self._steps_unattended()
 
     def has_handed_out_all(self) -> bool:
         return super().has_handed_out_all() or self._reaches_given_length()
@@ -364,23 +377,8 @@ class OwnBarPass(Pass):
         if self.state is State.OPEN:
             super().leave()
             # Code calls iter() just to see whether it can, and that is no loop to report.
-            self.run.is_unused = not (self.done() or self._in_hand)
+            self.run.is_unused = not (self.done() or self.in_hand)
             self.run.announcer.rest(True)
-
-    def halt(self) -> None:
-        self.attend()
-
-    def hand_out(self) -> bool:
-        handed_out = super().hand_out()
-        self.is_unattended = get_ident() == self._sole_thread and self.state is _OPEN
-        return handed_out
-
-    def fetch_failed_unattended(self, loop: object, error: BaseException) -> None:
-        """Like `fetch_failed`, for a fetch that no `begin_fetch` came before."""
-        self.is_unattended = False
-        self._finish_item()
-        self._fetching += 1
-        self.fetch_failed(loop, error)
 
     def fail(self, error: BaseException) -> None:
         self.leave()
@@ -388,9 +386,6 @@ class OwnBarPass(Pass):
         cannot_go_on = isinstance(self.iterable, (GeneratorType, AsyncGeneratorType))
         if cannot_go_on or not self._may_wait():
             self.run.close()
-
-    def _steps_unattended(self) -> int:
-        return self.unattended_steps
 
     def _before_opening(self) -> None:
         self.run.is_unused = False
@@ -400,13 +395,10 @@ class OwnBarPass(Pass):
             self.run.settle_passes()
 
     def _join_run(self, anew: bool) -> None:
-        if anew:
-            self.unattended_steps = 0
-        self._counter.attach(self, self._steps_unattended)
+        self._counter.attach(self, self._count_steady_steps)
         super()._join_run(anew)
 
     def _leave_run(self, state: State, whole: bool) -> None:
-        self.is_unattended = False
         self._counter.detach(self)
         super()._leave_run(state, whole)
         if whole:

@@ -72,10 +72,10 @@ class SequencePass(OwnBarPass):
     def _taken(self) -> int:
         return self._hint_at_start - length_hint(self._countdown)
 
-    def _steps_unattended(self) -> int:
+    def _count_steady_steps(self) -> int:
         return max(0, self._taken() - 1)
 
     def _put_back_if_none_taken(self) -> None:
-        if self._in_hand and not self._taken() and self.state is State.OPEN:
-            self._in_hand = 0
+        if self.in_hand and not self._taken() and self.state is State.OPEN:
+            self.in_hand = 0
             self._counter.hold_items(-1)

@@ -18,7 +18,7 @@ from .._options import AnyLength
 from .._output.display import DISPLAY
 from . import reporting, shortcut
 from .driver import run_of
-from .loops import AsyncLoop, Loop
+from .loops import AnyLoop, AsyncLoop, BorrowedBarLoop, OwnBarLoop
 from .passes import BorrowedBarPass, OwnBarPass, Pass, State
 from .run import Phase
 
@@ -40,6 +40,7 @@ class Tracked(Generic[Item, Bar]):
         # With `new_bar`, each pass has a bar of its own, of which `bar` is the first.
         self._iterable, self._bar, self._new_bar = iterable, bar, new_bar
         self._skip_done = skip_done
+        self._sync_loop = OwnBarLoop if new_bar else BorrowedBarLoop
         kind = type(iterable)
         self._is_iterator = hasattr(kind, "__next__") or hasattr(kind, "__anext__")
         self._lock = run_of(bar).lock  # Two threads must not both begin a pass.
@@ -100,13 +101,13 @@ class Tracked(Generic[Item, Bar]):
                 self._pass.run.close_after(error)
 
     def __iter__(self) -> Iterator[Item]:
-        return self._loop(Loop, iter)  # type: ignore[no-any-return]
+        return self._loop(self._sync_loop, iter)  # type: ignore[no-any-return]
 
     def __aiter__(self) -> AsyncIterator[Item]:
         return self._loop(AsyncLoop, aiter)  # type: ignore[no-any-return]
 
     def __next__(self) -> Item:
-        return next(self._loop_to_step(Loop, iter))  # type: ignore[no-any-return]
+        return next(self._loop_to_step(self._sync_loop, iter))  # type: ignore[no-any-return]
 
     async def __anext__(self) -> Item:
         return await anext(self._loop_to_step(AsyncLoop, aiter))  # type: ignore[no-any-return]
@@ -147,7 +148,7 @@ class Tracked(Generic[Item, Bar]):
         self.bar.update()
         return item
 
-    def _loop(self, kind: type[Loop | AsyncLoop], start: Callable[[Any], Any] | None) -> Any:
+    def _loop(self, kind: type[AnyLoop], start: Callable[[Any], Any] | None) -> Any:
         """Return a new loop's iterator. We do not keep it, so that we notice when it is dropped."""
         current = self._pass
         if self._stepped and not self._is_iterator and current and current.state is State.OPEN:
@@ -157,24 +158,22 @@ class Tracked(Generic[Item, Bar]):
             return its_pass.loop(bar)
         return kind(its_pass, bar, start)
 
-    def _loop_to_step(self, kind: type[Loop | AsyncLoop], start: Callable[[Any], Any]) -> Any:
+    def _loop_to_step(self, kind: type[AnyLoop], start: Callable[[Any], Any]) -> Any:
         """Return the iterator that serves `next(wrapper)`."""
         current, stepped = self._pass, self._stepped
         if stepped and not (self._is_iterator and current and current.state is State.OVER):
             return stepped
         return call_locked(self._lock, self._begin_stepping, kind, start)
 
-    def _begin_stepping(self, kind: type[Loop | AsyncLoop], start: Callable[[Any], Any]) -> Any:
+    def _begin_stepping(self, kind: type[AnyLoop], start: Callable[[Any], Any]) -> Any:
         current = self._pass
         if current and current.state is not State.OVER and (loop := current.running_loop()):
             return loop
         # As on the bare iterator, `next` does not call `__iter__`.
         self._stepped = loop = self._loop(kind, None if self._is_iterator else start)
-        if isinstance(self._pass, OwnBarPass):
-            self._pass.attend()  # Any thread may make the next call.
         return loop
 
-    def _pass_for_a_loop(self, kind: type[Loop | AsyncLoop]) -> tuple[Pass, Bar]:
+    def _pass_for_a_loop(self, kind: type[AnyLoop]) -> tuple[Pass, Bar]:
         last = self._pass
         if last and self._is_iterator and last.state is not State.OVER:
             return last, self._bar
@@ -189,7 +188,7 @@ class Tracked(Generic[Item, Bar]):
             elif last.run.phase is Phase.RUNNING:  # It was waiting for the end of `with`.
                 last.run.close()
         run = run_of(self.bar)
-        fast = kind is Loop and shortcut.applies_to(self._iterable, run)
+        fast = kind is OwnBarLoop and shortcut.applies_to(self._iterable, run)
         make = shortcut.SequencePass if fast else OwnBarPass
         self._pass = make(run, self._iterable, state, _may_wait(ref(self)))
         return self._pass, self._bar
