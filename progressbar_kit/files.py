@@ -175,6 +175,7 @@ class _CountingReader(io.RawIOBase):
         self._driver = Driver(bar)
         self._position = self._counted = start
         self._end: int | None = None  # This is where a read has found nothing more.
+        self._has_index = False  # Formats such as zip have one at the end, and are read in parts.
         self._error: BaseException | None = None
         # `read1` returns what a pipe has, where `read` would wait to fill our buffer.
         self._read = source.read1 if _has_read1(source) else source.read
@@ -221,6 +222,8 @@ class _CountingReader(io.RawIOBase):
         self._position = int(self._source.tell())
         if whence != os.SEEK_END:  # Libraries seek there only to learn the size.
             self._count_to(self._position)
+        elif offset < 0:
+            self._has_index = True
         return self._position
 
     def note_use(self) -> None:
@@ -241,8 +244,9 @@ class _CountingReader(io.RawIOBase):
         except (OSError, ValueError):  # Its owner has already closed the source.
             pass
         finally:
-            is_complete = self._end is not None and self._error is None
-            self._count_to(max(position, self._end or 0) if is_complete else position)
+            is_complete = (self._end is not None or self._has_index) and self._error is None
+            is_whole = is_complete and not self._has_index
+            self._count_to(max(position, self._end or 0) if is_whole else position)
             error, self._error = self._error, None
             self._driver.close(Outcome.FINISHED if is_complete else None, error)
 
