@@ -64,6 +64,12 @@ class Driver:
         return self._meter.stages.innermost()
 
     @property
+    def is_live(self) -> bool:
+        """Whether the bar is redrawn in place, on a terminal or in a notebook."""
+        panel = self._run.announcer.panel
+        return panel is not None and panel.stream.live
+
+    @property
     def idle(self) -> float:
         """The seconds since the count last moved, as of the latest sample."""
         return self._meter.elapsed - self._meter.timing.moved_at

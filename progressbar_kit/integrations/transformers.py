@@ -144,8 +144,22 @@ def _save_quietly(
 def _without_stale_figures(snapshot: Snapshot) -> Snapshot:
     if _is_logging.get():
         return snapshot
-    kept = {k: v for k, v in snapshot.metrics.items() if not k.endswith(_ONLY_ON_THEIR_LINE)}
+    kept = {
+        name: value
+        for name, value in snapshot.metrics.items()
+        if not name.endswith(_ONLY_ON_THEIR_LINE) and name not in snapshot.tallies
+    }
     return snapshot._replace(metrics=kept)
+
+
+def _for_a_table(metrics: dict[str, object]) -> dict[str, object]:
+    """Shorten a log, so that the rows of training and evaluation fit under one header."""
+    short_names = {} if "tokens" in metrics else {"num_input_tokens_seen": "tokens"}
+    return {
+        short_names.get(name, name): value
+        for name, value in metrics.items()
+        if name.startswith("train_") or not name.endswith("_samples_per_second")
+    }
 
 
 class _Callback(TrainerCallback):  # type: ignore[misc]
@@ -224,6 +238,8 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         logs = kwargs.get("logs") or {}
         metrics = {name: value for name, value in logs.items() if not name.endswith(_NOT_METRICS)}
+        if (bar := self.follower.bar) and Driver(bar).is_live:
+            metrics = _for_a_table(metrics)
         if self._ending and self.follower.epoch is not None:  # The epoch's line will have them.
             self.follower.report(metrics)
         else:

@@ -3,7 +3,14 @@ import pickle
 import re
 
 import pytest
-from following import check_on_a_pty, check_redirected, check_signature, closings, released_pickle
+from following import (
+    PATHS,
+    check_on_a_pty,
+    check_redirected,
+    check_signature,
+    closings,
+    released_pickle,
+)
 
 transformers = pytest.importorskip("transformers")
 
@@ -264,3 +271,18 @@ def test_on_a_pty(pty):
 
 def test_the_signature():
     check_signature(attach)
+
+
+def test_training_and_evaluation_share_a_header_on_a_terminal(pty):
+    source = """
+        from test_transformers import *
+        often = {"eval_strategy": "steps", "eval_steps": 2, "logging_steps": 2, "max_steps": 6}
+        trainer = make_trainer("out", Stream(), include_num_input_tokens_seen=True, **often)
+        attach(trainer)
+        trainer.train()
+    """
+    lines = pty([PATHS, source]).finish()
+    headers = [line.split()[2:] for line in lines if "elapsed" in line]
+    assert headers[1] == ["loss", "grad_norm", "learning_rate", "tokens", "eval_loss"]
+    assert len(headers) == 3 and "train_samples_per_second" in headers[2]
+    assert "\n".join(lines).partition("Finished")[2].count("tokens") == 1
