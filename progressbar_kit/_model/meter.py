@@ -28,6 +28,8 @@ from .timing import Timing
 from .values import Values
 from .warnings import Warnings
 
+_SHORTEST_WAIT = 0.005  # Two polls for one frame are closer together than this.
+_SECONDS_BETWEEN_FORECASTS = 0.5
 _SHORTEST_STALL = 5.0
 _STALL_BEFORE_ANY_STEP = 300.0
 
@@ -42,6 +44,12 @@ class EndedEpoch(NamedTuple):
     # After a resume, the values that the earlier run's line had. It is written again only if
     # it gets more.
     saved_values: str | None = None
+
+
+class _Forecast(NamedTuple):
+    position: Position
+    made_at: float
+    time_left: float
 
 
 class Meter:
@@ -82,6 +90,7 @@ class Meter:
         self._on_progress: Callable[[], None]
         self._is_learning = False
         self._alive_at = 0.0
+        self._forecast: _Forecast | None = None
         self._deadline = deadline
         self._cut_off = math.inf  # The clock's reading at the deadline.
         self._expected: Callable[[], float | None] | None = None
@@ -149,7 +158,7 @@ class Meter:
     def poll(self) -> None:
         """Sample from outside the loop. If the loop has slowed, its next step reads the clock."""
         self.sample(True)
-        if self.elapsed > self.timing.moved_at:
+        if self.elapsed > self.timing.moved_at + _SHORTEST_WAIT:
             self.counter.interrupt()
 
     @locked
@@ -314,7 +323,7 @@ class Meter:
         count = self.count + self.counter.in_hand * with_items_in_hand
         fraction = position.fraction(count, elapsed)
         try:
-            eta = 0.0 if fraction == 1 else self._time_left()
+            eta = 0.0 if fraction == 1 else self._recent_time_left()
         except ArithmeticError:  # Lengths and times may lie at the ends of what a float holds.
             eta = None
         stages, stage = self.stages.seconds(), self.stages.innermost()
@@ -364,6 +373,20 @@ class Meter:
     def _epochs(self) -> Epochs | None:
         length = self.position.epoch_length
         return (length, self.position.detail(self.count) or 0) if length else None
+
+    def forget_forecast(self) -> None:
+        """Have the next snapshot work the ETA out afresh."""
+        self._forecast = None
+
+    def _recent_time_left(self) -> float | None:
+        """The ETA is the dearest part of a frame, so for a moment it is only counted down."""
+        if (last := self._forecast) and last.position is self.position and self.in_real_time:
+            age = self.elapsed - last.made_at
+            if 0 <= age < min(_SECONDS_BETWEEN_FORECASTS, last.time_left):
+                return last.time_left - age
+        left = self._time_left()
+        self._forecast = None if left is None else _Forecast(self.position, self.elapsed, left)
+        return left
 
     def _time_left(self) -> float | None:
         position = self.position
