@@ -69,7 +69,8 @@ class Mirror:
 
     def iterate(self, items: Generator[Any, None, None]) -> Iterator[Any]:
         """Yield from tqdm's own generator, which closes the tqdm however it ends."""
-        self._loop, self._iterated, self._is_looping = ref(items), self._state()["n"], True
+        self._loop, self._is_looping = ref(items), True
+        self._iterated = self._state().get("n", 0)  # There is no state once our bar has closed.
         self._driver.rest(False)
         for item in items:
             try:

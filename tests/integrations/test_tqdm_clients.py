@@ -111,6 +111,15 @@ def test_an_unrelated_exception_is_no_failure():
     assert closings(both(case)[1]) == ["Finished 1 iter", "Finished 2 iter", "Finished 3 iter"]
 
 
+def test_an_iterator_outlives_its_bar():
+    def case(file):
+        items = iter(bar := tqdm("ab", file=file))
+        bar.close()
+        return list(items)
+
+    assert closings(both(case)[1]) == ["Stopped at 0 iter"]
+
+
 def test_a_source_that_ends_short_has_finished():
     async def loop(file):
         return [item async for item in for_asyncio(iter("abc"), total=9, file=file)]
