@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import io
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import wraps
 from numbers import Number
@@ -120,6 +121,9 @@ def _exit(self: Any, kind: object, error: BaseException | None, traceback: objec
 def _del(self: Any) -> None:
     if mirror := _mirror_of(self):
         mirror.release(None)
+        # The collector may run while this thread holds one of our locks, for which the holder of
+        # tqdm's lock waits. This bar needs no lock: it draws nothing, and tqdm's list is weak.
+        vars(self).update(_lock=threading.RLock(), _decr_instances=lambda bar: None)
     _originals["__del__"](self)
 
 

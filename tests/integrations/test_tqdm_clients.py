@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import pytest
 from following import closings
-from harness import run
+from harness import TIMEOUT, run
 
 real = pytest.importorskip("tqdm")
 
@@ -365,3 +365,13 @@ def test_bars_in_reference_cycles_are_collected():
         return [bar() for bar in bars]
 
     assert closings(both(case)[1]) == ["Finished 2 iter"] * 20
+
+
+def test_a_bar_that_is_collected_does_not_wait_for_tqdms_lock(out):
+    with install():
+        bars = [tqdm(file=out, initial=1)]
+        dropper = threading.Thread(target=bars.clear)
+        with tqdm.get_lock():
+            dropper.start()
+            dropper.join(TIMEOUT)
+            assert closings(out) == ["Finished 1 iter"]
