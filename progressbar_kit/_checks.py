@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 AnySized = TypeVar("AnySized", bound=Sized)
 
-# Far above any real count, and low enough that arithmetic on counts cannot overflow a float.
+# This is far above any real count, and low enough that sums of counts cannot overflow a float.
 LARGEST = 1e100
 
 
@@ -33,7 +33,7 @@ def wrong(name: str, takes: str, value: object) -> str:
 
 def number(name: str, value: object, *, positive: bool = False) -> float:
     """Return `value` as a plain int or float, which is finite and not negative."""
-    if type(value) is int and positive <= value <= LARGEST:  # the usual case, quickly
+    if type(value) is int and positive <= value <= LARGEST:  # This is the usual case.
         return value
     takes = "a finite number " + ("above 0" if positive else "of 0 or more")
     if isinstance(value, bool) or not isinstance(value, (float, int, Real)):
@@ -58,7 +58,7 @@ def string(name: str, value: object) -> str:
 
 
 def path(name: str, value: object) -> str:
-    """Absolute, since the job may change its directory."""
+    """Return the path in absolute form, since the job may change its directory."""
     if not isinstance(value, (str, os.PathLike)):
         raise TypeError(wrong(name, "a path", value))
     if not (text := os.fsdecode(value)) or "\0" in text:
@@ -114,14 +114,14 @@ def has_method(name: str, value: object, method: str, takes: str) -> None:
 
 
 def iterable(name: str, value: object) -> None:
-    """Without starting it, which for a DataLoader would start its workers."""
+    """Check an iterable without calling iter(), which would start a DataLoader's workers."""
     kind = type(value)
     if not any(getattr(kind, way, None) for way in ("__iter__", "__aiter__", "__getitem__")):
         raise TypeError(wrong(name, "an iterable or an async iterable", value))
 
 
 def named(values: object, keywords: dict[str, Any]) -> dict[str, Any]:
-    """The values given in a mapping, and then those given as keywords."""
+    """Return the values given in a mapping, followed by those given as keywords."""
     if values is None:
         return keywords
     if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
@@ -132,7 +132,7 @@ def named(values: object, keywords: dict[str, Any]) -> dict[str, Any]:
 def size_of(iterable: Any) -> int | None:
     try:
         return len(iterable)
-    except Exception:  # it has none, it is too large for Python, or it is broken
+    except Exception:  # It has no length, or the length is too large for Python or broken.
         return None
 
 

@@ -5,52 +5,72 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+
+# The hooks' annotations name the bar through the package, since `bar.py` imports this module.
+import progressbar_kit
 
 from . import _checks as checks
 from . import _formatting as formatting
 from ._locks import import_late
 from ._run.driver import Driver, say
 
-if TYPE_CHECKING:
-    from .bar import ProgressBar
-
 __all__ = ["Callback", "LambdaCallback", "TrainingTimer"]
 
 
 class Callback:
-    """Override any hook. Hooks run in the loop's thread, and what they raise reaches it."""
+    """The base class of callbacks. Override any of its hooks.
 
-    def on_train_start(self, bar: ProgressBar) -> None:
-        pass
+    Hooks run in the loop's thread, and what they raise reaches the loop. Each is given the bar.
+    The indexes `epoch` and `batch` count from 0, and a run without epochs is one epoch.
 
-    def on_epoch_start(self, bar: ProgressBar, epoch: int) -> None:
-        pass
+    Example::
 
-    def on_batch_start(self, bar: ProgressBar, epoch: int, batch: int) -> None:
-        pass
+        class StopAtThree(Callback):
+            def on_epoch_end(self, bar, epoch):
+                if epoch == 3:
+                    bar.stop("enough")
 
-    def on_batch_end(self, bar: ProgressBar, epoch: int, batch: int) -> None:
-        pass
+        bar = ProgressBar((10, "epoch"), callbacks=[StopAtThree()])
+    """
 
-    def on_epoch_end(self, bar: ProgressBar, epoch: int) -> None:
-        pass
+    def on_train_start(self, bar: progressbar_kit.ProgressBar) -> None:
+        """Called once, when `bar` starts."""
 
-    def on_train_end(self, bar: ProgressBar) -> None:
-        pass
+    def on_epoch_start(self, bar: progressbar_kit.ProgressBar, epoch: int) -> None:
+        """Called before the first batch of each `epoch`."""
+
+    def on_batch_start(self, bar: progressbar_kit.ProgressBar, epoch: int, batch: int) -> None:
+        """Called before a tracked loop gets each `batch`. A loop of `update` calls has none."""
+
+    def on_batch_end(self, bar: progressbar_kit.ProgressBar, epoch: int, batch: int) -> None:
+        """Called when each `batch` of an `epoch` has been counted."""
+
+    def on_epoch_end(self, bar: progressbar_kit.ProgressBar, epoch: int) -> None:
+        """Called when each `epoch` ends. ``bar.snapshot().metrics`` has that epoch's means."""
+
+    def on_train_end(self, bar: progressbar_kit.ProgressBar) -> None:
+        """Called once, when `bar` closes, even after an exception."""
 
 
 class LambdaCallback(Callback):
-    """A callback made of one function for each hook."""
+    """A callback made of one function for each hook that you need.
+
+    Each argument is named for a hook of `Callback`, and takes that hook's arguments without
+    ``self``. A function that does not fit its hook raises ValueError.
+
+    Example::
+
+        LambdaCallback(on_epoch_end=lambda bar, epoch: print("done with", epoch))
+    """
 
     def __init__(
         self,
-        on_train_start: Callable[[ProgressBar], object] | None = None,
-        on_epoch_start: Callable[[ProgressBar, int], object] | None = None,
-        on_batch_start: Callable[[ProgressBar, int, int], object] | None = None,
-        on_batch_end: Callable[[ProgressBar, int, int], object] | None = None,
-        on_epoch_end: Callable[[ProgressBar, int], object] | None = None,
-        on_train_end: Callable[[ProgressBar], object] | None = None,
+        on_train_start: Callable[[progressbar_kit.ProgressBar], object] | None = None,
+        on_epoch_start: Callable[[progressbar_kit.ProgressBar, int], object] | None = None,
+        on_batch_start: Callable[[progressbar_kit.ProgressBar, int, int], object] | None = None,
+        on_batch_end: Callable[[progressbar_kit.ProgressBar, int, int], object] | None = None,
+        on_epoch_end: Callable[[progressbar_kit.ProgressBar, int], object] | None = None,
+        on_train_end: Callable[[progressbar_kit.ProgressBar], object] | None = None,
     ) -> None:
         self._adopt("on_train_start", on_train_start, "bar")
         self._adopt("on_epoch_start", on_epoch_start, "bar", "epoch")
@@ -63,7 +83,7 @@ class LambdaCallback(Callback):
         if function is None:
             return
         try:
-            with suppress(ValueError):  # some built-ins have no signature
+            with suppress(ValueError):  # Some built-ins have no signature.
                 import_late("inspect").signature(function).bind(*arguments)
         except TypeError:
             number = f"{len(arguments)} argument{'s' * (len(arguments) > 1)}"
@@ -73,7 +93,15 @@ class LambdaCallback(Callback):
 
 
 class TrainingTimer(Callback):
-    """Times the run by the bar's clock. When verbose, prints how long it took."""
+    """A callback that times the run by the bar's clock.
+
+    Args:
+        verbose: Whether rank 0 prints the total time at the end, and where any stop came.
+
+    Attributes:
+        start_time, end_time: The clock's readings, or None until they are taken.
+        training_time: The seconds between those two.
+    """
 
     def __init__(self, verbose: bool = True) -> None:
         self.verbose = verbose
@@ -81,12 +109,14 @@ class TrainingTimer(Callback):
         self.end_time: float | None = None
         self.training_time: float | None = None
 
-    def on_train_start(self, bar: ProgressBar) -> None:
+    def on_train_start(self, bar: progressbar_kit.ProgressBar) -> None:
+        """Note the time at which `bar` starts."""
         self.start_time = Driver(bar).clock()
         self.end_time = self.training_time = None
 
-    def on_train_end(self, bar: ProgressBar) -> None:
-        if self.start_time is None:  # an earlier callback's on_train_start raised
+    def on_train_end(self, bar: progressbar_kit.ProgressBar) -> None:
+        """Note the time at which `bar` ends, and print the total if verbose."""
+        if self.start_time is None:  # An earlier callback's on_train_start raised.
             return
         self.end_time = Driver(bar).clock()
         self.training_time = self.end_time - self.start_time

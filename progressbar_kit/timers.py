@@ -1,4 +1,4 @@
-"""Stopwatches that count things. They work without a bar."""
+"""Stopwatches that count things, and print how fast that went. They work without a bar."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ _PERIODS = (("day", 1 / 86400), ("h", 1 / 3600), ("min", 1 / 60), ("s", 1))
 
 
 def time_str(seconds: float | None, unit: str = "iter") -> str:
-    """Time for one `unit`, as in ``420us/iter``."""
+    """Return the `seconds` that one `unit` takes as text, as in ``420us/iter``."""
     return f"{_time(seconds)}/{formatting.clean(unit)}"
 
 
 def speed_str(rate: float | None, unit: str = "iter") -> str:
-    """A rate given per second, as in ``1.5Kiter/s`` or ``6.0iter/h``."""
+    """Return a `rate` of so many of `unit` a second as text, as in ``1.5Kiter/s``."""
     unit = formatting.clean(unit)
     if rate is None or not math.isfinite(rate):
         return f"?{unit}/s"
@@ -64,8 +64,21 @@ def _scale(
     return show(value / size), name
 
 
-class _Stopwatch:
-    """What all timers share: a count, a time, and the four ways to print them."""
+class Stopwatch:
+    """What all timers share: a count, a time, and four ways to print them.
+
+    A lap is the time since the timer was made, or since the last `add`.
+
+    Args:
+        unit: The name of what is counted.
+        mode: What ``str(timer)`` gives: "pace" (12ms/iter), "speed" (83.3iter/s), "counter"
+            (1.5Kiter) or "timer" (2.5min).
+        clock: A function that returns seconds.
+
+    Attributes:
+        count: How many were counted.
+        time: The seconds that they took.
+    """
 
     count: float
     time: float
@@ -81,6 +94,7 @@ class _Stopwatch:
 
     @property
     def mode(self) -> str:
+        """What ``str(timer)`` gives: "pace", "speed", "counter" or "timer". It can be set."""
         return self._mode
 
     @mode.setter
@@ -89,7 +103,7 @@ class _Stopwatch:
 
     @property
     def speed(self) -> float | None:
-        """Count a second, or None while no time is recorded."""
+        """The count for each second, or None while no time is recorded."""
         return self.count / self.time if self.time else None
 
     def clear(self, reset: bool = False) -> None:
@@ -99,7 +113,7 @@ class _Stopwatch:
             self._lap_start = self._clock()
 
     def _lap(self, restart: bool = True) -> float:
-        now = self._clock()  # read once, so that no time falls between two laps
+        now = self._clock()  # The clock is read once, so that no time falls between two laps.
         seconds = now - self._lap_start
         if restart:
             self._lap_start = now
@@ -116,14 +130,24 @@ class _Stopwatch:
         return self._show(self.count, self.time)
 
 
-class Timer(_Stopwatch):
+class Timer(Stopwatch):
+    """A timer that is told of each step. It takes `unit`, `mode` and `clock`, as `Stopwatch` says.
+
+    Example::
+
+        timer = Timer(unit="image")
+        for image in range(100):
+            timer.add()
+        print(timer)  # This prints something like "12ms/image".
+    """
+
     def add(self, n: float = 1) -> None:
         """Record `n` more, and the time since the last lap."""
         self.count += checks.number("n", n)
         self.time += self._lap()
 
 
-class AbsTimer(_Stopwatch):
+class AbsTimer(Stopwatch):
     """A timer that is told the position, not the step.
 
     `count` is the progress timed since the last `clear`. To resume from a position, call
@@ -143,15 +167,19 @@ class AbsTimer(_Stopwatch):
         self._position = position
 
 
-class _ByName(_Stopwatch):
+class StopwatchByName(Stopwatch):
+    """A timer that also keeps `counts` and `times` by name, and prints each name's share."""
+
     counts: dict[str, float]
     times: dict[str, float]
 
     def clear(self, reset: bool = False) -> None:
+        """Forget what was recorded. With `reset`, also restart the lap."""
         super().clear(reset)
         self.counts, self.times = {}, {}
 
     def total_time(self) -> float:
+        """Return `time`, the seconds recorded in all."""
         return self.time
 
     def _record(self, name: str, n: float, seconds: float) -> None:
@@ -170,11 +198,11 @@ class _ByName(_Stopwatch):
         return f"{_time(self.time)} ({parts})" if parts else _time(self.time)
 
 
-class NamedTimer(_ByName):
-    """One lap after another, each charged to a name. `time` is the sum over the names."""
+class NamedTimer(StopwatchByName):
+    """A timer for steps that follow one another, each under a name. `time` is their sum."""
 
     def add(self, name: str, n: float = 1, update_time: bool = True) -> None:
-        """Charge the lap to `name`. With ``update_time=False`` the lap runs on."""
+        """Record `n` more, and the lap, under `name`. Without `update_time` the lap runs on."""
         checks.string("name", name)
         n = checks.number("n", n)
         seconds = self._lap(update_time)
@@ -182,16 +210,18 @@ class NamedTimer(_ByName):
         self._record(name, n, seconds)
 
 
-class ParallelTimer(_ByName):
-    """Names that run side by side, each with a lap of its own. `time` is wall time."""
+class ParallelTimer(StopwatchByName):
+    """A timer for named things that run side by side, each with a lap. `time` is wall time."""
 
     def clear(self, reset: bool = False) -> None:
+        """Forget what was recorded. With `reset`, also restart the laps."""
         super().clear(reset)
         if reset:
             self._started = self._lap_start
             self._lap_starts: dict[str, float] = {}
 
     def add(self, name: str, n: float = 1) -> None:
+        """Record `n` more under `name`, and the time since the last `add` of that name."""
         checks.string("name", name)
         n = checks.number("n", n)
         self.time += self._lap()

@@ -13,13 +13,21 @@ _UNITS = {"iteration": "iteration", "step": "iteration", "epoch": "epoch", "seco
 
 
 class IntervalTrigger:
-    """A length or an interval in ``"iteration"``, ``"epoch"`` or ``"second"``."""
+    """A length or an interval, such as ``IntervalTrigger(10, "epoch")``.
+
+    Wherever a bar takes one of these, the tuple ``(10, "epoch")`` does as well.
+
+    Args:
+        period: The amount, which may be fractional.
+        unit: "iteration" (or "step"), "epoch" or "second", in the singular or the plural.
+    """
 
     def __init__(self, period: float, unit: str) -> None:
         self.period = checks.number("period", period)
         self.unit = _unit("unit", unit)
 
     def get_training_length(self) -> Length:
+        """Return ``(period, unit)``."""
         return self.period, self.unit
 
     def __repr__(self) -> str:

@@ -1,5 +1,7 @@
+import inspect
 import io
 import os
+import re
 
 import pytest
 from harness import Pty
@@ -23,8 +25,20 @@ for name in (
 os.environ.update(TERM="xterm-256color", PYTHONUTF8="1", KERAS_BACKEND="torch")
 
 
+STARTS_A_PROCESS = r"run\(\s*tmp_path|script\(|subprocess"
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that start a process or import a framework are slow without saying so."""
+    for item in items:
+        source = inspect.getsource(item.function) if hasattr(item, "function") else ""
+        starts_one = "pty" in item.fixturenames or re.search(STARTS_A_PROCESS, source)
+        if starts_one or item.path.parent.name == "integrations" or item.path.stem == "test_docs":
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_sessionfinish(session):

@@ -1,1 +1,1 @@
-"""What a bar has measured. `Meter` holds it all, behind one lock."""
+"""What a bar has measured. `Meter` holds all of it, and nothing here writes any output."""

@@ -1,4 +1,4 @@
-"""Where a count lies in the run, and the state machine of its epochs.
+"""Where a count lies in the run: in which epoch, how far through it, and how far from the end.
 
 The current epoch has one owner, which decides when it ends:
 
@@ -20,30 +20,39 @@ from ..triggers import Length
 from .counter import snap
 
 Owner = Enum("Owner", "COUNT PASS LOOP FRAMEWORK")
-# SPENT: its data ran out, though its owner has yet to end it. LEFT: by `break`.
-Epoch = Enum("Epoch", "OPEN SPENT LEFT")
+
+
+class Epoch(Enum):
+    """The state of the current epoch."""
+
+    OPEN = "it is running, or about to"
+    SPENT = "its data has run out, but its owner has yet to end it"
+    LEFT = "its loop was left by a break"
 
 
 class Position(NamedTuple):
-    """Immutable, so that an interrupt cannot leave half a transition."""
+    """A position is immutable, so that an interrupt cannot leave half a transition.
 
-    given: Length | None
+    It does not hold the count, which changes at every step. Each method is given the count.
+    """
+
+    given: Length | None  # The run's length, as the user gave it.
     given_epoch_length: float | None
-    seen_epoch_length: float | None = None
-    inferred: float | None = None  # the iterations that the tracked iterables add up to
+    seen_epoch_length: float | None = None  # The length by a loader's len() or by the last epoch.
+    inferred: float | None = None  # The iterations that the tracked iterables add up to.
     owner: Owner = Owner.COUNT
     state: Epoch = Epoch.OPEN
-    epoch: int = 0  # the index of the current one
-    ended: int = 0  # how many epochs this bar saw end
-    start: float = 0  # the count at which the current epoch began
-    announced: int | None = None  # its size by len()
-    len_misleads: bool = False
-    midway: bool = False  # an earlier run began this epoch
-    earlier: float | None = None  # its iterations there, until a pass has gone over them
-    pass_start: float | None = None  # the count at which the latest pass began
-    pass_length: float | None = None  # the items of the last pass that ran out
+    epoch: int = 0  # The index of the current epoch.
+    ended: int = 0  # How many epochs this bar has seen end.
+    start: float = 0  # The count at which the current epoch began.
+    announced: int | None = None  # The size of the current epoch by its loader's len().
+    len_misleads: bool = False  # The last epoch was not as long as its len() said.
+    midway: bool = False  # An earlier run began the current epoch.
+    earlier: float | None = None  # That run's iterations in this epoch, which a pass may skip.
+    pass_start: float | None = None  # The count at which the latest pass began.
+    pass_length: float | None = None  # The number of items in the last pass that ran out.
 
-    # What follows from a count
+    # What follows from a count.
 
     @property
     def unit(self) -> str | None:
@@ -64,7 +73,7 @@ class Position(NamedTuple):
         return self.midway and not self.epoch and self.epoch_length is None
 
     def length(self, count: float) -> Length | None:
-        """The length to show. One that the count has proved wrong is not known."""
+        """Return the length to show. A length that the count has proved wrong is unknown."""
         if self.given is None:
             known = self.inferred is not None and count <= self.inferred
             return (self.inferred or 0, "iteration") if known else None
@@ -73,7 +82,7 @@ class Position(NamedTuple):
         return self.given
 
     def detail(self, count: float) -> float | None:
-        """Epochs done, with the fraction of the current one."""
+        """Return the epochs done, with the fraction of the current one."""
         if self.state is Epoch.SPENT:
             return self.epoch + 1
         if (length := self.epoch_length) is None:
@@ -88,6 +97,7 @@ class Position(NamedTuple):
         return self.detail(count) if unit == "epoch" else elapsed if unit == "second" else count
 
     def fraction(self, count: float, elapsed: float) -> float | None:
+        """Return how much of the run is done, from 0 to 1, if that is known."""
         if (length := self.length(count)) is None:
             return None
         total, unit = length
@@ -97,7 +107,7 @@ class Position(NamedTuple):
         return None if done is None else done / total
 
     def reached(self, count: float, elapsed: float) -> bool:
-        """Is the given length done? An inferred one never ends a loop."""
+        """Say whether the given length is done. An inferred length never ends a loop."""
         return bool(self.given and (not self.given[0] or self.fraction(count, elapsed) == 1))
 
     def epoch_fraction(self, count: float, finished: bool) -> float | None:
@@ -108,6 +118,7 @@ class Position(NamedTuple):
         return 1.0 if finished or full else float(detail % 1)
 
     def iterations_until(self, amount: float, unit: str, count: float) -> float | None:
+        """Return the iterations until the run has done `amount` of `unit`, if that is known."""
         if unit == "iteration":
             return amount - count
         if unit == "epoch" and self.epoch_length:
@@ -115,7 +126,7 @@ class Position(NamedTuple):
         return None
 
     def items_done(self, count: float, size: int | None) -> int:
-        """How many items of a pass that begins now an earlier run has counted."""
+        """Return how many items of a pass that begins now were counted by an earlier run."""
         if self.earlier is None:
             return 0
         length = self.epoch_length
@@ -124,6 +135,7 @@ class Position(NamedTuple):
             # At the very end of the run there is no next epoch, so the pass is the last one.
             is_over = count == self.start and self.reached(count, 0)
             return math.floor(size or length or 0) if is_over else math.floor(self.earlier)
+        # The pass spans several epochs. If it had just run out, the next pass begins afresh.
         done = count - (self.pass_start or 0)
         another_to_come = not self.reached(count, 0) if self.given else bool(length)
         if size and (done > size or (done == size and another_to_come)):
@@ -135,27 +147,29 @@ class Position(NamedTuple):
     # Transitions. Each takes the count, and returns the next position.
 
     def counted(self, count: float) -> Position:
-        """End the epochs that the count has passed, if they are its to end."""
+        """End the epochs that the count has passed, if the count owns the epoch."""
         length = self.epoch_length
         if self.owner is not Owner.COUNT or length is None:
             return self
         passed = self.completed(count) - self.epoch
-        if passed <= 0 or self.earlier == count - self.start:  # saved by a loop that had more
+        # A state may have been saved past an epoch's length, by a loop that had more items.
+        if passed <= 0 or self.earlier == count - self.start:
             return self
-        offset = self.start - self.epoch * length  # so that errors do not add up
+        offset = self.start - self.epoch * length  # This keeps float errors from adding up.
         return self._next(passed, min(count, (self.epoch + passed) * length + offset))
 
     def rejoined(self, count: float) -> Position:
-        """Find the epoch of iterations that an earlier run did."""
+        """Find the epoch in which a count from an earlier run lies, and resume there."""
         placed = self._replace(owner=Owner.COUNT, earlier=None).counted(count)
         return placed._replace(owner=self.owner, ended=self.ended).resumed(count)
 
     def resumed(self, count: float) -> Position:
+        """Note that an earlier run did the current epoch's iterations so far."""
         done = count - self.start
         return self._replace(midway=done > 0, earlier=done if count else None)
 
     def rewound(self, count: float) -> Position:
-        """The count went back."""
+        """Follow a count that has gone back."""
         back = math.ceil(max(0, self.start - count) / (self.epoch_length or math.inf))
         if self.owner is not Owner.COUNT:
             back = 0
@@ -165,27 +179,31 @@ class Position(NamedTuple):
         )
 
     def taken(self, count: float, owner: Owner) -> Position:
-        """A loop takes over. It begins the next epoch if the last loop left one unfinished."""
+        """Give the epoch to a loop, or the next epoch if the last loop left this one early."""
         before = self.epoch_ended(count) if self.state is Epoch.LEFT else self
         warm_up = not before.has_epochs and before.earlier is None
         return before._replace(owner=owner, start=count if warm_up else before.start, inferred=None)
 
     def given_up(self, count: float) -> Position:
+        """Take the epoch back from a loop that was left early."""
         if self.state is Epoch.SPENT or self.completed(count) > self.epoch:
             return self.epoch_ended(count)._replace(owner=Owner.COUNT)
         return self._replace(owner=Owner.COUNT, state=Epoch.LEFT)
 
     def released(self, count: float) -> Position:
-        """A loop ends between two epochs."""
+        """Take the epoch back from a loop that has ended between two epochs."""
         return self._replace(owner=Owner.COUNT)
 
     def pass_begun(self, count: float, size: int | None, alone: bool, anew: bool) -> Position:
-        """Not `anew`, it is a pass that goes on after its loop was left."""
+        """Open a pass of `size` items. Unless it begins `anew`, it goes on after a break.
+
+        `alone` says that no other pass is open.
+        """
         new = self
         if not anew and self.state is Epoch.LEFT:
             new = self._replace(state=Epoch.OPEN)
         if new.owner in (Owner.COUNT, Owner.PASS) and new.unit == "epoch":
-            # Long or endless passes are parted by count, and so are overlapping ones.
+            # The count divides long or endless passes into epochs, and overlapping passes too.
             given = new.given_epoch_length
             one_epoch = not given or (size is not None and size < 2 * given)
             owns = one_epoch and (alone or not new.epoch_length)
@@ -195,28 +213,29 @@ class Position(NamedTuple):
         return new._replace(state=Epoch.OPEN)._told_size(count, size)
 
     def skipped(self, count: float, items: int) -> Position:
-        """A pass that began at this count has set out to discard `items`."""
+        """Note that a pass which begins at this count will first discard so many `items`."""
         earlier = None if self.owner is Owner.COUNT else self.earlier
-        # Passes that are each an epoch will go on so. Others say nothing of the next.
+        # If the last pass was one epoch, so will this be. Otherwise its length tells nothing.
         length = self.pass_length if self.pass_length == self.epoch_length else None
         return self._replace(pass_start=max(0, count - items), pass_length=length, earlier=earlier)
 
     def pass_ended(self, count: float, items: int) -> Position:
-        """The pass ran out after `items`, those that it discarded included."""
+        """Note that a pass ran out after so many `items`, counting those that it discarded."""
         new = self._replace(pass_length=items)
         if self.owner is Owner.PASS:
             skipped_all = items and count == self.start and self.reached(count, 0)
             return (new if skipped_all else new.epoch_ended(count)).released(count)
         if self.owner is Owner.COUNT:
             return new
-        earlier = max(0, (self.earlier or 0) - items)  # the rest is a later pass's
+        earlier = max(0, (self.earlier or 0) - items)  # A later pass skips the rest.
         return new._measured(count)._replace(state=Epoch.SPENT, earlier=earlier)
 
     def epoch_ended(self, count: float) -> Position:
+        """End the current epoch here."""
         return self._measured(count)._next(1, count)
 
     def epoch_begun(self, count: float, index: int, size: float | None, done: float) -> Position:
-        """A framework begins an epoch, `done` of whose iterations came before a resume."""
+        """Begin a framework's epoch, `done` of whose iterations came before a resume."""
         return self.sized(count, size)._replace(
             owner=Owner.FRAMEWORK,
             state=Epoch.OPEN,
@@ -226,6 +245,7 @@ class Position(NamedTuple):
         )
 
     def sized(self, count: float, size: float | None) -> Position:
+        """Take the length of an epoch from a framework."""
         new = self._replace(seen_epoch_length=size or self.seen_epoch_length)
         return new.rejoined(count) if size and self.owner is Owner.COUNT else new
 
@@ -241,6 +261,7 @@ class Position(NamedTuple):
         )
 
     def _told_size(self, count: float, size: int | None) -> Position:
+        """Take the length of the epoch from its first pass, unless such sizes have misled."""
         if not size or self.given_epoch_length or self.announced is not None:
             return self
         new = self._replace(announced=size)
@@ -251,7 +272,7 @@ class Position(NamedTuple):
         return new._replace(seen_epoch_length=size) if trusted else new
 
     def _measured(self, count: float) -> Position:
-        """Learn the length of an epoch from this one, unless it may have had repeats."""
+        """Learn an epoch's length from this epoch, unless a resume may have repeated items."""
         done = count - self.start
         if done <= 0 or (self.midway and self.epoch_length):
             return self

@@ -1,1 +1,1 @@
-"""The course of a run, on the side of the job: its phases, loops and callbacks."""
+"""The job's side of a bar: how a run starts and ends, its loops, its epochs and its callbacks."""

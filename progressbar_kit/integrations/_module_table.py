@@ -14,7 +14,7 @@ _LEAF_COLOUR = "\x1b[36m{}\x1b[39m"
 
 
 class ModuleTiming(NamedTuple):
-    """The seconds that were spent in a module and its children."""
+    """A module's class, its number of calls, and the seconds spent in it and its children."""
 
     class_name: str
     calls: int
@@ -23,6 +23,7 @@ class ModuleTiming(NamedTuple):
 
     @property
     def seconds(self) -> float:
+        """The seconds of the forward and the backward pass together."""
         return self.forward + self.backward
 
 

@@ -35,9 +35,18 @@ class _Calls(threading.local):
 class ModuleProfiler:
     """A context manager that times each module of `model`, forward and backward.
 
-    Backward is timed on the autograd nodes that a module's forward made. Module backward hooks
-    would crash on in-place operations.
+    It changes no output or gradient, and leaves no hook behind. On CUDA it synchronises around
+    each module, which makes the times true and the step slower.
+
+    Example::
+
+        with ModuleProfiler(model) as profiler:
+            model(batch).sum().backward()
+        print(profiler.summary())
     """
+
+    # Backward is timed on the autograd nodes that a module's forward made, since module backward
+    # hooks crash on in-place operations.
 
     def __init__(self, model: torch.nn.Module) -> None:
         if not isinstance(model, torch.nn.Module):
@@ -74,7 +83,10 @@ class ModuleProfiler:
         self._backward: defaultdict[str, float] = defaultdict(float)
 
     def timings(self) -> dict[str, ModuleTiming]:
-        """By attribute path, parents first; the model is ``""``. Each includes its children."""
+        """Return a `ModuleTiming` for each module, which includes the module's children.
+
+        The keys are attribute paths such as "layer1.conv", with "" for the model itself.
+        """
         forward, backward = self._forward.copy(), self._backward.copy()
         for path in reversed(self._modules):
             if path:
@@ -91,9 +103,12 @@ class ModuleProfiler:
     def summary(
         self, samples: float | None = None, total: float | None = None, *, max_rows: int = 50
     ) -> str:
-        """The model's tree as text. Past `max_rows` modules, the quickest are folded together.
+        """Return a table of the model's modules and their times, as text.
 
-        Shares are of `total` seconds, or of the model's own. `samples` adds the time for each.
+        Args:
+            samples: The number of samples that were run. It adds a column of time per sample.
+            total: The seconds that count as 100%. By default they are the model's own.
+            max_rows: The most modules to list. The quickest of the rest are folded together.
         """
         if samples is not None:
             samples = checks.number("samples", samples, positive=True)
