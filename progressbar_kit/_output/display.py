@@ -259,7 +259,7 @@ def _due_events(panel: Panel) -> list[Event]:
     if panel.outer and not meter.is_stalled():
         panel.outer.meter.note_life()
     frames = [panel.frame()] if panel.claim_frame(by_loop=False) else []
-    return panel.claim_notices(stalls=True) + frames
+    return panel.claim_notices() + frames
 
 
 def _was_closed(error: Exception) -> bool:

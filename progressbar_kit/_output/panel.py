@@ -21,8 +21,8 @@ from .sharing.channel import LONGEST_SILENCE
 from .streams.base import Stream
 
 _SHORTEST_GAP = 2.0
-_SECONDS_BETWEEN_LIVE_EPOCH_LINES = 1.0
-_EPOCHS_NEVER_THINNED = 1000
+SECONDS_BETWEEN_LIVE_EPOCH_LINES = 1.0
+EPOCHS_NEVER_THINNED = 1000
 _GAPS_BETWEEN_STALL_NOTICES = 10
 _MOST_DELAYED_EVENTS = 1000
 
@@ -45,8 +45,10 @@ class Panel:
         stream: Stream,
         options: DisplayOptions,
         is_open: Callable[[Panel], bool],
+        claim_not_finite: Callable[[], list[Event]],
     ) -> None:
         self.meter, self.stream, self._options, self._is_open = meter, stream, options, is_open
+        self._claim_not_finite = claim_not_finite
         self.layout = Layout(options.renderer, stream.encoding, meter.warnings.add)
         self.owner = current_task_or_thread()
         self.in_main_thread = threading.current_thread() is threading.main_thread()
@@ -127,18 +129,10 @@ class Panel:
             snapshot = snapshot._replace(metrics=own)
         return Event.frame(snapshot, None if snapshot.metrics else short_epoch)
 
-    def claim_notices(self, *, stalls: bool) -> list[Event]:
-        """Return the notices that are due, of values that are not finite and of `stalls`."""
-        meter, notices = self.meter, []
-        for name, value, iteration in meter.values.metrics.take_not_finite():
-            where = f" on rank {meter.rank[0]}" if meter.rank else ""
-            snapshot = meter.snapshot(with_items_in_hand=True)._replace(iteration=iteration)
-            notices.append(_notice(f"{name} is {value}{where}", snapshot))
-        if stalls and meter.is_stalled():
-            notices += self._claim_stall()
-        elif stalls:
-            notices += self.claim_ended_stall()
-        return notices
+    def claim_notices(self) -> list[Event]:
+        """Return the notices that are due, of values that are not finite and of stalls."""
+        of_stalls = self._claim_stall() if self.meter.is_stalled() else self.claim_ended_stall()
+        return self._claim_not_finite() + of_stalls
 
     def claim_ended_stall(self) -> list[Event]:
         """Return a notice of a stall that the block has been showing, which is now over."""
@@ -163,12 +157,12 @@ class Panel:
         epoch, seconds = ended.number, ended.seconds
         elapsed, gap = self.meter.epoch_began, (self.outer or self)._gap  # when it ended
         since = elapsed - self._last_epoch_line
-        if has_metrics and self._epoch_lines < _EPOCHS_NEVER_THINNED:
+        if has_metrics and self._epoch_lines < EPOCHS_NEVER_THINNED:
             self._epoch_lines += 1
         elif self.outer and ended.fraction == 1 and self.leave is not False:
             pass  # A nested bar leaves at least its last epoch.
         elif self.stream.live:
-            if self.outer or since < _SECONDS_BETWEEN_LIVE_EPOCH_LINES:
+            if self.outer or since < SECONDS_BETWEEN_LIVE_EPOCH_LINES:
                 return False
         elif (since if has_metrics else seconds) < max(gap, min(elapsed / 10, LONGEST_SILENCE)):
             # It rides on the next line, so that a log has one pace however many epochs it has.
@@ -218,7 +212,7 @@ class Panel:
         if told_at >= meter.timing.moved_at or meter.elapsed <= quiet_until:
             return []
         self._stall_told_at, snapshot = meter.elapsed, meter.snapshot()
-        return [_notice(phrases.stall(snapshot), snapshot)]
+        return [Event.notice(snapshot, phrases.at_iteration(phrases.stall(snapshot), snapshot))]
 
     def _is_delayed(self) -> bool:
         return self.meter.elapsed < self._shown_from
@@ -230,10 +224,6 @@ class Panel:
         meter = self.meter
         done = meter.position.progress(unit, meter.count, meter.elapsed)
         return math.floor(snap(min((done or 0) / period, 1e100)))
-
-
-def _notice(text: str, snapshot: Snapshot) -> Event:
-    return Event.notice(snapshot, phrases.at_iteration(text, snapshot))
 
 
 def current_task_or_thread() -> object:

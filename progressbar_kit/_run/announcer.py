@@ -1,4 +1,4 @@
-"""Turns what the meter has measured into events, and hands them to the display."""
+"""Turns what the meter has measured into events, and hands them to the display and the record."""
 
 from __future__ import annotations
 
@@ -6,12 +6,16 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+from .. import _phrases as phrases
 from .._events import Event, Kind, Outcome
 from .._locks import call_locked
 from .._model.means import Sums
 from .._model.meter import Meter
 from .._output.display import DISPLAY
+from .._output.environment import is_first_rank
 from .._output.panel import DisplayOptions, Panel
+from .._output.record.file import record_file
+from .._output.record.recorder import Recorder
 from .._output.streams.base import Stream
 
 
@@ -21,6 +25,7 @@ class Line(NamedTuple):
     event: Event
     sums: dict[str, Sums]  # These are the sums behind the means on the line.
     is_shown: bool  # A line that is not shown may still set a new best.
+    is_recorded: bool = True
 
 
 class Combiner(Protocol):
@@ -34,7 +39,11 @@ class Combiner(Protocol):
 
 
 class Announcer:
-    """Works in the job's thread. A bar that shows nothing has no `panel`."""
+    """Works in the job's thread. A bar that shows nothing has no `panel`.
+
+    `record` is the absolute path of the bar's record, if it has one. A path that cannot be opened
+    raises OSError.
+    """
 
     def __init__(
         self,
@@ -48,6 +57,14 @@ class Announcer:
         self._record = record
         self.has_interval = options.interval is not None
         self._meter, self._choose_stream, self._options = meter, choose_stream, options
+        self._recorder: Recorder | None = None
+        if record and is_first_rank():
+            record_file(record).check()
+
+    @property
+    def has_output(self) -> bool:
+        """Whether the bar is being shown or recorded."""
+        return bool(self.panel or self._recorder)
 
     @property
     def is_watching(self) -> bool:
@@ -56,22 +73,34 @@ class Announcer:
         return panel is not None and not panel.loop_paced and self._meter.in_real_time
 
     def open_display(self, bar_is_alive: Callable[[], bool]) -> None:
-        """Choose a stream and begin to show the bar on it. A fault is only a warning."""
+        """Choose a stream and begin to show and record the bar. A fault is only a warning."""
 
         def is_open(panel: Panel) -> bool:
             return panel is self.panel and bar_is_alive()
 
+        def is_recording(recorder: Recorder) -> bool:
+            return recorder is self._recorder and bar_is_alive()
+
+        meter, options = self._meter, self._options
+        first = meter.count  # The next sample may include the step that starts the bar.
+        try:
+            if self._record and is_first_rank():
+                self._recorder = Recorder(meter, self._record, options.renderer, is_recording)
+                self._recorder.open(first)
+        except Exception as error:
+            self._recorder = None
+            DISPLAY.warn_once("record", f"cannot record in {self._record}: {error!r}")
         try:
             if stream := self._choose_stream():
-                self.panel = Panel(self._meter, stream, self._options, is_open)
+                self.panel = Panel(meter, stream, options, is_open, self._claim_not_finite)
                 DISPLAY.open(self.panel)
         except Exception as error:
             self.panel = None
             DISPLAY.warn_once("stream", f"cannot show progress: {error!r}")
 
     def forget_display(self) -> None:
-        """Show nothing more, not even a closing line."""
-        self.panel = self.combiner = None
+        """Show and record nothing more, not even a closing line."""
+        self.panel = self.combiner = self._recorder = None
 
     def epoch_line(self) -> None:
         """Give the epoch that has ended its line, if one is due. It takes no more values."""
@@ -81,10 +110,12 @@ class Announcer:
         try:
             panel, has_metrics = self.panel, bool(metrics.of_epoch())
             is_new = ended.saved_values is None or ended.saved_values != metrics.fingerprint()
-            due = False
+            due = recorded = False
             if panel and is_new:
                 due = call_locked(meter.lock, panel.claim_epoch_line, ended, has_metrics)
-            if due or self.combiner or (has_metrics and meter.best.name):
+            if (recorder := self._recorder) and is_new:
+                recorded = recorder.claim_epoch_line(has_metrics) or due
+            if due or recorded or self.combiner or (has_metrics and meter.best.name):
                 self._read(everything=True)
                 snapshot = meter.snapshot()._replace(
                     iteration=ended.iteration,
@@ -94,7 +125,7 @@ class Announcer:
                     metrics=metrics.of_epoch(),
                 )
                 event = Event.epoch(snapshot, ended.seconds)
-                self._submit(Line(event, metrics.sums(of_epoch=True), due))
+                self._submit(Line(event, metrics.sums(of_epoch=True), due, recorded))
         finally:
             metrics.seal_epoch()
 
@@ -103,7 +134,7 @@ class Announcer:
         meter, metrics = self._meter, self._meter.values.metrics
         if not meter.position.has_epochs:
             names = [*metrics.end_means(), *names]
-        if self.panel or self.combiner or meter.best.name in names:
+        if self.has_output or self.combiner or meter.best.name in names:
             self._read(everything=True)
             event = Event.log(meter.snapshot(with_items_in_hand=True), names)
             self._submit(Line(event, metrics.sums(), True))
@@ -117,8 +148,10 @@ class Announcer:
             if epoch is not None:  # The line belongs to the epoch of its latest step.
                 epoch = max(1, math.ceil(snapshot.epoch_detail or epoch + 1))
         is_best = best.consider(values, epoch, snapshot.iteration)
+        event = event._replace(snapshot=snapshot._replace(best=best.best), is_best=is_best)
+        if line.is_recorded:
+            self._add_to_record(event)
         if line.is_shown and (panel := self.panel):
-            event = event._replace(snapshot=snapshot._replace(best=best.best), is_best=is_best)
             DISPLAY.show(panel, [event])
 
     def frame_if_due(self) -> None:
@@ -126,6 +159,8 @@ class Announcer:
         panel = self.panel
         due = panel and panel.loop_paced and call_locked(self._meter.lock, panel.claim_loop_frame)
         self.read_devices(everything=bool(due))
+        if (recorder := self._recorder) and not self._meter.in_real_time:
+            recorder.add_frame_if_due()  # Its thread can only keep up with real time.
         if panel and due:
             DISPLAY.show(panel, [panel.frame()])
 
@@ -135,18 +170,22 @@ class Announcer:
 
     def read_devices(self, *, everything: bool = False) -> None:
         """Fetch the values on devices that are due to be read, if anything needs them."""
-        if self.panel or self.combiner or self._meter.values.is_lazy:
+        if self.has_output or self.combiner or self._meter.values.is_lazy:
             self._read(everything=everything)
 
     def notice(self, text: str) -> None:
         """Leave a line that says `text`."""
-        if panel := self.panel:
-            DISPLAY.show(panel, [Event.notice(self._meter.snapshot(), text)])
+        if self.has_output:
+            self._add_to_record(event := Event.notice(self._meter.snapshot(), text))
+            if panel := self.panel:
+                DISPLAY.show(panel, [event])
 
     def resume(self) -> None:
         """Pace the lines from the state that was just loaded."""
         if panel := self.panel:
             panel.restart()
+        if recorder := self._recorder:
+            recorder.restart(self._meter.count)
 
     def rest(self, resting: bool) -> None:
         """Say whether the bar is open with no loop running, so that later bars are not in it."""
@@ -157,10 +196,11 @@ class Announcer:
     def end(self, outcome: Outcome, reason: str | None, is_unused: bool) -> None:
         """Take the bar off the display, and write its closing line if it leaves one."""
         meter, failed, events = self._meter, outcome is Outcome.FAILED, []
+        event = None
         try:
             panel = self.panel
             shown = bool(panel and (failed or not is_unused) and panel.leaves_a_line(outcome))
-            if shown or self.combiner:
+            if shown or self.combiner or self._recorder:
                 self._read(everything=True)
                 event = Event.end(meter.summary(), outcome, reason)
                 if self.combiner:
@@ -170,9 +210,7 @@ class Announcer:
             if panel:
                 events = call_locked(meter.lock, panel.claim_ended_stall) + events
         finally:
-            panel, self.panel, self.combiner = self.panel, None, None
-            if panel:
-                DISPLAY.close(panel, events)
+            self._close_outputs(events, event)
         if panel and meter.best.name and not (meter.best.best or failed or is_unused):
             names = ", ".join(meter.values.metrics.shown()) or "none"
             DISPLAY.warn(
@@ -183,8 +221,39 @@ class Announcer:
     def _read(self, *, everything: bool) -> None:
         """Fetch values from their devices, and tell of any that is not finite."""
         self._meter.values.read(everything=everything)
-        if (panel := self.panel) and (notices := panel.claim_notices(stalls=False)):
+        if self.has_output and (notices := self._claim_not_finite()) and (panel := self.panel):
             DISPLAY.show(panel, notices)
+
+    def _claim_not_finite(self) -> list[Event]:
+        """Record the notices that are due of values that are not finite, and return them to show.
+
+        The display's thread calls this too, for the values that worker processes report.
+        """
+        meter, notices = self._meter, []
+        for name, value, iteration in meter.values.metrics.take_not_finite():
+            where = f" on rank {meter.rank[0]}" if meter.rank else ""
+            snapshot = meter.snapshot(with_items_in_hand=True)._replace(iteration=iteration)
+            text = phrases.at_iteration(f"{name} is {value}{where}", snapshot)
+            notices.append(Event.notice(snapshot, text))
+            self._add_to_record(notices[-1])
+        return notices
+
+    def _add_to_record(self, event: Event) -> None:
+        if recorder := self._recorder:
+            recorder.add(event)
+
+    def _close_outputs(self, to_show: list[Event], to_record: Event | None) -> None:
+        """Give both outputs their last lines before waiting for either."""
+        panel, recorder = self.panel, self._recorder
+        self.forget_display()
+        try:
+            if recorder and to_record:
+                recorder.add(to_record)
+            if panel:
+                DISPLAY.close(panel, to_show)
+        finally:
+            if recorder:
+                recorder.close()
 
     def _submit(self, line: Line) -> None:
         (self.combiner.submit if self.combiner else self.deliver)(line)

@@ -26,22 +26,28 @@ class JsonStream(Stream):
         self._lines.open()
 
     def lines(self, event: Event, layout: Layout) -> list[str]:
-        record: dict[str, object] = {"event": event.kind.value, "time": event.time}
-        for field in _FIELDS:
-            record[field] = _strict(getattr(event.snapshot, field))
-        for field in _MAPPINGS:
-            record[field] = {k: _strict(v) for k, v in getattr(event.snapshot, field).items()}
-        if event.outcome:
-            record.update(outcome=event.outcome.value, reason=event.text)
-        elif event.kind is Kind.NOTICE:
-            record.update(text=event.text)
-        best = event.snapshot.best
-        record.update(best=best and best._asdict(), ranks=event.snapshot.ranks)
-        return [json.dumps(record, allow_nan=False)]
+        return [json.dumps(as_dict(event), allow_nan=False)]
 
     def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
         self._lines.write(lines, block, closing=closing)
 
 
-def _strict(value: object) -> object:
+def as_dict(event: Event) -> dict[str, object]:
+    """Return the keys and values of an event's line. Programs read them, so new ones go last."""
+    keys: dict[str, object] = {"event": event.kind.value, "time": event.time}
+    for field in _FIELDS:
+        keys[field] = strict(getattr(event.snapshot, field))
+    for field in _MAPPINGS:
+        keys[field] = {k: strict(v) for k, v in getattr(event.snapshot, field).items()}
+    if event.outcome:
+        keys.update(outcome=event.outcome.value, reason=event.text)
+    elif event.kind is Kind.NOTICE:
+        keys.update(text=event.text)
+    best = event.snapshot.best
+    keys.update(best=best and best._asdict(), ranks=event.snapshot.ranks)
+    return keys
+
+
+def strict(value: object) -> object:
+    """Turn a number that is not finite into a string, since JSON has no such numbers."""
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,128 @@
+"""Appends lines to a record, from a thread that serves that file alone.
+
+A hung disk therefore holds up neither the job nor its other output, and a stalled terminal does
+not silence the record.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+from weakref import WeakValueDictionary
+
+from ..display import DISPLAY
+from ..worker import Worker
+
+_TIMEOUT = 1.0  # The job waits this many seconds for the disk, once for each time that it hangs.
+_FORK_TIMEOUT = 0.05
+_MOST_WAITING_LINES = 10_000
+
+
+class Source(Protocol):
+    """What the file needs to know of a bar that records to it."""
+
+    run: str
+    owner: object
+
+    def add_start(self) -> None: ...
+    def poll(self) -> None: ...
+
+
+class RecordFile:
+    """One path, shared by all the bars of this process that record to it. See `record_file`."""
+
+    def __init__(self, path: str) -> None:
+        self.sources: dict[Source, None] = {}  # These are the open bars, in the order of opening.
+        self._path = path
+        self._worker = Worker(threading.RLock(), self._tick, lambda: len(self.sources))
+        self._waiting: deque[Callable[[], str]] = deque(maxlen=_MOST_WAITING_LINES)
+        self._has_dropped_lines = False
+
+    def check(self) -> None:
+        """Create the file if need be, and raise OSError if it cannot be opened."""
+        errors: list[OSError] = []
+
+        def try_to_open() -> None:
+            try:
+                _append(self._path, "")
+            except OSError as error:
+                errors.append(error)
+
+        self._worker.submit(try_to_open, _TIMEOUT)
+        for error in errors:
+            raise OSError(error.errno, f"record cannot be opened: {error.strerror}", self._path)
+
+    def open(self, source: Source) -> None:
+        """Poll `source` ten times a second, until it is taken out of `sources`."""
+        self.sources[source] = None
+        self._worker.start()
+
+    def add(self, make_line: Callable[[], str]) -> None:
+        """Have the thread make a line and write it, within a tenth of a second."""
+        self._has_dropped_lines |= len(self._waiting) == _MOST_WAITING_LINES
+        self._waiting.append(make_line)
+
+    def flush(self) -> None:
+        """Write the waiting lines now, so that the job may read the file or exit."""
+        self._worker.submit(self._write, _TIMEOUT)
+
+    def end_idle_thread(self) -> None:
+        if not self.sources:
+            self._worker.finish(_FORK_TIMEOUT)
+
+    def _tick(self) -> None:
+        for source in self.sources.copy():
+            with suppress(Exception):  # One bar's broken clock must not stop the other bars.
+                source.poll()
+        self._write()
+
+    def _write(self) -> None:
+        waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        try:
+            if waiting:
+                _append(self._path, "".join(f"{make_line()}\n" for make_line in waiting))
+        except OSError as error:  # Later lines are still tried, since a full disk may be cleared.
+            self._warn(error.strerror or repr(error))
+        if self._has_dropped_lines:
+            self._warn("the disk did not keep up")
+
+    def _warn(self, cause: str) -> None:
+        DISPLAY.warn_once(f"record {self._path}", f"lines are missing from {self._path}: {cause}")
+
+
+def _append(path: str, text: str) -> None:
+    """Add `text` in one write, so that the lines of two processes do not mix.
+
+    The file is closed each time, since NFS may not show the lines to other machines until then.
+    """
+    with open(path, "a+b", buffering=0) as file:
+        if text and file.seekable() and file.tell():
+            file.seek(-1, os.SEEK_END)
+            if file.read(1) != b"\n":  # A kill or a full disk has cut the last line short.
+                text = "\n" + text
+        data = text.encode()
+        while data:
+            data = data[file.write(data) :]
+
+
+# A file stays here while a bar or its thread refers to it.
+_files: WeakValueDictionary[str, RecordFile] = WeakValueDictionary()
+
+
+def record_file(path: str) -> RecordFile:
+    """Return this process's one `RecordFile` for an absolute path."""
+    return _files.setdefault(path, RecordFile(path))
+
+
+def _before_fork() -> None:
+    # Python warns of a fork while another thread is alive.
+    for file in list(_files.values()):
+        file.end_idle_thread()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_files.clear)

@@ -1,0 +1,114 @@
+"""Decides which lines one bar adds to its record, and when."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from time import monotonic, strftime
+
+from ..._events import Event
+from ..._layout import AnyRenderer
+from ..._locks import call_locked
+from ..._model.meter import Meter
+from ..panel import EPOCHS_NEVER_THINNED, SECONDS_BETWEEN_LIVE_EPOCH_LINES, current_task_or_thread
+from . import lines
+from .file import record_file
+
+_SECONDS_BETWEEN_FRAMES = 2.0, 20.0  # The gap is a twentieth of the elapsed time, within these.
+# The start line waits this long, since a loop gives its length, and a job loads its saved state,
+# just after the bar starts.
+_START_DELAY = 0.05
+
+_bar_numbers = count()
+
+
+class Recorder:
+    """One open bar's side of a record. Bars that are open on a file together form one run.
+
+    The job's thread and the file's thread both add lines, and take the meter's lock to do so.
+    """
+
+    def __init__(
+        self, meter: Meter, path: str, renderer: AnyRenderer, is_open: Callable[[Recorder], bool]
+    ) -> None:
+        self._meter, self._file, self._is_open = meter, record_file(path), is_open
+        others = list(self._file.sources.copy())
+        self.run: str = (
+            others[0].run if others else strftime("%Y%m%d-%H%M%S-") + os.urandom(4).hex()
+        )
+        self.owner = current_task_or_thread()
+        self._names = {"run": self.run, "bar": next(_bar_numbers)}
+        is_nested = any(other.owner is self.owner for other in others)
+        self._start_extras = {**lines.start_extras(renderer, is_nested), **self._names}
+        self._start: Event | None = None  # It is None once the start line has been added.
+        self._epoch_lines = 0
+
+    def open(self, first: float) -> None:
+        """Begin to record a run that starts at the iteration `first`."""
+        for other in self._file.sources.copy():  # An outer bar's start line must come first.
+            other.add_start()
+        self.restart(first)
+        self._file.open(self)
+
+    def restart(self, first: float) -> None:
+        """Record a start at the iteration `first`, in place of any that is not yet written."""
+        snapshot = self._meter.snapshot()._replace(iteration=first)
+        self._last_frame, self._start_due = snapshot.elapsed, monotonic() + _START_DELAY
+        self._start, self._last_epoch_line = Event.frame(snapshot), snapshot.elapsed
+
+    def claim_epoch_line(self, has_metrics: bool) -> bool:
+        """Say whether the epoch that has ended gets a line. It does if it would on a terminal."""
+        ended_at = self._meter.epoch_began
+        if has_metrics and self._epoch_lines < EPOCHS_NEVER_THINNED:
+            self._epoch_lines += 1
+        elif ended_at - self._last_epoch_line < SECONDS_BETWEEN_LIVE_EPOCH_LINES:
+            return False
+        self._last_epoch_line = ended_at
+        return True
+
+    def add(self, event: Event) -> None:
+        """Have `event` written soon. This never waits for the disk."""
+        call_locked(self._meter.lock, self._add, event)
+
+    def add_start(self) -> None:
+        """Add the start line now, unless it has been added."""
+        call_locked(self._meter.lock, self._add_start)
+
+    def add_frame_if_due(self) -> None:
+        """After the meter has been sampled, add a progress line if it is time for one."""
+        call_locked(self._meter.lock, self._add_frame_if_due)
+
+    def poll(self) -> None:
+        """Keep up with the run, also during a stall. The file's thread calls this."""
+        if not self._is_open(self):
+            self._file.sources.pop(self, None)
+        elif monotonic() >= self._start_due:
+            self._meter.poll()
+            self.add_start()
+            self.add_frame_if_due()
+
+    def close(self) -> None:
+        """Leave the file, and wait a moment for the last lines to reach it."""
+        self._file.sources.pop(self, None)
+        self._file.flush()
+
+    def _add(self, event: Event) -> None:
+        self._add_start()
+        self._file.add(partial(lines.line, event, self._names))
+
+    def _add_start(self) -> None:
+        start, self._start = self._start, None
+        if start:
+            length = self._meter.position.length(self._meter.count)
+            start = start._replace(snapshot=start.snapshot._replace(training_length=length))
+            self._file.add(partial(lines.line, start, self._start_extras))
+
+    def _add_frame_if_due(self) -> None:
+        elapsed, (least, most) = self._meter.elapsed, _SECONDS_BETWEEN_FRAMES
+        gap = min(max(self._last_frame / 20, least), most)
+        # A tqdm that is reset turns the elapsed time back.
+        if not 0 <= elapsed - self._last_frame < gap and self._is_open(self):
+            self._last_frame = elapsed
+            self._add(Event.frame(self._meter.snapshot()))

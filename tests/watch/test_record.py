@@ -1,0 +1,250 @@
+"""What a bar writes to its record, and that the record cannot harm the job."""
+
+import gc
+import io
+import json
+import os
+import socket
+import subprocess
+import threading
+from itertools import pairwise
+
+import pytest
+from harness import needs_posix, run, script, wait_until
+
+from progressbar_kit import ProgressBar, track
+from progressbar_kit._output.record import file as record_file
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.jsonl"
+
+
+def read(path, *events):
+    lines = [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+    return [line for line in lines if not events or line["event"] in events]
+
+
+def events(path):
+    return [line["event"] for line in read(path)]
+
+
+@pytest.mark.parametrize("mode", ["auto", "live", "plain", "json", "off"])
+def test_every_mode_gets_the_same_lines(make_bar, steps, path, mode):
+    with make_bar((2, "epoch"), epoch_length=2, mode=mode, record=path, leave=False) as bar:
+        for loss in (0.5, float("nan")):
+            steps(bar, 1, 0.1)
+            bar.report(loss=loss)
+            steps(bar, 1, 0.1)
+        bar.log(lr=0.1)
+    assert events(path) == ["start", "epoch", "notice", "log", "epoch", "end"]
+    assert [line["metrics"]["loss"] for line in read(path, "epoch")] == [0.5, "nan"]
+
+
+def test_json_mode_gains_nothing(make_bar, steps, path, out):
+    with make_bar(3, mode="json", record=path) as bar:
+        steps(bar, 3)
+    shown = [json.loads(line) for line in out.getvalue().splitlines()]
+    assert {line["event"] for line in shown} == {"progress", "end"}
+    assert "run" not in shown[-1] and shown[-1].items() <= read(path)[-1].items()
+
+
+def test_the_start_line(path, out):
+    list(track(range(7), out=out, record=path))
+    start = read(path)[0]
+    expected = {"event": "start", "version": 1, "host": socket.gethostname(), "pid": os.getpid()}
+    assert {**expected, "length": [7, "iteration"], "iteration": 0}.items() <= start.items()
+
+
+def test_the_step_that_starts_a_bar_comes_after_its_start(path, out):
+    bar = ProgressBar(100, initial=40, out=out, record=path)
+    bar.update(5)
+    bar.close()
+    assert [line["iteration"] for line in read(path)] == [40, 45]
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_a_resumed_run_appends(make_bar, steps, clock, path, out, started):
+    with make_bar(10, record=path) as first:
+        steps(first, 4, 0.1)
+    second = ProgressBar(10, out=out, clock=clock, record=path)
+    if started:
+        second.__enter__()
+    second.load_state_dict(first.state_dict())
+    second.close()
+    starts = read(path, "start")
+    assert (starts[0]["iteration"], starts[-1]["iteration"]) == (0, 4)
+    assert starts[0]["run"] != starts[-1]["run"]
+
+
+def test_progress_comes_every_2_to_30_seconds(make_bar, steps, path):
+    with make_bar(mode="off", record=path, update_interval=1, delay=1e6) as bar:
+        steps(bar, 5000)
+    times = [line["elapsed"] for line in read(path, "start", "progress")]
+    gaps = [later - earlier for earlier, later in pairwise(times)]
+    assert min(gaps) == 2 and max(gaps) == 20 and times[-1] > 4970
+
+
+def test_progress_goes_on_in_a_stall(make_bar, steps, clock, path):
+    bar = make_bar(100, mode="off", record=path)
+    steps(bar, 20)
+    with bar.stage("backward"):
+        clock.now += 100
+        wait_until(lambda: any(line["stall"] == "in backward" for line in read(path)))
+    assert read(path)[-1]["idle"] == 100
+
+
+def test_quick_epochs_without_metrics_are_thinned(make_bar, steps, path):
+    with make_bar((1000, "epoch"), epoch_length=1, mode="off", record=path) as bar:
+        steps(bar, 1000, 1 / 128)
+    assert len(read(path, "epoch")) == 7
+
+
+@pytest.mark.parametrize("mode", ["auto", "plain"])
+def test_only_rank_0_records(monkeypatch, path, out, mode):
+    monkeypatch.setenv("PMI_RANK", "1")
+    list(track("ab", out=out, mode=mode, record=path))
+    list(track("ab", out=out, mode=mode, record=path / "not on this machine"))
+    assert not path.exists()
+
+
+@pytest.mark.parametrize("make", [ProgressBar, lambda **options: track("ab", **options)])
+@pytest.mark.parametrize("name", ["no folder/run.jsonl", "."])
+def test_a_path_that_cannot_be_opened_raises_at_once(tmp_path, make, name):
+    with pytest.raises(OSError, match="record cannot be opened") as caught:
+        make(record=tmp_path / name)
+    assert caught.value.filename == str(tmp_path / name)
+
+
+def test_a_bar_that_never_starts_writes_nothing(path):
+    ProgressBar(record=path), track("ab", record=path)
+    gc.collect()
+    assert path.read_text() == ""
+
+
+@needs_posix
+def test_no_descriptor_or_thread_is_left(path, out):
+    before = len(os.listdir("/dev/fd")), threading.active_count()
+    loop = track("ab", out=out, record=path)
+    for _ in range(30):
+        list(loop)
+    assert events(path) == ["start", "end"] * 30
+    wait_until(lambda: threading.active_count() <= before[1])
+    assert len(os.listdir("/dev/fd")) <= before[0]
+
+
+def test_a_line_cut_short_does_not_spoil_the_next(path, out):
+    path.write_text('{"event": "progress", "ti')
+    list(track("ab", out=out, record=path))
+    cut, start, _ = path.read_text().splitlines()
+    assert cut == '{"event": "progress", "ti' and json.loads(start)["event"] == "start"
+
+
+def test_bars_that_are_open_together_form_one_run(path, out):
+    for _ in track("a", out=out, record=path):
+        list(track("ab", out=out, record=path))
+    lines = read(path)
+    outer, inner = (line["bar"] for line in lines[:2])
+    assert [line["bar"] for line in lines] == [outer, inner, inner, outer] and outer != inner
+    assert [line["nested"] for line in lines[:2]] == [False, True]
+    assert len({line["run"] for line in lines}) == 1
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk(tmp_path):
+    done = run(tmp_path, "for _ in range(3): print(sum(track(range(5), record='/dev/full')))")
+    assert done.stdout.count("Finished 5") == 3 and done.stdout.count("10\n") == 3
+    assert done.stderr == (
+        "progressbar_kit: warning: lines are missing from /dev/full: No space left on device\n"
+    )
+
+
+@needs_posix
+def test_a_hung_disk_holds_up_nothing(tmp_path):
+    os.mkfifo(tmp_path / "hung")
+    source = """
+        never_read = os.open("hung", os.O_RDONLY | os.O_NONBLOCK)
+        with ProgressBar(record="hung") as bar:
+            for step in range(1000):
+                bar.log(step=step)
+        for _ in range(200):  # A second for each would outlast the test's timeout.
+            list(track("ab", record="hung"))
+        if not (child := os.fork()):
+            list(track("ab", record="child.jsonl"))
+            os._exit(0)
+        os.waitpid(child, 0)
+    """
+    log = run(tmp_path, source).stdout
+    assert log.count("step=") == 1001 and log.count("Finished 2") == 201
+    assert events(tmp_path / "child.jsonl") == ["start", "end"]
+
+
+def test_lines_wait_for_a_disk_that_comes_back(monkeypatch, make_bar, path):
+    append, is_back = record_file._append, threading.Event()
+    monkeypatch.setattr(record_file, "_TIMEOUT", 0.01)
+    monkeypatch.setattr(record_file, "_append", lambda *both: is_back.wait() and append(*both))
+    with make_bar(record=path) as bar:
+        bar.log(loss=1)
+    assert not path.exists()
+    is_back.set()
+    wait_until(lambda: path.exists() and events(path) == ["start", "log", "end"])
+
+
+@needs_posix
+def test_a_stalled_terminal_does_not_silence_the_record(tmp_path, path, full_pipe):
+    source = "with ProgressBar(9, record='run.jsonl') as bar: bar.log(loss=1); hold()"
+    job = subprocess.Popen(script(tmp_path, source), cwd=tmp_path, stdout=full_pipe)
+    try:
+        wait_until(lambda: path.exists() and "progress" in events(path))
+    finally:
+        job.kill()
+        job.wait()
+    assert events(path)[:3] == ["start", "log", "progress"]
+
+
+@needs_posix
+def test_a_forked_child_does_not_write_its_parents_lines(tmp_path, path):
+    source = """
+        with ProgressBar(record="run.jsonl") as bar:
+            bar.log(loss=1)
+            if not (child := os.fork()):
+                bar.log(loss=2)
+                sys.exit()
+            os.waitpid(child, 0)
+    """
+    run(tmp_path, source)
+    assert events(path) == ["start", "log", "end"]
+
+
+def test_a_bar_left_open_is_ended_at_exit(tmp_path, path):
+    run(
+        tmp_path,
+        "bar = ProgressBar(9, mode='off', record='run.jsonl'); bar.update(); 1 / 0",
+        status=1,
+    )
+    end = read(path)[-1]
+    assert (end["outcome"], end["reason"]) == ("failed", "ZeroDivisionError")
+
+
+def test_pandas_reads_it(make_bar, steps, path):
+    pandas = pytest.importorskip("pandas")
+    for loss in (0.5, float("inf")):
+        with make_bar(9, record=path, out=io.StringIO()) as bar:
+            steps(bar, 3)
+            bar.log(loss=loss)
+    lines = pandas.read_json(path, lines=True)
+    losses = lines[lines.event == "log"].metrics.str.get("loss").astype(float)
+    assert list(losses) == [0.5, float("inf")] and lines.run.nunique() == 2
+
+
+def test_keras_records_its_metrics_with_no_display(path):
+    keras, numpy = pytest.importorskip("keras"), pytest.importorskip("numpy")
+    from progressbar_kit.integrations.keras import ProgressBar as ProgressBarCallback
+
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    ones, callback = numpy.ones((4, 1)), ProgressBarCallback(mode="off", record=path)
+    model.fit(ones, ones, epochs=2, validation_data=(ones, ones), callbacks=[callback])
+    assert [set(line["metrics"]) for line in read(path, "epoch")] == [{"loss", "val_loss"}] * 2
+    assert len(read(path, "start")) == 1
