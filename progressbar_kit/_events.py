@@ -33,6 +33,8 @@ class Event(NamedTuple):
     text: str | None = None  # of a notice, or the reason for an end
     outcome: Outcome | None = None
     is_best: bool = False  # whether this epoch or log line set a new best
+    # A log's first frame has the Unix time and the iteration at which the run started.
+    started: tuple[float, float] | None = None
 
     @classmethod
     def frame(cls, snapshot: Snapshot, short_epoch: tuple[int, float] | None = None) -> Event:

@@ -6,7 +6,7 @@ Scripts read plain logs, so this wording must not change.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from time import time
+from time import localtime, strftime, time
 
 from . import _formatting as formatting
 from ._formatting import clean
@@ -154,6 +154,12 @@ def stage_shares(snapshot: Snapshot) -> list[tuple[str, float]]:
 def epoch_took(epoch: int, seconds: float) -> str:
     took = f"{seconds:.2g}s" if seconds < 9.95 else formatting.duration(seconds)
     return f"epoch {epoch} took {took}"
+
+
+def started(when: float, iteration: float) -> str:
+    """Word a run's start, as in ``started 2026-03-14 09:26:53, resumed from iteration 400``."""
+    resumed = f", resumed from iteration {formatting.count(iteration)}" if iteration else ""
+    return strftime("started %Y-%m-%d %H:%M:%S", localtime(when)) + resumed
 
 
 def at_iteration(text: str, snapshot: Snapshot) -> str:

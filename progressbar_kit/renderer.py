@@ -185,6 +185,7 @@ def lasting_line(event: Event) -> str:
             *phrases.tallies(snapshot),
             *phrases.stages(snapshot),
             *phrases.about_values(snapshot),
+            phrases.started(*event.started) if event.started else "",
         ]
     elif event.kind is Kind.EPOCH:
         fields = [took, " ".join(phrases.metrics(snapshot))]

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
+from time import time
 from typing import NamedTuple
 
 from .. import _phrases as phrases
@@ -46,6 +47,7 @@ class Panel:
         options: DisplayOptions,
         is_open: Callable[[Panel], bool],
         claim_not_finite: Callable[[], list[Event]],
+        first: float,
     ) -> None:
         self.meter, self.stream, self._options, self._is_open = meter, stream, options, is_open
         self._claim_not_finite = claim_not_finite
@@ -64,14 +66,15 @@ class Panel:
         self._short_epoch: tuple[int, float] | None = None
         self._epoch_lines = 0
         self._stalled: Snapshot | None = None  # The latest snapshot of a stall in the block.
-        self.restart()
+        self.restart(first)
 
     def open_stream(self) -> None:
         self.stream.open()
         self.is_ready = True
 
-    def restart(self) -> None:
-        """Pace the lines from where the meter is now."""
+    def restart(self, first: float) -> None:
+        """Pace the lines from where the meter is now. The run starts at the iteration `first`."""
+        self._started: tuple[float, float] | None = time(), first  # A log tells of it once.
         self._last_line = self._last_epoch_line = self.meter.elapsed
         self._shown_from = self.meter.elapsed + self._options.delay
         self._gap = _SHORTEST_GAP
@@ -197,7 +200,8 @@ class Panel:
                 self.latest = event.snapshot
             else:
                 self._has_logged = True
-                self._delayed.append(event)
+                self._delayed.append(event._replace(started=self._started))
+                self._started = None
         if self._is_delayed():
             return []
         return [self._delayed.popleft() for _ in range(len(self._delayed))]

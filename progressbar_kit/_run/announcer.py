@@ -92,7 +92,7 @@ class Announcer:
             DISPLAY.warn_once("record", f"cannot record in {self._record}: {error!r}")
         try:
             if stream := self._choose_stream():
-                self.panel = Panel(meter, stream, options, is_open, self._claim_not_finite)
+                self.panel = Panel(meter, stream, options, is_open, self._claim_not_finite, first)
                 DISPLAY.open(self.panel)
         except Exception as error:
             self.panel = None
@@ -183,7 +183,7 @@ class Announcer:
     def resume(self) -> None:
         """Pace the lines from the state that was just loaded."""
         if panel := self.panel:
-            panel.restart()
+            panel.restart(self._meter.count)
         if recorder := self._recorder:
             recorder.restart(self._meter.count)
 

@@ -12,6 +12,8 @@ from harness import is_plain, run, script, wait_until
 
 from progressbar_kit import ProgressBar, Renderer, track
 
+DATE = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"
+
 
 def stamps(text):
     found = re.findall(r"^\[(\d+):(\d\d):(\d\d)\]", text, re.MULTILINE)
@@ -21,11 +23,40 @@ def stamps(text):
 def test_a_line(make_bar, steps, out):
     bar = make_bar((10, "epoch"), epoch_length=100, initial=402)
     bar.report(loss=0.43121)
-    steps(bar, 8, 0.25)
-    assert out.getvalue() == (
+    steps(bar, 16, 0.25)
+    assert re.sub(DATE, "DATE", out.getvalue()) == (
         "[0:00:02]  41.00% | 410 iter, 4 epoch / 10 epochs | 4 iters/sec | ETA 0:02:28"
+        " | loss=0.4312 | started DATE, resumed from iteration 402\n"
+        "[0:00:04]  41.80% | 418 iter, 4 epoch / 10 epochs | 4 iters/sec | ETA 0:02:26"
         " | loss=0.4312\n"
     )
+
+
+def test_the_first_line_has_the_local_time_of_the_start(tmp_path):
+    source = """
+        print(time.strftime("%Y-%m-%d %H:%M:%S"))
+        with ProgressBar(2, update_interval=1) as bar:
+            bar.update()
+        print(time.strftime("%Y-%m-%d %H:%M:%S"))
+    """
+    before, line, *_, after = run(tmp_path, source, env={"TZ": "XXX-7"}).stdout.splitlines()
+    assert before <= re.search(f" \\| started ({DATE})$", line)[1] <= after
+
+
+def test_the_first_line_after_a_loaded_state_says_where_it_resumed(make_bar, steps, out):
+    first = make_bar(100, mode="off")
+    steps(first, 30)
+    second = make_bar(100, delay=5)
+    second.load_state_dict(first.state_dict())
+    steps(second, 20)
+    first_line, *others = out.getvalue().splitlines()
+    assert first_line.endswith(", resumed from iteration 30")
+    assert others and "started" not in "".join(others)
+
+
+def test_a_short_bar_writes_only_its_closing_line(out):
+    list(track("ab", out=out))
+    assert re.fullmatch(r"Finished [^|]*\n", out.getvalue())
 
 
 def test_the_gap_is_a_tenth_of_the_elapsed_time(make_bar, steps, out):
