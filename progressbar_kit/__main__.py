@@ -1,13 +1,16 @@
-"""Train a small neural network in plain Python, with a progress bar."""
+"""The command line: `watch`, or else a demo that trains a small network in plain Python."""
 
 from __future__ import annotations
 
 import argparse
 import math
+import os
 import random
+import sys
 from collections.abc import Iterator
 
 from progressbar_kit import ProgressBar, Renderer, track
+from progressbar_kit._watch.command import main as watch
 
 Example = tuple[list[float], int]
 
@@ -83,8 +86,22 @@ def train(bar: ProgressBar) -> None:
             bar.report(accuracy=right / len(validation))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m progressbar_kit", description=__doc__)
+def main() -> int:
+    """Run the command line, and return its exit status."""
+    is_module = os.path.basename(sys.argv[0]) == "__main__.py"
+    program = "python -m progressbar_kit" if is_module else "progressbar-kit"
+    if sys.argv[1:2] == ["watch"]:
+        return watch(sys.argv[2:], f"{program} watch")
+    demo(program)
+    return 0
+
+
+def demo(program: str) -> None:
+    parser = argparse.ArgumentParser(
+        prog=program,
+        description="Train a small neural network in plain Python, with a progress bar.",
+        epilog="To look in on a job from another shell, use: %(prog)s watch FILE [--once]",
+    )
     parser.add_argument("--epochs", type=float, default=6, help="how long to train (default: 6)")
     parser.add_argument(
         "--style",
@@ -102,4 +119,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,0 +1,60 @@
+"""Reads a growing file line by line, in bounded memory."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+from collections.abc import Iterator
+from typing import Any
+
+LONGEST_LINE = 1 << 20  # This is in bytes.
+
+
+class UnusableFile(Exception):
+    """The file cannot be watched. The message gives the cause."""
+
+
+class Tail:
+    """Remembers how far a file has been read.
+
+    The file is opened afresh each time, since it may have been replaced, and since NFS may not
+    show new lines until then.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.modified = 0.0  # This is the Unix time of the file's last change.
+        self._path = path
+        self._offset = 0
+        self._last_read = b""
+        self._is_in_long_line = False
+
+    def new_objects(self) -> Iterator[dict[str, Any]]:
+        """Yield the JSON objects on the lines that are new, and pass over all other lines."""
+        if not stat.S_ISREG(os.stat(self._path).st_mode):  # Opening a pipe could wait for ever.
+            raise UnusableFile("it is not a regular file")
+        with open(self._path, "rb") as file:
+            file.seek(self._offset - len(self._last_read))
+            if file.read(len(self._last_read)) != self._last_read:  # It was truncated or replaced.
+                self._offset, self._last_read, self._is_in_long_line = file.seek(0), b"", False
+            while line := file.readline(LONGEST_LINE):
+                is_whole = line.endswith(b"\n")
+                is_too_long = self._is_in_long_line or (not is_whole and len(line) == LONGEST_LINE)
+                found = None if is_too_long else _parse(line)
+                if not (is_whole or is_too_long or found):
+                    break  # The rest of this line has not been written yet.
+                self._offset, self._last_read = self._offset + len(line), line
+                self._is_in_long_line = is_too_long and not is_whole
+                if found:
+                    yield found
+            self.modified = os.fstat(file.fileno()).st_mtime
+
+
+def _parse(line: bytes) -> dict[str, Any] | None:
+    if b'"event"' not in line:  # This spares us an exception for each of the job's own prints.
+        return None
+    try:
+        found = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None

@@ -1,0 +1,130 @@
+"""Draws a recorded run with the layouts and the streams that the job itself would use."""
+
+from __future__ import annotations
+
+from typing import TextIO
+from weakref import WeakKeyDictionary
+
+from .. import _formatting as formatting
+from .. import _phrases as phrases
+from .._events import Event
+from .._layout import AnyRenderer, Layout
+from .._output import block, environment
+from .._output.record.lines import START
+from .._output.streams.plain import PlainStream
+from .._output.streams.terminal import TerminalStream
+from .._smooth.fields import WARNING
+from .._styled import DIM, Piece, join, wrap_pieces
+from ..renderer import SmoothRenderer
+from ..snapshot import Snapshot
+from .lines import Line, number, text, to_event, to_renderer
+from .runs import Bar, Run
+
+_FIELDS_WITHOUT_NEWS = ("label", "bar", "percent", "count", "elapsed", "metrics")
+
+
+class View:
+    """Shows one run after another: as a block on a terminal, and otherwise as plain lines."""
+
+    def __init__(self, out: TextIO) -> None:
+        terminal = environment.terminal_of(out)
+        self._stream = (
+            TerminalStream(out, terminal, False) if terminal.can_redraw else PlainStream(out)
+        )
+        self._stream.open()
+        self._layouts: WeakKeyDictionary[Bar, Layout] = WeakKeyDictionary()
+        self._layout_without_news = self._new_layout(SmoothRenderer(fields=_FIELDS_WITHOUT_NEWS))
+        self._run: Run | None = None
+        self._block: list[str] = []
+        self._told: tuple[Line, bool] | None = None  # This is the state on the last plain line.
+
+    def show(self, run: Run, age: float) -> None:
+        """Write what is new in `run`, whose last line was written `age` seconds ago."""
+        lines = []
+        if run is not self._run:  # The last lines of the earlier run may have come just now.
+            lines += self._lasting_lines(self._run) if self._run else []
+            lines += self._remark(_heading(run.first), DIM) if run.first["event"] == START else []
+            self._run = run
+        lines += self._lasting_lines(run)
+        is_overdue = age > run.overdue_after
+        alert = f"no news for {formatting.duration(age)}" if is_overdue and run.bars else ""
+        self._block = self._draw_block(run, age, alert) if self._stream.live else []
+        if not self._stream.live:
+            lines += self._plain_state(run, age, alert)
+        self._stream.write(lines, self._block, closing=False)
+
+    def close(self) -> None:
+        """Leave the block on the screen as ordinary lines."""
+        self._stream.write(self._block, [], closing=True)
+
+    def _lasting_lines(self, run: Run) -> list[str]:
+        left_out, kept = run.take_lasting_lines()
+        lines = self._remark(f"({left_out:,} earlier lines are not shown)", DIM) if left_out else []
+        for bar, line in kept:
+            lines += self._stream.lines(to_event(line), self._layout(bar))
+        return lines
+
+    def _draw_block(self, run: Run, age: float, alert: str) -> list[str]:
+        parts = []
+        for bar in run.bars.values():
+            layout = self._layout_without_news if alert else self._layout(bar)
+            snapshot = _last_known(bar) if alert else _present(bar, run, age)
+            parts.append(block.Part(layout, snapshot, bar.is_nested, not bar.is_nested))
+        below = self._remark(alert, WARNING) if alert else []
+        width, height = self._stream.size()
+        return block.fit(parts, width, height - len(below)) + below
+
+    def _plain_state(self, run: Run, age: float, alert: str) -> list[str]:
+        """Return a line for each open bar, unless nothing has changed since the last ones."""
+        is_first = self._told is None
+        told, self._told = self._told, (run.last, bool(alert))
+        if told == self._told:
+            return []
+        lines = []
+        for bar in run.bars.values():
+            layout = self._layout(bar)
+            if alert:
+                snapshot = _last_known(bar)
+                state = [" ".join(phrases.status(snapshot)), " ".join(phrases.metrics(snapshot))]
+                notice = Event.notice(snapshot, " | ".join(filter(None, [alert, *state])))
+                lines += self._stream.lines(notice, layout)
+            elif is_first or bar.latest["event"] in (START, "progress"):
+                lines += self._stream.lines(Event.frame(_present(bar, run, age)), layout)
+        return lines
+
+    def _remark(self, words: str, style: str) -> list[str]:
+        if not self._stream.live:
+            return [words]
+        return list(map(join, wrap_pieces([Piece(words, style)], self._stream.size()[0])))
+
+    def _layout(self, bar: Bar) -> Layout:
+        if bar not in self._layouts:
+            self._layouts[bar] = self._new_layout(to_renderer(bar.first))
+        return self._layouts[bar]
+
+    def _new_layout(self, renderer: AnyRenderer) -> Layout:
+        # A layout warns only of a renderer of the user's, and we have none.
+        return Layout(renderer, self._stream.encoding, lambda kind, message: None)
+
+
+def _heading(start: Line) -> str:
+    host, pid = formatting.clean(text(start.get("host")) or "?"), number(start.get("pid")) or "?"
+    return f"{host}, process {pid}: {phrases.started(start['time'], start['iteration'])}"
+
+
+def _last_known(bar: Bar) -> Snapshot:
+    """Return the bar's last snapshot, without the figures that hold only while the job lives."""
+    return to_event(bar.latest).snapshot._replace(eta=None, deadline_fraction=None, stall=None)
+
+
+def _present(bar: Bar, run: Run, age: float) -> Snapshot:
+    """Return the bar's last snapshot, with its times moved on to now."""
+    then = to_event(bar.latest).snapshot
+    seconds = age + max(0, run.last["time"] - bar.latest["time"])
+    # The stages keep their shares. Otherwise all the time since the line would count as "other".
+    growth = 1 + seconds / max(then.elapsed, 1e-6)
+    stages = {name: spent * growth for name, spent in then.stages.items()}
+    now = then._replace(elapsed=then.elapsed + seconds, stages=stages)
+    if then.stall is not None:
+        return now._replace(idle=then.idle + seconds)
+    return now._replace(eta=then.eta and max(0.0, then.eta - seconds))
