@@ -97,7 +97,7 @@ class Driver:
     def wants_metrics(self, count: float) -> bool:
         """Say whether metrics that are costly to fetch should be reported before `count`."""
         run, meter = self._run, self._meter
-        if run.has_callbacks or run.announcer.panel is None:  # Callbacks may read them any time.
+        if run.has_callbacks or not run.announcer.has_output:  # Callbacks may read them any time.
             return run.has_callbacks
         to_frame = call_locked(meter.lock, run.announcer.iterations_to_frame)
         if to_frame < math.inf:

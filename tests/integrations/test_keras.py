@@ -1,3 +1,4 @@
+import json
 import pickle
 import re
 from contextlib import suppress
@@ -173,3 +174,13 @@ def test_on_a_pty(pty):
 
 def test_the_signature():
     check_signature(ProgressBar)
+
+
+def test_only_the_training_bar_is_recorded(tmp_path, out):
+    bar = ProgressBar(out=out, mode="off", record=(path := tmp_path / "run.jsonl"))
+    make_model().evaluate(*data(3), callbacks=[bar])
+    assert path.read_text() == ""  # Like any bar, it has only checked that it can write there.
+    make_model().fit(*data(2), validation_data=data(3), callbacks=[bar])
+    records = [json.loads(line) for line in path.read_text().splitlines()]
+    assert [r["iteration"] for r in records if r["event"] == "end"] == [2]
+    assert "val_loss" in records[-1]["metrics"]

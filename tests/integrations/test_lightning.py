@@ -1,3 +1,4 @@
+import json
 import pickle
 import re
 
@@ -353,3 +354,10 @@ def test_a_subclass_with_options_and_hooks_of_its_own(trainer, out):
     trainer(bar=(bar := Mine("mine", out=out)), max_epochs=1).fit(Model(), loader(2))
     assert closings(out) == ["mine: Finished 2 iter, 1 epoch"]
     assert bar.starts == 1
+
+
+def test_a_record_has_the_metrics_of_a_bar_that_is_off(trainer, tmp_path):
+    bar = ProgressBar(mode="off", record=(path := tmp_path / "run.jsonl"))
+    trainer(bar=bar, max_epochs=1).fit(Model(), loader(2), loader(3))
+    records = [json.loads(line) for line in path.read_text().splitlines()]
+    assert [r["metrics"] for r in records if r["event"] == "end"] == [{"loss": 3, "val_loss": 1}]
