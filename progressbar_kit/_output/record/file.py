@@ -120,8 +120,9 @@ def record_file(path: str) -> RecordFile:
 
 def _before_fork() -> None:
     # Python warns of a fork while another thread is alive.
-    for file in list(_files.values()):
-        file.end_idle_thread()
+    for reference in _files.valuerefs():  # This is a copy, so other threads may add files.
+        if file := reference():
+            file.end_idle_thread()
 
 
 if hasattr(os, "register_at_fork"):

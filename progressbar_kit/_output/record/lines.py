@@ -6,13 +6,13 @@ freely. Any other change needs a new `VERSION`.
 
 from __future__ import annotations
 
+import _socket  # `socket` itself is slow to import, and adds nothing to gethostname.
 import json
 import os
 from collections.abc import Mapping
 
 from ..._events import Event, Kind
 from ..._layout import AnyRenderer
-from ..._locks import import_late
 from ...renderer import Renderer, SmoothRenderer
 from ..streams.json_lines import as_dict, strict
 
@@ -44,7 +44,7 @@ def start_extras(renderer: AnyRenderer, is_nested: bool) -> dict[str, object]:
     return {
         "event": START,
         "version": VERSION,
-        "host": import_late("socket").gethostname(),
+        "host": _socket.gethostname(),
         "pid": os.getpid(),
         "nested": is_nested,
         "renderer": _options_of(renderer),
