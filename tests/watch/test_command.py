@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 from harness import TIMEOUT, is_plain, needs_posix, run, script, wait_until
 
+pytestmark = pytest.mark.slow
+
 WATCH = [sys.executable, "-m", "progressbar_kit", "watch", "run.jsonl"]
 JOB = """
     with ProgressBar((3, "epoch"), epoch_length=10, record="run.jsonl", initial=FIRST) as bar:

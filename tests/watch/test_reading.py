@@ -264,6 +264,7 @@ def spoil(value, chance):
     return value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("live", [False, True])
 @pytest.mark.parametrize("sample", [RECORD, OLD_LOG], ids=["record", "log"])
 def test_no_value_breaks_the_display(monkeypatch, path, sample, live):

@@ -14,6 +14,7 @@ from harness import needs_posix, run, script, wait_until
 
 from progressbar_kit import ProgressBar, track
 from progressbar_kit._output.record import file as record_file
+from progressbar_kit._run.driver import Driver
 
 
 @pytest.fixture
@@ -225,6 +226,11 @@ def test_a_bar_left_open_is_ended_at_exit(tmp_path, path):
     )
     end = read(path)[-1]
     assert (end["outcome"], end["reason"]) == ("failed", "ZeroDivisionError")
+
+
+def test_a_framework_is_asked_for_metrics_that_only_the_record_needs(make_bar, path):
+    assert Driver(make_bar(mode="off", record=path)).wants_metrics(1)
+    assert not Driver(make_bar(mode="off")).wants_metrics(1)
 
 
 def test_pandas_reads_it(make_bar, steps, path):
