@@ -91,6 +91,7 @@ FORMATS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
 def test_libraries_read_through_it(tmp_path, tracked, out, name):
     write, read = FORMATS[name]
@@ -122,6 +123,7 @@ def test_the_count_follows_seek(path, recorder, out):
 SIZES = st.integers(0, 20_000)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from(["read", "readline", "seek"]), SIZES), max_size=12))
 def test_it_reads_as_the_file_itself_does(calls):
     plain, source = io.BytesIO(DATA[:30_720]), io.BytesIO(DATA[:30_720])

@@ -5,6 +5,8 @@ import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import progressbar_kit
 
 ROOT = Path(progressbar_kit.__file__).parent
@@ -45,6 +47,7 @@ def layer(module):
     return next(index for index, names in enumerate(LAYERS) if module[0] in names)
 
 
+@pytest.mark.slow
 def test_imports_point_up_the_list():
     assert [(m, other) for m in TREES for other in imports(m) if layer(other) > layer(m)] == []
 
@@ -63,6 +66,7 @@ def test_integrations_keep_to_the_public_api_and_the_driver():
     }
 
 
+@pytest.mark.slow
 def test_no_module_reaches_into_anothers_private_attributes():
     def attributes(tree, on_self):
         return {

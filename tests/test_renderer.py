@@ -168,6 +168,7 @@ snapshots = st.builds(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=250)
 @given(
     snapshots,

@@ -30,6 +30,7 @@ def with_stall(total, step, stall):
     return [1 + stall * (number == step) for number in range(1, total + 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "step", [16_600, pytest.param(16_601, marks=pytest.mark.slow), 600, 601, 1000, 1001, 2001]
 )
@@ -47,6 +48,7 @@ def test_a_pause_at_the_end_of_an_early_epoch_is_expected_again(epoch, before_up
     assert etas(seconds, [look], epoch_length=100)[look] == approx(3000 - look + 50 * to_come)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("total", [300, 600, pytest.param(2000, marks=pytest.mark.slow)])
 def test_few_places_of_a_freeze_mislead(total):
     steady, misleading = Estimator(0, 0), 0
@@ -61,6 +63,7 @@ def test_few_places_of_a_freeze_mislead(total):
     assert misleading <= 0.02 * total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [100, 150, 500, 1000, 2500, 3000, 4096])
 @pytest.mark.parametrize("epoch_length", [None, 777])
 def test_a_first_evaluation_at_a_round_step_is_expected_again(step, epoch_length):
@@ -69,6 +72,7 @@ def test_a_first_evaluation_at_a_round_step_is_expected_again(step, epoch_length
     assert found[look] == approx(total - look + 3 * 60)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("instant", [0, 1e-6, 3e-6, 1e-5, 1e-4, 1e-3, 1e-2])
 @pytest.mark.parametrize(("before", "cached"), [(0, 400), (0, 37), (0, 555), (2, 400), (300, 400)])
 def test_cached_items_say_nothing_about_the_pace(instant, before, cached):
@@ -127,6 +131,7 @@ def disturbed_run(seed):
     return seconds, rng.choice([None, 100, 250]), start, start + steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 30)) for seed in range(120)]
 )

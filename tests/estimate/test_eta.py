@@ -130,6 +130,7 @@ def test_a_jump_in_the_middle_is_discounted(make_bar, steps):
     assert eta(bar) == approx(390)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"epoch_length": 100}, {"epoch_length": 400}])
 @pytest.mark.parametrize("seconds", [0.5, 1.3, 2, 4])
 def test_a_lasting_change_is_followed(make_bar, steps, options, seconds):
@@ -197,6 +198,7 @@ def test_it_is_sound_where_nothing_repeats(noise):
     assert fmean(score(ours, noisy_run(noise, seed), every=5) for seed in range(3)) < 0.05
 
 
+@pytest.mark.slow
 def test_it_does_not_jitter():
     ends = [
         (eta - left) / whole for eta, left, whole in replay(ours, noisy_run("even", 0), every=1)
@@ -274,6 +276,7 @@ def test_a_freak_pause_is_not_expected_again(make_bar, steps, clock):
     assert eta(bar) == approx(590 + 5 * 50, abs=70)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parts", [1, 20])
 def test_an_evaluation_inside_a_large_update(make_bar, clock, parts):
     lengths = [1300 if index % 10 == 9 else 330 for index in range(100)]
@@ -296,6 +299,7 @@ def test_a_short_slow_stretch_is_no_new_pace(make_bar, steps):
     assert eta(bar) == approx(82_615)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps_to_double", [1000, 2000])
 def test_a_pace_that_keeps_climbing(steps_to_double):
     run = run_of(1 + index / steps_to_double for index in range(2000))

@@ -34,23 +34,27 @@ def path(tmp_path):
     return tmp_path / "new folder" / "pace.json"
 
 
+@pytest.mark.slow
 def test_the_second_run_knows_from_its_first_step(path):
     assert errors(path)[50] > 0.5 and max(errors(path)) < 0.01
     assert os.listdir(path.parent) == [path.name] and path.stat().st_size < 20_000
 
 
+@pytest.mark.slow
 def test_the_first_format_opens(path):
     path.parent.mkdir()
     path.write_bytes((DATA / "remember_v1.json").read_bytes())
     assert max(errors(path)) < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [0.3, 2])
 def test_it_is_scaled_to_todays_speed(path, factor):
     errors(path)
     assert max(errors(path, lambda step: factor * job(step))[20:]) < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [500, 2000])
 def test_a_shorter_or_longer_run(path, steps):
     errors(path)
@@ -58,6 +62,7 @@ def test_a_shorter_or_longer_run(path, steps):
     assert max(errors(path)) < 0.01  # and the short one has not cut the memory
 
 
+@pytest.mark.slow
 def test_another_batch_size_and_a_generators_first_epoch(path):
     def train(batches):
         clock, etas = Clock(), []
@@ -73,6 +78,7 @@ def test_another_batch_size_and_a_generators_first_epoch(path):
     assert train(100)[10] == approx(729, abs=3) and train(50)[10] == approx(718, abs=5)
 
 
+@pytest.mark.slow
 def test_wrong_memory_is_dropped_and_replaced(path):
     errors(path)
     assert max(errors(path, lambda step: 1)[230:]) < 0.02
@@ -97,6 +103,7 @@ def test_a_run_that_is_killed_is_remembered(path, tmp_path):
     assert errors(path, lambda step: 2, until=1)[0] < 0.01
 
 
+@pytest.mark.slow
 def test_several_runs_at_once(path, capsys):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(errors, [path] * 8))
@@ -113,6 +120,7 @@ def test_only_the_first_rank_writes(path, monkeypatch):
 OURS = json.loads((DATA / "remember_v1.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -140,6 +148,7 @@ def test_paths_that_are_no_files(tmp_path, capsys):
         assert capsys.readouterr().err.count("cannot remember") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["", "\n"])
 def test_an_empty_file_is_used(tmp_path, capsys, text):
     (path := tmp_path / "pace.json").write_text(text)
@@ -158,6 +167,7 @@ def test_rewriting_keeps_the_mode(tmp_path, mode):
         assert stat.S_IMODE(path.stat().st_mode) == mode
 
 
+@pytest.mark.slow
 def test_the_size_limit_has_a_message_of_its_own(tmp_path, capsys):
     (path := tmp_path / "pace.json").write_text(text := json.dumps(OURS).ljust(2**20 + 1))
     errors(path, steps=50)
@@ -184,6 +194,7 @@ def test_jobs_that_are_killed_while_writing_leave_no_growing_litter(tmp_path):
     assert sorted(os.listdir(folder)) == sorted([*others, path.name])
 
 
+@pytest.mark.slow
 def test_the_memory_is_still_used_after_a_freeze(path):
     def frozen(step):
         return job(step) + 1800 * (step == 433)

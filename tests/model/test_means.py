@@ -63,6 +63,7 @@ def by_update_first(bar, step, validate):
         validate(epoch)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loop", [by_epochs, by_passes, by_update_last, by_update_first])
 @pytest.mark.parametrize("seconds", [30, 1e-6])
 @pytest.mark.parametrize("interval", [None, (1, "epoch")])
@@ -80,6 +81,7 @@ def test_every_epoch_gets_a_line_of_its_own_values(make_bar, clock, out, loop, s
         assert all(a == b for a, b in re.findall(r"loss=(\S+) val=(\S+)", out.getvalue()))
 
 
+@pytest.mark.slow
 def test_past_1000_epochs_lines_are_thinned_but_stay_true(make_bar, clock, out):
     with make_bar((3000, "epoch"), epoch_length=1) as bar:
         for epoch in range(1, 3001):
@@ -100,6 +102,7 @@ def test_metrics_that_begin_while_epochs_fly_by(make_bar, clock, out):
     assert epoch_lines(out) == [(str(e), f"step={2 * e - 1}") for e in (10001, 10002, 10003)]
 
 
+@pytest.mark.slow
 def test_means_and_tallies_survive_a_resume(make_bar):
     def train(bar, states):
         for epoch in bar.epochs():

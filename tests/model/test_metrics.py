@@ -26,6 +26,7 @@ def test_kinds_of_value(make_bar, out):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["plain", "off"])
 def test_a_device_is_read_once_a_second_in_the_callers_thread(make_bar, clock, out, mode):
     conversions = []

@@ -136,6 +136,7 @@ def test_the_lines_after_a_resume_are_those_of_the_unbroken_run(style, size, los
         assert run(style, size, losses, state).lines() == whole.lines(after=at)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", [in_epochs, in_passes, one_long_pass])
 def test_a_state_saved_by_on_epoch_end(style):
     losses = [float(index % 5) for index in range(12)]

@@ -138,6 +138,7 @@ def test_a_monstrous_value_anywhere_is_refused(make_bar, saved, junk):
         assert bar.state_dict() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["tallies", "stages", "means"])
 def test_a_state_with_too_many_names_is_refused(make_bar, key):
     many = dict.fromkeys(map(str, range(500_000)), 1)
@@ -163,6 +164,7 @@ def keep_going(state, clock, **options):
     ProgressBar(mode="off").load_state_dict(bar.state_dict())
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     st.sampled_from([None, 10**100, (10**30, "epoch")]),
@@ -185,6 +187,7 @@ def numbers_in(state, path=()):
     return [path] if type(state) in (int, float) else []
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(
     st.lists(

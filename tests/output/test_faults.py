@@ -198,6 +198,7 @@ def test_ctrl_s(pty):
     assert "Finished" not in terminal.text
 
 
+@pytest.mark.slow
 def test_a_stream_that_blocks_gets_its_closing_line_later():
     class Blocked:
         text, opened = "", threading.Event()

@@ -65,6 +65,7 @@ def test_the_gap_is_a_tenth_of_the_elapsed_time(make_bar, steps, out):
         assert later - earlier == pytest.approx(min(max(earlier / 10, 2), 300), abs=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epoch_length", [1, 31, 100, 8640, None])
 def test_three_days(make_bar, clock, out, epoch_length):
     with make_bar(25_920, epoch_length=epoch_length) as bar:
@@ -121,6 +122,7 @@ def test_an_interval_in_seconds(make_bar, steps, out):
     assert stamps(out.getvalue()) == [30, 60, 90]
 
 
+@pytest.mark.slow
 def test_an_interval_is_exact_in_a_fast_loop(out):
     list(track(range(100_000), out=out, update_interval=12_345))
     assert re.findall(r"(\d+) iter /", out.getvalue()) == [str(12_345 * k) for k in range(1, 9)]

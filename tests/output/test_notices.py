@@ -19,6 +19,7 @@ def block(bar):
     return "\n".join(Renderer().render(bar.snapshot(), 100))
 
 
+@pytest.mark.slow
 def test_log_leaves_a_line_each_time(make_bar, out):
     bar = make_bar(label="fit")
     bar.report(loss=1.0)
@@ -56,6 +57,7 @@ def test_a_value_that_is_not_finite_is_told_once(make_bar, out, give, kind):
     assert out.getvalue() == "[0:00:00] loss is nan at iteration 40\n"
 
 
+@pytest.mark.slow
 def test_a_hung_job_says_so_and_does_not_flood_the_log(make_bar, steps, clock, out):
     bar = make_bar(1000)
     steps(bar, 30, 0.3)
@@ -106,6 +108,7 @@ def test_slow_steps_and_moving_nested_bars_are_no_stall(make_bar, clock, out):
         wait_until(lambda: "no step" not in block(outer))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "deadline",
     [
@@ -174,6 +177,7 @@ def test_to_a_logger(caplog, mode, line):
     assert line in caplog.messages[0]
 
 
+@pytest.mark.slow
 def test_lasting_lines_outlast_a_stalled_stream_up_to_a_limit(capsys):
     class Blocked:
         def __init__(self):

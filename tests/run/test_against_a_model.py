@@ -4,6 +4,7 @@ import json
 import math
 from itertools import pairwise
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -113,5 +114,5 @@ class Machine(RuleBasedStateMachine):
         assert 0 <= (now.eta or 0) < math.inf and 0 <= (now.fraction or 0) <= 1
 
 
-TestMachine = Machine.TestCase
+TestMachine = pytest.mark.slow(Machine.TestCase)
 TestMachine.settings = settings(max_examples=120, stateful_step_count=20)

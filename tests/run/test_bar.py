@@ -35,6 +35,7 @@ def test_snapshot(make_bar, steps):
         now.iteration = 0
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(st.sampled_from([1, 1, 1, 0, 3, 0.25]), st.integers(1, 300), st.booleans()))
 )
@@ -124,6 +125,7 @@ def test_epochs_run_to_the_length(make_bar, loader, length, items):
     assert (bar.snapshot().fraction, bar.snapshot().iteration) == (1, items)
 
 
+@pytest.mark.slow
 def test_a_fast_loop_is_cut_exactly():
     bar = ProgressBar(250_001, mode="off")
     assert len(train(bar, lambda: range(100_000))) == 250_001

@@ -12,6 +12,7 @@ from harness import needs_posix, run
 from progressbar_kit import ProgressBar
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("amounts", [[1] * 8, [1, 2, 0.5, 1] * 2])
 def test_eight_threads_count_exactly(out, amounts):
     def count(n):

@@ -49,6 +49,7 @@ class SharedQueue:
         return self.items.popleft()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [None, 400, (4, "epoch")])
 @pytest.mark.parametrize("shared", [False, True])
 def test_tasks_that_count_on_one_bar(make_bar, length, shared):
@@ -88,6 +89,7 @@ def test_the_count_takes_over_after_a_break(make_bar, out, loop):
     assert (bar.snapshot().fraction, endings(out)) == (1, ["Finished 50"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [range, numbers])
 @pytest.mark.parametrize("at", [50, 100, 250, 300, 1000])
 def test_resuming_one_long_pass(make_bar, source, at):

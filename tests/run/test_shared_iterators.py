@@ -57,6 +57,7 @@ WAYS_TO_SHARE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", WAYS_TO_SHARE.values(), ids=WAYS_TO_SHARE)
 @pytest.mark.parametrize("source", [lambda: iter(range(200)), lambda: Locked(200)])
 @pytest.mark.parametrize("own_bar", [True, False])

@@ -78,12 +78,14 @@ def test_end_break_and_raise(source, options, out):
     assert out.getvalue().splitlines()[2].startswith("Stopped at 2 iter")
 
 
+@pytest.mark.slow
 @each_source
 def test_the_count_is_exact_while_the_body_waits(source, out, recorder):
     for item in track(source(), out=out, mode="live", renderer=recorder):
         assert item != 3 or next_count_drawn(recorder) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [iter, enumerate])
 def test_the_count_is_exact_while_the_source_waits(wrap, out, recorder):
     def slow():
