@@ -22,7 +22,7 @@ from ..triggers import Length
 from .best import BestSoFar
 from .counter import Counter
 from .metrics import Metrics
-from .position import Owner, Position
+from .position import Epoch, Owner, Position
 from .stages import Stages
 from .timing import Timing
 from .values import Values
@@ -356,8 +356,11 @@ class Meter:
         return "rank {} of {}".format(*self.rank) if self.rank and has_own else None
 
     def best_with_ended_epoch(self) -> Best | None:
-        """Return the best value, counting an epoch that has ended but has no line yet."""
-        ended = self.epoch_to_close(self.position, self.count) or self.ended_epoch
+        """Return the best value, counting an epoch that is done but has no line yet."""
+        position = self.position
+        if position.state is Epoch.SPENT:  # Only the rest of the body of `epochs()` is to come.
+            position = position.epoch_ended(self.count)
+        ended = self.epoch_to_close(position, self.count) or self.ended_epoch
         values = self.values.metrics.of_epoch()
         better = ended and self.best.better_in(values, ended.number, ended.iteration)
         return better or self.best.best

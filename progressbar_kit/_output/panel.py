@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from time import time
 from typing import NamedTuple
+from weakref import ref
 
 from .. import _phrases as phrases
 from .._events import Event, Kind, Outcome
@@ -231,9 +232,12 @@ class Panel:
 
 
 def current_task_or_thread() -> object:
-    """Return the asyncio task that is running, or else the thread."""
+    """Return a weak reference to the asyncio task that is running, or else to the thread.
+
+    A task that has failed holds its frames, and so its bars, for as long as it is kept.
+    """
     asyncio = sys.modules.get("asyncio")
     try:
-        return (asyncio and asyncio.current_task()) or threading.current_thread()
+        return ref((asyncio and asyncio.current_task()) or threading.current_thread())
     except (AttributeError, RuntimeError):  # asyncio is still being imported, or no loop runs.
-        return threading.current_thread()
+        return ref(threading.current_thread())

@@ -18,7 +18,9 @@ def epochs(run: Run) -> Iterator[int]:
     """Yield the index of each epoch, and end the epoch when the next is asked for."""
     meter = run.meter
     run.settle_passes()
-    if meter.position.owner is not Owner.COUNT:  # An earlier loop was left, but is still held.
+    if meter.position.owner is Owner.PASS and meter.step_in_hand() == meter.position.start:
+        meter.move(Position.released)  # A pass has opened, but its items are for our epochs.
+    elif meter.position.owner is not Owner.COUNT:  # An earlier loop was left, but is still held.
         meter.move(Position.given_up)
     meter.expect(None)
     if not run.stopped:

@@ -294,7 +294,8 @@ class Pass:
         if whole:
             meter.move(Position.pass_ended, self._skipped - self.to_skip + self.done())
         elif meter.position.owner is Owner.PASS:
-            meter.move(Position.given_up)
+            was_used = self.done() or self.in_hand
+            meter.move(Position.given_up if was_used else Position.released)
         else:
             meter.sample()
         self.state, self.is_steady = state, False

@@ -97,3 +97,12 @@ def test_a_log_line_has_the_exact_means_since_the_last(make_bar, out):
         "other=1",
     ]
     assert bar.snapshot().metrics == {"loss": 150, "val_loss": 1, "other": 1}
+
+
+def test_the_end_of_an_epochs_body_can_tell_too(make_bar):
+    bar, seen = make_bar((3, "epoch"), maximize="val"), []
+    for epoch in bar.epochs():
+        list(bar.track(range(2)))
+        bar.report(val=[1, 3, 2][epoch])
+        seen.append(bar.snapshot().best.epoch)
+    assert seen == [1, 2, 2]

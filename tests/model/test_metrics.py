@@ -44,7 +44,7 @@ def test_a_device_is_read_once_a_second_in_the_callers_thread(make_bar, clock, o
     assert len(conversions) <= 51 + len(lines) and set(conversions) == {threading.current_thread()}
     assert lines[-1].endswith("step=50000")
     for line in lines[:-1]:
-        count, shown = int(line.split()[1]), int(line.rpartition("=")[2])
+        count, shown = int(line.split()[1]), int(line.rpartition("=")[2].split()[0])
         assert count - shown <= 1100
 
 

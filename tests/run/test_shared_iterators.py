@@ -175,3 +175,13 @@ def test_on_epoch_start_comes_before_the_loader_starts(make_bar):
     hook = LambdaCallback(on_epoch_start=lambda bar, epoch: source.calls.append("epoch"))
     next(iter(make_bar((1, "epoch"), callbacks=[hook]).track(source)))
     assert source.calls == ["epoch", "iter", "next"]
+
+
+@pytest.mark.parametrize("callbacks", [[], [LambdaCallback()]])
+def test_an_iterator_that_is_made_early_takes_no_epoch(make_bar, callbacks):
+    bar = make_bar((3, "epoch"), callbacks=callbacks)
+    batches = enumerate(bar.track(range(6)))
+    assert [(epoch, next(batches)[0]) for epoch in bar.epochs()] == [(0, 0), (1, 1), (2, 2)]
+    bar = make_bar((2, "epoch"), callbacks=callbacks)
+    iter(batches := bar.track(range(4)))
+    assert [bar.snapshot().epoch for _ in range(2) for _ in batches] == [0] * 4 + [1] * 4

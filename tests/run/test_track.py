@@ -1,6 +1,8 @@
 import asyncio
+import gc
 import itertools
 import threading
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -176,3 +178,18 @@ def test_importing_and_logging_load_nothing_heavy(tmp_path):
         print({"blessed", "wcwidth", "asyncio", "numpy", "IPython", "logging"} & set(sys.modules))
     """
     assert run(tmp_path, source).stdout.endswith("\nset()\n")
+
+
+def test_a_bar_closes_when_its_failed_task_is_let_go(out):
+    async def job():
+        items = track(aiter(OnlyAiter()), out=out)
+        async for _ in items:
+            raise KeyError
+
+    async def main():
+        with suppress(KeyError):
+            await asyncio.create_task(job())
+
+    asyncio.run(main())
+    gc.collect()
+    assert out.getvalue().startswith("Stopped at 0")
