@@ -22,7 +22,7 @@ from ..triggers import Length
 from .best import BestSoFar
 from .counter import Counter
 from .metrics import Metrics
-from .position import Epoch, Owner, Position
+from .position import EpochState, Owner, Position
 from .stages import Stages
 from .timing import Timing
 from .values import Values
@@ -196,7 +196,7 @@ class Meter:
 
     def epoch_to_close(self, position: Position, count: float) -> EndedEpoch | None:
         """Describe the last epoch that has ended by `position`, unless it has been closed."""
-        if (how_many := position.ended - self._epochs_closed) <= 0:
+        if (how_many := position.epochs_ended - self._epochs_closed) <= 0:
             return None
         seconds = (self.elapsed - self.epoch_began) / how_many
         return EndedEpoch(position.epoch, count, position.fraction(count, self.elapsed), seconds)
@@ -205,7 +205,7 @@ class Meter:
         """Close the means and take the time of the epochs that have just ended."""
         if ended := self.epoch_to_close(self.position, self.count):
             self.ended_epoch, self.epoch_began = ended, self.elapsed
-            self._epochs_closed = self.position.ended
+            self._epochs_closed = self.position.epochs_ended
             self.values.metrics.end_epoch()
 
     def take_ended_epoch(self) -> EndedEpoch | None:
@@ -233,7 +233,7 @@ class Meter:
         """Go on from a saved state."""
         self.position, self.timing, self.epoch_began = position, timing, epoch_began
         self.count, self.elapsed, self._alive_at = count, elapsed, 0.0
-        self.ended_epoch, self._epochs_closed = ended_epoch, position.ended
+        self.ended_epoch, self._epochs_closed = ended_epoch, position.epochs_ended
         self.counter.move_to(count)
         timing.advance(elapsed, count, self._epochs(), None)  # An item may have been in hand.
         timing.moves = steps_seen
@@ -358,7 +358,9 @@ class Meter:
     def best_with_ended_epoch(self) -> Best | None:
         """Return the best value, counting an epoch that is done but has no line yet."""
         position = self.position
-        if position.state is Epoch.SPENT:  # Only the rest of the body of `epochs()` is to come.
+        if (
+            position.state is EpochState.SPENT
+        ):  # Only the rest of the body of `epochs()` is to come.
             position = position.epoch_ended(self.count)
         ended = self.epoch_to_close(position, self.count) or self.ended_epoch
         values = self.values.metrics.of_epoch()

@@ -22,7 +22,7 @@ from .counter import snap
 Owner = Enum("Owner", "COUNT PASS LOOP FRAMEWORK")
 
 
-class Epoch(Enum):
+class EpochState(Enum):
     """The state of the current epoch."""
 
     OPEN = "it is running, or about to"
@@ -41,14 +41,16 @@ class Position(NamedTuple):
     seen_epoch_length: float | None = None  # The length by a loader's len() or by the last epoch.
     inferred: float | None = None  # The iterations that the tracked iterables add up to.
     owner: Owner = Owner.COUNT
-    state: Epoch = Epoch.OPEN
+    state: EpochState = EpochState.OPEN
     epoch: int = 0  # The index of the current epoch.
-    ended: int = 0  # How many epochs this bar has seen end.
+    epochs_ended: int = 0  # How many epochs this bar has seen end.
     start: float = 0  # The count at which the current epoch began.
-    announced: int | None = None  # The size of the current epoch by its loader's len().
+    loader_length: int | None = None  # The size of the current epoch by its loader's len().
     len_misleads: bool = False  # The last epoch was not as long as its len() said.
-    midway: bool = False  # An earlier run began the current epoch.
-    earlier: float | None = None  # That run's iterations in this epoch, which a pass may skip.
+    resumed_mid_epoch: bool = False  # An earlier run began the current epoch.
+    done_before_resume: float | None = (
+        None  # That run's iterations in this epoch, which a pass may skip.
+    )
     pass_start: float | None = None  # The count at which the latest pass began.
     pass_length: float | None = None  # The number of items in the last pass that ran out.
 
@@ -64,13 +66,13 @@ class Position(NamedTuple):
 
     @property
     def has_epochs(self) -> bool:
-        by_loop = self.owner is not Owner.COUNT or self.state is not Epoch.OPEN
+        by_loop = self.owner is not Owner.COUNT or self.state is not EpochState.OPEN
         return by_loop or self.unit == "epoch" or bool(self.epoch or self.epoch_length)
 
     @property
     def is_unplaced(self) -> bool:
         """Whether an earlier run counted iterations that we cannot yet divide into epochs."""
-        return self.midway and not self.epoch and self.epoch_length is None
+        return self.resumed_mid_epoch and not self.epoch and self.epoch_length is None
 
     def length(self, count: float) -> Length | None:
         """Return the length to show. A length that the count has proved wrong is unknown."""
@@ -83,7 +85,7 @@ class Position(NamedTuple):
 
     def detail(self, count: float) -> float | None:
         """Return the epochs done, with the fraction of the current one."""
-        if self.state is Epoch.SPENT:
+        if self.state is EpochState.SPENT:
             return self.epoch + 1
         if (length := self.epoch_length) is None:
             return self.epoch if self.epoch and count == self.start else None
@@ -127,14 +129,16 @@ class Position(NamedTuple):
 
     def items_done(self, count: float, size: int | None) -> int:
         """Return how many items of a pass that begins now were counted by an earlier run."""
-        if self.earlier is None:
+        if self.done_before_resume is None:
             return 0
         length = self.epoch_length
         one_epoch = length and (size < 2 * length if size is not None else self.pass_start is None)
         if one_epoch or self.owner is not Owner.COUNT:
             # At the very end of the run there is no next epoch, so the pass is the last one.
             is_over = count == self.start and self.reached(count, 0)
-            return math.floor(size or length or 0) if is_over else math.floor(self.earlier)
+            return (
+                math.floor(size or length or 0) if is_over else math.floor(self.done_before_resume)
+            )
         # The pass spans several epochs. If it had just run out, the next pass begins afresh.
         done = count - (self.pass_start or 0)
         another_to_come = not self.reached(count, 0) if self.given else bool(length)
@@ -153,20 +157,20 @@ class Position(NamedTuple):
             return self
         passed = self.completed(count) - self.epoch
         # A state may have been saved past an epoch's length, by a loop that had more items.
-        if passed <= 0 or self.earlier == count - self.start:
+        if passed <= 0 or self.done_before_resume == count - self.start:
             return self
         offset = self.start - self.epoch * length  # This keeps float errors from adding up.
         return self._next(passed, min(count, (self.epoch + passed) * length + offset))
 
     def rejoined(self, count: float) -> Position:
         """Find the epoch in which a count from an earlier run lies, and resume there."""
-        placed = self._replace(owner=Owner.COUNT, earlier=None).counted(count)
-        return placed._replace(owner=self.owner, ended=self.ended).resumed(count)
+        placed = self._replace(owner=Owner.COUNT, done_before_resume=None).counted(count)
+        return placed._replace(owner=self.owner, epochs_ended=self.epochs_ended).resumed(count)
 
     def resumed(self, count: float) -> Position:
         """Note that an earlier run did the current epoch's iterations so far."""
         done = count - self.start
-        return self._replace(midway=done > 0, earlier=done if count else None)
+        return self._replace(resumed_mid_epoch=done > 0, done_before_resume=done if count else None)
 
     def rewound(self, count: float) -> Position:
         """Follow a count that has gone back."""
@@ -175,20 +179,20 @@ class Position(NamedTuple):
             back = 0
         start = max(0, min(count, self.start - back * (self.epoch_length or 0)))
         return self._replace(
-            epoch=max(0, self.epoch - back), start=start, earlier=None, pass_start=None
+            epoch=max(0, self.epoch - back), start=start, done_before_resume=None, pass_start=None
         )
 
     def taken(self, count: float, owner: Owner) -> Position:
         """Give the epoch to a loop, or the next epoch if the last loop left this one early."""
-        before = self.epoch_ended(count) if self.state is Epoch.LEFT else self
-        warm_up = not before.has_epochs and before.earlier is None
+        before = self.epoch_ended(count) if self.state is EpochState.LEFT else self
+        warm_up = not before.has_epochs and before.done_before_resume is None
         return before._replace(owner=owner, start=count if warm_up else before.start, inferred=None)
 
     def given_up(self, count: float) -> Position:
         """Take the epoch back from a loop that was left early."""
-        if self.state is Epoch.SPENT or self.completed(count) > self.epoch:
+        if self.state is EpochState.SPENT or self.completed(count) > self.epoch:
             return self.epoch_ended(count)._replace(owner=Owner.COUNT)
-        return self._replace(owner=Owner.COUNT, state=Epoch.LEFT)
+        return self._replace(owner=Owner.COUNT, state=EpochState.LEFT)
 
     def released(self, count: float) -> Position:
         """Take the epoch back from a loop that has ended between two epochs."""
@@ -200,8 +204,8 @@ class Position(NamedTuple):
         `alone` says that no other pass is open.
         """
         new = self
-        if not anew and self.state is Epoch.LEFT:
-            new = self._replace(state=Epoch.OPEN)
+        if not anew and self.state is EpochState.LEFT:
+            new = self._replace(state=EpochState.OPEN)
         if new.owner in (Owner.COUNT, Owner.PASS) and new.unit == "epoch":
             # The count divides long or endless passes into epochs, and overlapping passes too.
             given = new.given_epoch_length
@@ -210,14 +214,16 @@ class Position(NamedTuple):
             new = new.taken(count, Owner.PASS) if owns else new.released(count)
         if new.owner is Owner.COUNT:
             return new
-        return new._replace(state=Epoch.OPEN)._told_size(count, size)
+        return new._replace(state=EpochState.OPEN)._told_size(count, size)
 
     def skipped(self, count: float, items: int) -> Position:
         """Note that a pass which begins at this count will first discard so many `items`."""
-        earlier = None if self.owner is Owner.COUNT else self.earlier
+        earlier = None if self.owner is Owner.COUNT else self.done_before_resume
         # If the last pass was one epoch, so will this be. Otherwise its length tells nothing.
         length = self.pass_length if self.pass_length == self.epoch_length else None
-        return self._replace(pass_start=max(0, count - items), pass_length=length, earlier=earlier)
+        return self._replace(
+            pass_start=max(0, count - items), pass_length=length, done_before_resume=earlier
+        )
 
     def pass_ended(self, count: float, items: int) -> Position:
         """Note that a pass ran out after so many `items`, counting those that it discarded."""
@@ -227,8 +233,8 @@ class Position(NamedTuple):
             return (new if skipped_all else new.epoch_ended(count)).released(count)
         if self.owner is Owner.COUNT:
             return new
-        earlier = max(0, (self.earlier or 0) - items)  # A later pass skips the rest.
-        return new._measured(count)._replace(state=Epoch.SPENT, earlier=earlier)
+        earlier = max(0, (self.done_before_resume or 0) - items)  # A later pass skips the rest.
+        return new._measured(count)._replace(state=EpochState.SPENT, done_before_resume=earlier)
 
     def epoch_ended(self, count: float) -> Position:
         """End the current epoch here."""
@@ -238,10 +244,10 @@ class Position(NamedTuple):
         """Begin a framework's epoch, `done` of whose iterations came before a resume."""
         return self.sized(count, size)._replace(
             owner=Owner.FRAMEWORK,
-            state=Epoch.OPEN,
+            state=EpochState.OPEN,
             epoch=index,
             start=max(0, count - done),
-            midway=done > 0,
+            resumed_mid_epoch=done > 0,
         )
 
     def sized(self, count: float, size: float | None) -> Position:
@@ -252,29 +258,29 @@ class Position(NamedTuple):
     def _next(self, epochs: int, start: float) -> Position:
         return self._replace(
             epoch=self.epoch + epochs,
-            ended=self.ended + epochs,
+            epochs_ended=self.epochs_ended + epochs,
             start=start,
-            state=Epoch.OPEN,
-            announced=None,
-            midway=False,
-            earlier=None,
+            state=EpochState.OPEN,
+            loader_length=None,
+            resumed_mid_epoch=False,
+            done_before_resume=None,
         )
 
     def _told_size(self, count: float, size: int | None) -> Position:
         """Take the length of the epoch from its first pass, unless such sizes have misled."""
-        if not size or self.given_epoch_length or self.announced is not None:
+        if not size or self.given_epoch_length or self.loader_length is not None:
             return self
-        new = self._replace(announced=size)
+        new = self._replace(loader_length=size)
         if self.epoch_length is None:
             new = new._replace(seen_epoch_length=size)
             return new.rejoined(count) if self.is_unplaced else new
-        trusted = not (self.len_misleads or self.midway)
+        trusted = not (self.len_misleads or self.resumed_mid_epoch)
         return new._replace(seen_epoch_length=size) if trusted else new
 
     def _measured(self, count: float) -> Position:
         """Learn an epoch's length from this epoch, unless a resume may have repeated items."""
         done = count - self.start
-        if done <= 0 or (self.midway and self.epoch_length):
+        if done <= 0 or (self.resumed_mid_epoch and self.epoch_length):
             return self
-        misleads = self.announced not in (None, done)
+        misleads = self.loader_length not in (None, done)
         return self._replace(seen_epoch_length=done, len_misleads=misleads)

@@ -17,7 +17,7 @@ from ..snapshot import Best
 from .means import Mean
 from .meter import EndedEpoch, Meter
 from .metrics import MetricsState
-from .position import Epoch, Owner, Position
+from .position import EpochState, Owner, Position
 from .timing import Timing
 
 VERSION = 3
@@ -39,7 +39,7 @@ def save(meter: Meter, more_to_come: bool) -> dict[str, Any]:
 def _state_and_metrics(meter: Meter, more_to_come: bool) -> tuple[dict[str, Any], MetricsState]:
     meter.sample()
     now, count = meter.position, min(meter.count + meter.counter.in_hand, checks.LARGEST)
-    unfinished = now.owner is Owner.LOOP and now.state is Epoch.OPEN and more_to_come
+    unfinished = now.owner is Owner.LOOP and now.state is EpochState.OPEN and more_to_come
     if now.owner is Owner.COUNT:
         position = now.counted(count)
         # The count has passed the epoch's end only if a state was loaded that way.
@@ -178,7 +178,7 @@ def _position(now: Position, state: Mapping[str, Any], count: float) -> Position
         raise ValueError("its counts contradict each other")
     position = now._replace(
         seen_epoch_length=_number_or_none(state, "epoch_length", positive=True),
-        state=Epoch.OPEN,
+        state=EpochState.OPEN,
         epoch=checks.whole("epoch", state["epoch"]),
         start=start,
         pass_start=pass_start,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._model.meter import Meter
-from .._model.position import Epoch, Owner, Position
+from .._model.position import EpochState, Owner, Position
 from .run import Run
 
 _UNPLACED = (
@@ -29,7 +29,7 @@ def epochs(run: Run) -> Iterator[int]:
     offset = 0
     try:
         while not run.stopped and not _is_done(meter):
-            ended, was_unplaced = meter.position.ended, meter.position.is_unplaced
+            ended, was_unplaced = meter.position.epochs_ended, meter.position.is_unplaced
             run.check_length()
             run.begin_epoch()
             if not run.stopped:
@@ -41,7 +41,7 @@ def epochs(run: Run) -> Iterator[int]:
                 # we yielded. The indexes stay consecutive all the same.
                 meter.warnings.add("epochs", _UNPLACED)
     except GeneratorExit:
-        if meter.position.ended == ended:  # Otherwise a later loop has the epoch by now.
+        if meter.position.epochs_ended == ended:  # Otherwise a later loop has the epoch by now.
             meter.move(Position.given_up)
         run.check_length()
         raise
@@ -66,6 +66,6 @@ def _end_epoch(run: Run) -> bool:
     position = run.meter.position
     # With its data used up, a run that is not measured in epochs would never end.
     starved = run.meter.count == position.start and position.unit != "epoch"
-    starved = starved and (position.state is Epoch.SPENT or position.unit == "iteration")
+    starved = starved and (position.state is EpochState.SPENT or position.unit == "iteration")
     run.end_epoch(not cut_short)
     return not starved

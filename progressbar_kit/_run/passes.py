@@ -24,10 +24,10 @@ from .._model.stages import DATA, Stage
 from .lengths import find_length
 from .run import Run, ending_by
 
-AnyLoop = TypeVar("AnyLoop")
+AnyIterator = TypeVar("AnyIterator")
 
 
-class State(Enum):
+class PassState(Enum):
     NEW = "no item has been asked for"
     OPEN = "a loop is running"
     LEFT = "its loop ended early, though a later loop may go on"
@@ -35,7 +35,7 @@ class State(Enum):
     OVER = "the source ran out, or the bar ended the loop"
 
 
-_OPEN = State.OPEN  # Looking up a member of an Enum is slow, and every item needs this one.
+_OPEN = PassState.OPEN  # Looking up a member of an Enum is slow, and every item needs this one.
 # These may change their size while a loop runs over them.
 _CONTAINERS: tuple[type, ...] = (
     list,
@@ -57,7 +57,7 @@ class Pass:
     Subclasses say how the pass begins and ends, which depends on who owns the bar.
     """
 
-    def __init__(self, run: Run, iterable: Any, state: State) -> None:
+    def __init__(self, run: Run, iterable: Any, state: PassState) -> None:
         self.run, self.iterable, self.state = run, iterable, state
         self.to_skip = 0  # Items that an earlier run counted, and that are yet to be discarded.
         self.is_steady = False
@@ -85,7 +85,7 @@ class Pass:
         """Return a context manager for a loop to hold while it waits for the source."""
         return nullcontext()
 
-    def add_loop(self, loop: AnyLoop, runner: object) -> AnyLoop:
+    def add_loop(self, loop: AnyIterator, runner: object) -> AnyIterator:
         """Watch a loop's iterator, since its being dropped is how we learn of a `break`.
 
         `runner` is the thread or task that runs the loop, or None if nobody in particular does.
@@ -107,7 +107,7 @@ class Pass:
 
     def done(self) -> int:
         """Return the number of items that this pass has counted."""
-        return self._counted + self._count_steady_steps()
+        return self._counted + self._read_steady_steps()
 
     def expected(self) -> int | None:
         """Return the number of items that this pass will have counted at its end, if known."""
@@ -131,9 +131,9 @@ class Pass:
 
     def leave(self) -> None:
         """Note that the loop has ended early. A finalizer may call this, so it calls no hook."""
-        if self.state is State.OPEN:
+        if self.state is PassState.OPEN:
             whole = self.count_if_last() or self._ran_out
-            self._withdraw(State.SPENT if whole else State.LEFT, whole)
+            self._withdraw(PassState.SPENT if whole else PassState.LEFT, whole)
 
     def halt(self) -> None:
         """Make the loop notice, at its next item, that the bar was stopped."""
@@ -150,13 +150,13 @@ class Pass:
         self._fetching += 1  # This comes first, so that no other thread ends the pass under us.
         try:
             if self.state is not _OPEN:
-                if self.state is not State.SPENT or run.meter.position.owner is Owner.LOOP:
+                if self.state is not PassState.SPENT or run.meter.position.owner is Owner.LOOP:
                     self.open()
-                if self.state is State.OVER and not self._ran_out:
+                if self.state is PassState.OVER and not self._ran_out:
                     return False
             if is_due or self._finish_item():
                 run.checkpoint(1)
-            if run.stopped or run.cut:
+            if run.stopped or run.has_reached_length:
                 self.end(False)
             else:
                 will_fetch = True
@@ -219,13 +219,13 @@ class Pass:
     @locked
     def open(self) -> None:
         """Begin the pass, or go on with one that was left."""
-        if self.state in (State.OPEN, State.OVER):
+        if self.state in (PassState.OPEN, PassState.OVER):
             return
-        run, anew = self.run, self.state is not State.LEFT
+        run, anew = self.run, self.state is not PassState.LEFT
         self._before_opening()
         if anew:
             # A spent pass opens after its first item has come, when a hint would be one short.
-            measure = size_of if self.state is State.SPENT else find_length
+            measure = size_of if self.state is PassState.SPENT else find_length
             self._size, self._skipped, self._counted = measure(self.iterable), 0, 0
             self.steady_steps = 0
             self._ran_out = False
@@ -237,14 +237,14 @@ class Pass:
     @locked
     def end(self, exhausted: bool) -> None:
         """End the pass, because the source is `exhausted` or because the bar cuts it short."""
-        if self.state is not State.OPEN:
-            self.state = State.OVER
+        if self.state is not PassState.OPEN:
+            self.state = PassState.OVER
             return
         for _ in range(self.in_hand):  # Other threads and tasks may have items in hand.
             if self._finish_item():
                 self.run.checkpoint(1)
         self._ran_out = exhausted
-        self._withdraw(State.OVER, exhausted)
+        self._withdraw(PassState.OVER, exhausted)
         self._after_end()
 
     def _before_opening(self) -> None:
@@ -256,7 +256,7 @@ class Pass:
     def _items_to_skip(self) -> int:
         return 0
 
-    def _count_steady_steps(self) -> int:
+    def _read_steady_steps(self) -> int:
         return self.steady_steps
 
     @atomic
@@ -280,16 +280,16 @@ class Pass:
             self._skipped = self.to_skip = self._items_to_skip()
             meter.move(Position.skipped, self._skipped)
         self._counter.hold_items(self.in_hand)
-        self.state = State.OPEN
+        self.state = PassState.OPEN
         run.passes.add(self)
 
-    def _withdraw(self, state: State, whole: bool) -> None:
+    def _withdraw(self, state: PassState, whole: bool) -> None:
         """Give the epoch back. The pass is `whole` if it has had all of its items."""
         call_locked(self.run.meter.lock, self._leave_run, state, whole)
 
-    def _leave_run(self, state: State, whole: bool) -> None:
+    def _leave_run(self, state: PassState, whole: bool) -> None:
         meter = self.run.meter
-        if self.state is not State.OPEN:  # Another thread came first.
+        if self.state is not PassState.OPEN:  # Another thread came first.
             return
         if whole:
             meter.move(Position.pass_ended, self._skipped - self.to_skip + self.done())
@@ -323,14 +323,14 @@ class Pass:
 class BorrowedBarPass(Pass):
     """A pass of `bar.track`. The bar is the user's, and the wait for each item is timed."""
 
-    def __init__(self, run: Run, iterable: Any, state: State, skip_done: bool) -> None:
+    def __init__(self, run: Run, iterable: Any, state: PassState, skip_done: bool) -> None:
         super().__init__(run, iterable, state)
         self._skip_done = skip_done
 
     def prepare(self) -> None:
         self.run.start()
         # `on_epoch_start` may set a sampler's epoch, so it must come before the loader starts.
-        if self.run.has_callbacks and self.state is not State.SPENT:
+        if self.run.has_callbacks and self.state is not PassState.SPENT:
             self.open()
 
     def wait_timer(self) -> AbstractContextManager[None]:
@@ -361,21 +361,23 @@ class OwnBarPass(Pass):
     or for the end of a `with` block.
     """
 
-    def __init__(self, run: Run, iterable: Any, state: State, may_wait: Callable[[], bool]) -> None:
+    def __init__(
+        self, run: Run, iterable: Any, state: PassState, may_wait: Callable[[], bool]
+    ) -> None:
         super().__init__(run, iterable, state)
         self._may_wait = may_wait
         if run.needs_every_step():  # A steady loop of this kind never comes to a checkpoint.
             self.check_every_item()
 
     def prepare(self) -> None:
-        if self.state is not State.SPENT:
+        if self.state is not PassState.SPENT:
             self.open()
 
     def has_handed_out_all(self) -> bool:
         return super().has_handed_out_all() or self._reaches_given_length()
 
     def leave(self) -> None:
-        if self.state is State.OPEN:
+        if self.state is PassState.OPEN:
             super().leave()
             # Code calls iter() just to see whether it can, and that is no loop to report.
             self.run.is_unused = not (self.done() or self.in_hand)
@@ -396,10 +398,10 @@ class OwnBarPass(Pass):
             self.run.settle_passes()
 
     def _join_run(self, anew: bool) -> None:
-        self._counter.attach(self, self._count_steady_steps)
+        self._counter.attach(self, self._read_steady_steps)
         super()._join_run(anew)
 
-    def _leave_run(self, state: State, whole: bool) -> None:
+    def _leave_run(self, state: PassState, whole: bool) -> None:
         self._counter.detach(self)
         super()._leave_run(state, whole)
         if whole:

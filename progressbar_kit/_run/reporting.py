@@ -74,9 +74,9 @@ def _admit(run: Run, values: dict[str, Any], start: bool) -> dict[str, Any]:
         return values
     meter.sample()
     if not metrics and not run.has_callbacks:  # Until now, epochs could fly by unseen.
-        ended = meter.position.ended
+        ended = meter.position.epochs_ended
         run.dispatch_epoch_events()
-        if meter.position.ended != ended and meter.count != meter.position.start:
+        if meter.position.epochs_ended != ended and meter.count != meter.position.start:
             run.dispatch_epoch_events(True)  # That epoch ended some steps ago.
         meter.counter.interrupt()
     # A pass says itself when its next step begins, so what comes before that is the last one's.

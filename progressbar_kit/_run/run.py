@@ -60,7 +60,9 @@ class Run:
         self.creator = threading.get_ident()  # The thread that made the bar.
         self.stopped = False
         self.stopped_at = 0, 0  # The epoch and the batch.
-        self.cut = False  # The length was reached in the middle of an epoch of `epochs()`.
+        self.has_reached_length = (
+            False  # The length was reached in the middle of an epoch of `epochs()`.
+        )
         self.is_unused = False  # No loop took an item, so there is no closing line to write.
         self._hooks = Hooks(callbacks) if callbacks else NoHooks()
         self._bar = ref(bar)
@@ -160,9 +162,9 @@ class Run:
         length = position.given if position.owner is Owner.LOOP else None
         # Whole epochs end when their data does, whatever its len() said.
         if length is None or length[0] == math.inf or (length[1] == "epoch" and length[0] % 1 == 0):
-            self.cut = False
+            self.has_reached_length = False
             return math.inf
-        self.cut = position.reached(meter.count, meter.elapsed)
+        self.has_reached_length = position.reached(meter.count, meter.elapsed)
         return position.iterations_until(*length, meter.count) or 0
 
     def snapshot(self) -> Snapshot:
@@ -229,7 +231,10 @@ class Run:
     def _end_epochs(self, final: bool) -> None:
         """Every epoch ends here: first its hooks, then its means, and last its line."""
         meter, position = self.meter, self.meter.position
-        ended, self._epochs_dispatched = position.ended - self._epochs_dispatched, position.ended
+        ended, self._epochs_dispatched = (
+            position.epochs_ended - self._epochs_dispatched,
+            position.epochs_ended,
+        )
         if (waiting := meter.ended_epoch) and (ended or final or meter.count != waiting.iteration):
             self.announcer.epoch_line()
         if ended > 0:

@@ -14,7 +14,7 @@ from operator import length_hint
 from typing import Any
 
 from .._checks import size_of
-from .passes import OwnBarPass, State
+from .passes import OwnBarPass, PassState
 from .run import Run
 
 SEQUENCES: tuple[type, ...] = (range, list, tuple)
@@ -72,10 +72,10 @@ class SequencePass(OwnBarPass):
     def _taken(self) -> int:
         return self._hint_at_start - length_hint(self._countdown)
 
-    def _count_steady_steps(self) -> int:
+    def _read_steady_steps(self) -> int:
         return max(0, self._taken() - 1)
 
     def _put_back_if_none_taken(self) -> None:
-        if self.in_hand and not self._taken() and self.state is State.OPEN:
+        if self.in_hand and not self._taken() and self.state is PassState.OPEN:
             self.in_hand = 0
             self._counter.hold_items(-1)

@@ -19,7 +19,7 @@ from .._output.display import DISPLAY
 from . import reporting, shortcut
 from .driver import run_of
 from .loops import AnyLoop, AsyncLoop, BorrowedBarLoop, OwnBarLoop
-from .passes import BorrowedBarPass, OwnBarPass, Pass, State
+from .passes import BorrowedBarPass, OwnBarPass, Pass, PassState
 from .run import Phase
 
 Item = TypeVar("Item")
@@ -151,7 +151,7 @@ class Tracked(Generic[Item, Bar]):
     def _loop(self, kind: type[AnyLoop], start: Callable[[Any], Any] | None) -> Any:
         """Return a new loop's iterator. We do not keep it, so that we notice when it is dropped."""
         current = self._pass
-        if self._stepped and not self._is_iterator and current and current.state is State.OPEN:
+        if self._stepped and not self._is_iterator and current and current.state is PassState.OPEN:
             return self._stepped  # The loop goes on after the items that `next` has taken.
         its_pass, bar = call_locked(self._lock, self._pass_for_a_loop, kind)
         if isinstance(its_pass, shortcut.SequencePass):
@@ -161,13 +161,13 @@ class Tracked(Generic[Item, Bar]):
     def _loop_to_step(self, kind: type[AnyLoop], start: Callable[[Any], Any]) -> Any:
         """Return the iterator that serves `next(wrapper)`."""
         current, stepped = self._pass, self._stepped
-        if stepped and not (self._is_iterator and current and current.state is State.OVER):
+        if stepped and not (self._is_iterator and current and current.state is PassState.OVER):
             return stepped
         return call_locked(self._lock, self._begin_stepping, kind, start)
 
     def _begin_stepping(self, kind: type[AnyLoop], start: Callable[[Any], Any]) -> Any:
         current = self._pass
-        if current and current.state is not State.OVER and (loop := current.running_loop()):
+        if current and current.state is not PassState.OVER and (loop := current.running_loop()):
             return loop
         # As on the bare iterator, `next` does not call `__iter__`.
         self._stepped = loop = self._loop(kind, None if self._is_iterator else start)
@@ -175,15 +175,15 @@ class Tracked(Generic[Item, Bar]):
 
     def _pass_for_a_loop(self, kind: type[AnyLoop]) -> tuple[Pass, Bar]:
         last = self._pass
-        if last and self._is_iterator and last.state is not State.OVER:
+        if last and self._is_iterator and last.state is not PassState.OVER:
             return last, self._bar
         self._stepped = None
-        state = State.SPENT if last and self._is_iterator else State.NEW
+        state = PassState.SPENT if last and self._is_iterator else PassState.NEW
         if self._new_bar is None:
             self._pass = BorrowedBarPass(run_of(self._bar), self._iterable, state, self._skip_done)
             return self._pass, self._bar
         if last and last.run is run_of(self.bar):
-            if last.running_loop() or last.state is State.OVER:  # That bar is still in use.
+            if last.running_loop() or last.state is PassState.OVER:  # That bar is still in use.
                 self._bar = self._make_bar()
             elif last.run.phase is Phase.RUNNING:  # It was waiting for the end of `with`.
                 last.run.close()
@@ -195,7 +195,7 @@ class Tracked(Generic[Item, Bar]):
 
     def _may_go_on(self) -> bool:
         """Say whether a later loop may take the pass up, or `with` may yet see an exception."""
-        unfinished = self._pass is not None and self._pass.state is not State.SPENT
+        unfinished = self._pass is not None and self._pass.state is not PassState.SPENT
         return self._in_with or (self._is_iterator and unfinished)
 
     def _reversed(self) -> Iterator[Item]:
