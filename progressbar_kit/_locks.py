@@ -23,7 +23,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
@@ -60,11 +60,12 @@ def within(lock: threading.RLock, seconds: float, action: Callable[[bool], Resul
 
 
 def locked(method: Method) -> Method:
-    """Make a method hold ``self.lock`` while it runs. Its arguments must be positional."""
+    """Make a method hold ``self.lock`` while it runs."""
 
     @wraps(method)
-    def call(self: Any, *args: object) -> Any:
-        return call_locked(self.lock, method, self, *args)
+    def call(self: Any, *args: object, **keywords: object) -> Any:
+        action = partial(method, **keywords) if keywords else method
+        return call_locked(self.lock, action, self, *args)
 
     return cast(Method, call)
 

@@ -35,7 +35,7 @@ from .triggers import Length, parse_length
 
 __all__ = ["ProgressBar"]
 
-_ONE = 1
+_ONE = 1  # `update` recognises its default by identity, which is the quickest check there is.
 
 
 class ProgressBar:

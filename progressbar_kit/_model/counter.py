@@ -4,7 +4,7 @@ There are two ways to count. Either the loop calls `add`, which also tells it wh
 slow path, or the loop keeps a count of its own and attaches a function that reads it.
 
 Python switches threads and runs signal handlers only at calls and at the ends of loops. The
-methods that a loop calls have neither in their middle, so they need no lock while there is a GIL.
+methods that a loop calls contain no call and no loop, so they need no lock while there is a GIL.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ HAS_GIL: bool = getattr(sys, "_is_gil_enabled", lambda: True)()
 
 
 def atomic(method: Method) -> Method:
-    """Mark a method that has no call in its middle. Without a GIL it takes ``self.lock``."""
+    """Mark a method that the GIL keeps safe from other threads. Without a GIL it takes a lock."""
     return method if HAS_GIL else locked(method)
 
 

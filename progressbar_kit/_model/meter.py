@@ -41,8 +41,8 @@ class EndedEpoch(NamedTuple):
     iteration: float
     fraction: float | None
     seconds: float
-    # After a resume, the values that the earlier run's line had. It is written again only if
-    # it gets more.
+    # After a resume, these are the epoch's values as they were saved. We assume that the earlier
+    # run wrote the line, and write it again only if a value changes.
     saved_values: str | None = None
 
 

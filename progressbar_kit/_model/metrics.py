@@ -78,19 +78,23 @@ class Metrics:
     def admit(self, name: str, steps: int) -> str | None:
         """Return the name to keep a value under, or None if there is no room for it.
 
-        Between an epoch's last step and the next, a value may be the old epoch's validation or
-        the new epoch's first loss. How many `steps` had been taken when the name first came
-        tells which. A name that came before any step is given ahead of its step, and one that
-        came with the first step is given after its step. A later name is taken to follow its
-        step. But if no name came with the first step, that holds only until the name turns up
-        in the middle of an epoch.
+        Between an epoch's last step and the next, a value may be the old epoch's validation or the
+        new epoch's first loss. So we note whether the job gives each name after a step or before
+        one. That shows in the number of `steps` that had been taken when the name first came.
         """
-        if name not in self._follows_step:
-            name = self._warnings.bounded(name)
-            if not self._warnings.has_room("metric", self._follows_step, name):
-                return None
-            follows = steps == 1 or True in self._follows_step.values() or None
-            self._follows_step.setdefault(name, follows if steps else False)
+        if name in self._follows_step:
+            return name
+        name = self._warnings.bounded(name)
+        if not self._warnings.has_room("metric", self._follows_step, name):
+            return None
+        follows: bool | None
+        if steps == 0:  # The loop reports first, and then calls update().
+            follows = False
+        elif steps == 1 or True in self._follows_step.values():  # The loop reports after update().
+            follows = True
+        else:  # It is probably validation, until `_put` sees it in the middle of an epoch.
+            follows = None
+        self._follows_step.setdefault(name, follows)
         return name
 
     def set(self, name: str, value: Any) -> None:

@@ -2,7 +2,7 @@
 
 The current epoch has one owner, which decides when it ends:
 
-    COUNT      every `epoch_length` iterations; the owner whenever no loop is
+    COUNT      every `epoch_length` iterations; this is the default owner
     PASS       when a `bar.track` pass runs out, if the length is in epochs
     LOOP       at the end of the body of `for epoch in bar.epochs()`
     FRAMEWORK  when an integration says so
@@ -132,19 +132,21 @@ class Position(NamedTuple):
         if self.done_before_resume is None:
             return 0
         length = self.epoch_length
-        one_epoch = length and (size < 2 * length if size is not None else self.pass_start is None)
-        if one_epoch or self.owner is not Owner.COUNT:
-            # At the very end of the run there is no next epoch, so the pass is the last one.
-            is_over = count == self.start and self.reached(count, 0)
-            return (
-                math.floor(size or length or 0) if is_over else math.floor(self.done_before_resume)
-            )
-        # The pass spans several epochs. If it had just run out, the next pass begins afresh.
+        # With no size, a pass is one epoch unless the earlier run was in a longer pass.
+        is_one_epoch = length and (self.pass_start is None if size is None else _fits(size, length))
+        if not is_one_epoch and self.owner is Owner.COUNT:
+            return self._items_done_of_a_long_pass(count, size)
+        # At the very end of the run there is no next epoch, so the pass is the last one again.
+        is_over = count == self.start and self.reached(count, 0)
+        return math.floor((size or length or 0) if is_over else self.done_before_resume)
+
+    def _items_done_of_a_long_pass(self, count: float, size: int | None) -> int:
         done = count - (self.pass_start or 0)
-        another_to_come = not self.reached(count, 0) if self.given else bool(length)
-        if size and (done > size or (done == size and another_to_come)):
+        # If the earlier pass had just run out and the run goes on, this pass is a new one.
+        goes_on = not self.reached(count, 0) if self.given else bool(self.epoch_length)
+        if size and (done > size or (done == size and goes_on)):
             done %= size
-        elif size is None and done == self.pass_length and another_to_come:
+        elif size is None and done == self.pass_length and goes_on:
             done = 0
         return math.floor(done)
 
@@ -209,7 +211,7 @@ class Position(NamedTuple):
         if new.owner in (Owner.COUNT, Owner.PASS) and new.unit == "epoch":
             # The count divides long or endless passes into epochs, and overlapping passes too.
             given = new.given_epoch_length
-            one_epoch = not given or (size is not None and size < 2 * given)
+            one_epoch = not given or (size is not None and _fits(size, given))
             owns = one_epoch and (alone or not new.epoch_length)
             new = new.taken(count, Owner.PASS) if owns else new.released(count)
         if new.owner is Owner.COUNT:
@@ -284,3 +286,8 @@ class Position(NamedTuple):
             return self
         misleads = self.loader_length not in (None, done)
         return self._replace(seen_epoch_length=done, len_misleads=misleads)
+
+
+def _fits(size: int, epoch_length: float) -> bool:
+    """Say whether a pass of `size` items is one epoch. It may be a little longer than promised."""
+    return size < 2 * epoch_length

@@ -1,4 +1,4 @@
-"""One bar on one stream: which of its events are shown, and when frames are due."""
+"""Decides which of one bar's events are shown on its stream, and when a frame is due."""
 
 from __future__ import annotations
 
@@ -39,7 +39,12 @@ class DisplayOptions(NamedTuple):
 
 
 class Panel:
-    """The `claim_` methods need the meter's lock, and a sampled meter."""
+    """One open bar's place on the display.
+
+    A `claim_` method says whether something is due, and if so takes it to be done. Its caller
+    holds the meter's lock and has just sampled the meter. `first` is the iteration at which the
+    run starts.
+    """
 
     def __init__(
         self,
@@ -55,11 +60,11 @@ class Panel:
         self.layout = Layout(options.renderer, stream.encoding, meter.warnings.add)
         self.owner = current_task_or_thread()
         self.in_main_thread = threading.current_thread() is threading.main_thread()
-        self.outer: Panel | None = None  # the outermost bar that this one is nested in
-        self.resting = False  # no loop is running over it, so later bars are not inside it
-        self.is_ready = False  # its stream has been opened
-        self.latest: Snapshot | None = None  # what the block shows
-        self.workers: Callable[[], list[Snapshot]] = list  # loops in other processes
+        self.outer: Panel | None = None  # The outermost bar that this bar is nested in.
+        self.resting = False  # No loop runs over the bar, so later bars are not inside it.
+        self.is_ready = False  # The stream has been opened.
+        self.latest: Snapshot | None = None  # The block shows this.
+        self.workers: Callable[[], list[Snapshot]] = list  # It returns the workers' loops.
         self.leave = options.leave  # A tqdm may change this later.
         self.is_hidden = False  # The bar is open, but gets no frames.
         self._has_logged = False
@@ -88,7 +93,7 @@ class Panel:
         self._stall_told_at -= seconds
 
     def show_workers(self, loops: Callable[[], list[Snapshot]]) -> None:
-        prepare_to_measure()  # their labels do not come through the job's thread
+        prepare_to_measure()  # The workers' labels do not come through the job's thread.
         self.workers = loops
 
     @property
@@ -97,12 +102,12 @@ class Panel:
 
     @property
     def loop_paced(self) -> bool:
-        """Must the loop watch for frames? A thread can only keep up with real time."""
+        """Whether the loop must look out for frames. Our thread can only follow real time."""
         own_clock = not self.meter.in_real_time
         return self._options.interval is not None or (own_clock and not self.stream.live)
 
     def claim_frame(self, *, by_loop: bool) -> bool:
-        """Whether a frame is due. If so, the caller must show `frame()`."""
+        """Say whether a frame is due. If so, the caller must show `frame()`."""
         if interval := self._options.interval:
             if not by_loop and interval[1] != "second":
                 return self.stream.live and self.meter.is_stalled()
@@ -159,7 +164,7 @@ class Panel:
     def claim_epoch_line(self, ended: EndedEpoch, has_metrics: bool) -> bool:
         """Say whether an epoch gets a line of its own."""
         epoch, seconds = ended.number, ended.seconds
-        elapsed, gap = self.meter.epoch_began, (self.outer or self)._gap  # when it ended
+        elapsed, gap = self.meter.epoch_began, (self.outer or self)._gap  # The epoch ended then.
         since = elapsed - self._last_epoch_line
         if has_metrics and self._epoch_lines < EPOCHS_NEVER_THINNED:
             self._epoch_lines += 1
@@ -169,7 +174,7 @@ class Panel:
             if self.outer or since < SECONDS_BETWEEN_LIVE_EPOCH_LINES:
                 return False
         elif (since if has_metrics else seconds) < max(gap, min(elapsed / 10, LONGEST_SILENCE)):
-            # It rides on the next line, so that a log has one pace however many epochs it has.
+            # The next progress line mentions it, so that many short epochs do not flood a log.
             self._short_epoch = epoch, seconds
             return False
         self._last_epoch_line, self._short_epoch = elapsed, None
@@ -184,13 +189,13 @@ class Panel:
         return leave or failed
 
     def take_in(self, events: Iterable[Event]) -> list[Event]:
-        """Returns those to write for good. Called in the display's thread."""
+        """In the display's thread, keep a frame for the block, and return the events to write."""
         for event in events:
             if event.kind is not Kind.FRAME:
                 self._delayed.append(event)
                 if event.outcome is Outcome.FAILED:
                     self._shown_from = -math.inf
-                elif event.kind is Kind.EPOCH and self.latest:  # with what came after its steps
+                elif event.kind is Kind.EPOCH and self.latest:  # It may have newer values.
                     metrics = {**self.latest.metrics, **event.snapshot.metrics}
                     self.latest = self.latest._replace(metrics=metrics)
             elif self.is_hidden:

@@ -80,7 +80,7 @@ class Driver:
         self._run.begin_epoch()
 
     def end_epoch(self, *, complete: bool) -> None:
-        self._run.end_epoch(complete)
+        self._run.end_epoch(complete=complete)
 
     def set_epoch_length(self, size: float) -> None:
         self._meter.move(Position.sized, size)

@@ -25,7 +25,7 @@ def epochs(run: Run) -> Iterator[int]:
     meter.expect(None)
     if not run.stopped:
         meter.move(Position.taken, Owner.LOOP)
-    run.dispatch_epoch_events(True)
+    run.dispatch_epoch_events(final=True)
     offset = 0
     try:
         while not run.stopped and not _is_done(meter):
@@ -67,5 +67,5 @@ def _end_epoch(run: Run) -> bool:
     # With its data used up, a run that is not measured in epochs would never end.
     starved = run.meter.count == position.start and position.unit != "epoch"
     starved = starved and (position.state is EpochState.SPENT or position.unit == "iteration")
-    run.end_epoch(not cut_short)
+    run.end_epoch(complete=not cut_short)
     return not starved

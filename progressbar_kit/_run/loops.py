@@ -22,7 +22,7 @@ class AnyLoop:
     def __init__(self, its_pass: Pass, bar: object, start: Start) -> None:
         """`start` is `iter` or `aiter`. Without it, items come from the iterable itself."""
         self._pass = its_pass
-        self._bar = bar  # A bar closes when nothing refers to it, so its loop does.
+        self._bar = bar  # This keeps the bar open while the loop runs.
         self._waiting: Any = its_pass.wait_timer()
         self._source: Any = its_pass.iterable
         self._counter, self._stages = its_pass.run.meter.counter, its_pass.run.meter.stages
@@ -86,7 +86,7 @@ class BorrowedBarLoop(_SyncLoop):
         its_pass.in_hand -= 1
         its_pass.steady_steps += 1
         if self._counter.finish_item():
-            return self._next_checked(True)
+            return self._next_checked(is_due=True)
         entry = self._waiting.entry
         self._stages.enter(entry)
         try:

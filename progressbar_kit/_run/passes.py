@@ -157,7 +157,7 @@ class Pass:
             if is_due or self._finish_item():
                 run.checkpoint(1)
             if run.stopped or run.has_reached_length:
-                self.end(False)
+                self.end(exhausted=False)
             else:
                 will_fetch = True
             return will_fetch
@@ -177,7 +177,7 @@ class Pass:
                     return True
             run = self.run
             if (run.has_callbacks or run.meter.ended_epoch) and not run.begin_step():
-                self.end(False)
+                self.end(exhausted=False)
                 return False
             self._take_item()
             self.is_steady = get_ident() == self._sole_thread and self.state is _OPEN
@@ -200,7 +200,7 @@ class Pass:
         if self._fetching or any(other not in (runner, None) for other in [*self._loops.values()]):
             return
         try:
-            self.end(True)
+            self.end(exhausted=True)
         except BaseException as from_a_callback:
             self.fail(from_a_callback)
             raise
@@ -231,11 +231,13 @@ class Pass:
             self._ran_out = False
         call_locked(run.meter.lock, self._join_run, anew)
         run.start()
-        run.dispatch_epoch_events(anew)  # This pass may have ended an epoch that a loop had left.
+        run.dispatch_epoch_events(
+            final=anew
+        )  # This pass may have ended an epoch that a loop had left.
         run.begin_epoch()
 
     @locked
-    def end(self, exhausted: bool) -> None:
+    def end(self, *, exhausted: bool) -> None:
         """End the pass, because the source is `exhausted` or because the bar cuts it short."""
         if self.state is not PassState.OPEN:
             self.state = PassState.OVER

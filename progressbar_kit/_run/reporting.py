@@ -77,9 +77,9 @@ def _admit(run: Run, values: dict[str, Any], start: bool) -> dict[str, Any]:
         ended = meter.position.epochs_ended
         run.dispatch_epoch_events()
         if meter.position.epochs_ended != ended and meter.count != meter.position.start:
-            run.dispatch_epoch_events(True)  # That epoch ended some steps ago.
+            run.dispatch_epoch_events(final=True)  # That epoch ended some steps ago.
         meter.counter.interrupt()
-    # A pass says itself when its next step begins, so what comes before that is the last one's.
+    # A pass tells us when its next step begins, so its values always count as following a step.
     steps = 1 if run.passes else meter.timing.moves
     admitted = ((metrics.admit(name, steps), value) for name, value in values.items())
     return {name: value for name, value in admitted if name is not None}

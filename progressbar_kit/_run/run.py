@@ -16,6 +16,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from enum import Enum
 from time import monotonic
+from typing import NamedTuple
 from weakref import ref
 
 from .._events import Outcome
@@ -41,6 +42,13 @@ Ending = tuple[Outcome, str | None]  # The outcome, and the reason for it.
 _running: dict[Run, None] = {}  # In the order in which they started.
 
 
+class _LastItems(NamedTuple):
+    """Items that `Run.count_last_item` has counted, and that a failure would take off again."""
+
+    position_before: Position
+    how_many: int
+
+
 class Run:
     """Owns the bar's phase. `lock` is held while callbacks run; the display never takes it."""
 
@@ -60,9 +68,7 @@ class Run:
         self.creator = threading.get_ident()  # The thread that made the bar.
         self.stopped = False
         self.stopped_at = 0, 0  # The epoch and the batch.
-        self.has_reached_length = (
-            False  # The length was reached in the middle of an epoch of `epochs()`.
-        )
+        self.has_reached_length = False  # `epochs()` must cut its pass short. See `check_length`.
         self.is_unused = False  # No loop took an item, so there is no closing line to write.
         self._hooks = Hooks(callbacks) if callbacks else NoHooks()
         self._bar = ref(bar)
@@ -71,7 +77,7 @@ class Run:
         self._stop_reason: str | None = None
         self._ending: Ending | None = None
         self._epochs_dispatched = 0
-        self._before_last_item: tuple[Position, int] | None = None  # See `count_last_item`.
+        self._last_items: _LastItems | None = None
         self._on_close: list[Callable[[], object]] = []
 
     # Starting and stopping.
@@ -90,7 +96,7 @@ class Run:
 
     def resume(self) -> None:
         """Follow the meter to the state that was just loaded into it."""
-        self._before_last_item = None
+        self._last_items = None
         self.announcer.resume()
         self._hooks.forget_epoch()
 
@@ -124,10 +130,10 @@ class Run:
             return
         meter.sample()
         self._confirm_last_item()
-        self._end_epochs(False)
+        self._close_ended_epochs(final=False)  # These ended before this step.
         self.begin_epoch(n)
         self._hooks.end_batch()
-        self.dispatch_epoch_events()
+        self.dispatch_epoch_events()  # This step may have ended another.
         self.announcer.frame_if_due()
         call_locked(meter.lock, self._schedule_checkpoint, n)
 
@@ -143,7 +149,7 @@ class Run:
 
     def begin_step(self) -> bool:
         """Call the hooks that come before a tracked item, and say whether the loop may have it."""
-        self.dispatch_epoch_events(True)
+        self.dispatch_epoch_events(final=True)
         self.begin_epoch()
         if self.stopped and self.has_callbacks:
             return False
@@ -180,8 +186,8 @@ class Run:
 
     def count_last_item(self) -> None:
         """Count the last item after a break. The count is undone if the run then fails."""
-        position, items = self._before_last_item or (self.meter.position, 0)
-        self._before_last_item = position, items + 1
+        last = self._last_items or _LastItems(self.meter.position, 0)
+        self._last_items = last._replace(how_many=last.how_many + 1)
         self.meter.counter.finish_item()
 
     def may_have_more_items(self) -> bool:
@@ -197,7 +203,7 @@ class Run:
         self.dispatch_epoch_events()
 
     @locked
-    def dispatch_epoch_events(self, final: bool = False) -> None:
+    def dispatch_epoch_events(self, *, final: bool = False) -> None:
         """Tell the callbacks and the display of every epoch that has ended.
 
         An epoch's line waits for the next step, since its validation may be reported until then.
@@ -206,7 +212,7 @@ class Run:
         if self.phase is Phase.RUNNING:
             self._confirm_last_item()
             by_count = self.meter.end_epochs_by_count()
-            self._end_epochs(final)
+            self._close_ended_epochs(final=final)
             if by_count and self._is_sure_to_go_on():
                 self.begin_epoch()  # The hook must come before the epoch's first step.
 
@@ -218,18 +224,18 @@ class Run:
             self._hooks.begin_epoch(position.epoch, batch)
 
     @locked
-    def end_epoch(self, complete: bool) -> None:
+    def end_epoch(self, *, complete: bool) -> None:
         """End the epoch for its loop or framework. One cut short ends only for the callbacks."""
         meter = self.meter
         meter.sample()
         if complete or meter.position.completed(meter.count) > meter.position.epoch:
             meter.move(Position.epoch_ended)
-        self.dispatch_epoch_events(True)
+        self.dispatch_epoch_events(final=True)
         self._hooks.end_epoch()
         self.announcer.frame_if_due()
 
-    def _end_epochs(self, final: bool) -> None:
-        """Every epoch ends here: first its hooks, then its means, and last its line."""
+    def _close_ended_epochs(self, *, final: bool) -> None:
+        """Every epoch that has ended comes here: for its hooks, its means, and last its line."""
         meter, position = self.meter, self.meter.position
         ended, self._epochs_dispatched = (
             position.epochs_ended - self._epochs_dispatched,
@@ -303,7 +309,7 @@ class Run:
 
     def _confirm_last_item(self) -> None:
         """The run has gone on, so an item that `count_last_item` counted stays counted."""
-        counted, self._before_last_item = self._before_last_item, None
+        counted, self._last_items = self._last_items, None
         if counted:
             self._hooks.end_batch()
             self.announcer.frame_if_due()
@@ -323,7 +329,7 @@ class Run:
             self.phase = Phase.CLOSED
             try:
                 self.meter.freeze()
-                self._end_epochs(True)
+                self._close_ended_epochs(final=True)
             finally:
                 self._write_closing_line_and_release(ending or self._ending)
 
@@ -332,17 +338,17 @@ class Run:
         try:
             for open_pass in self.passes:
                 open_pass.leave()
-            if failed and (before := self._before_last_item):
-                self._before_last_item = None
-                meter.counter.add(-before[1])
-                meter.move(lambda position, count: before[0])
+            if failed and (last := self._last_items):
+                self._last_items = None
+                meter.counter.add(-last.how_many)
+                meter.move(lambda position, count: last.position_before)
             if not failed:
                 if meter.position.owner is not Owner.COUNT:
                     meter.move(Position.given_up)
                 self._confirm_last_item()
                 meter.sample()
                 meter.end_epochs_by_count()
-                self._end_epochs(False)
+                self._close_ended_epochs(final=False)
                 self._hooks.end_epoch()
         finally:
             self._hooks.end()

@@ -45,8 +45,9 @@ class SequencePass(OwnBarPass):
 
     def loop(self, bar: object) -> Iterator[Any]:
         """Open the bar, and return the iterator for the loop."""
-        # Only the end may run Python code. Code before the items lets a second thread make
-        # `chain` skip them, and `chain` may free an iterator that another thread is still in.
+        # `chain` is safe to share between threads only on two conditions. Python code may run after
+        # the items but never before them, or a second thread can move `chain` on past all of them.
+        # And we must hold `end`, or `chain` can free it while another thread is still calling it.
         end: Iterator[Any] = iter(self._on_end, None)
         items = _Chain(self._items, end)
         items.keeps_alive = end, bar
@@ -61,13 +62,14 @@ class SequencePass(OwnBarPass):
         super().leave()
 
     def halt(self) -> None:
-        self._countdown = repeat(True, length_hint(self._countdown))  # The count stays as it is.
+        """Exhaust the sequence's iterator, so that the loop ends at its next item."""
+        self._countdown = repeat(True, length_hint(self._countdown))  # This freezes the count.
         self._source.__setstate__(len(self.iterable))
         deque(self._source, 0)
 
     def _on_end(self) -> None:
         self._put_back_if_none_taken()
-        self.end(not self.run.stopped)
+        self.end(exhausted=not self.run.stopped)
 
     def _taken(self) -> int:
         return self._hint_at_start - length_hint(self._countdown)
