@@ -59,7 +59,7 @@ class _Missing:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self.__doc__ = f"This is tqdm's, and raises. Instead, {_ATTRIBUTES[name].format(bar='')}."
+        self.__doc__ = f"Only tqdm has this. Instead, {_ATTRIBUTES[name].format(bar='bar')}."
 
     def __get__(self, instance: object, owner: type) -> Any:
         if self._name in getattr(instance, "__dict__", ()):

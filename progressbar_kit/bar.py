@@ -61,10 +61,10 @@ class ProgressBar:
         training_length: How long the run is. Give a number of iterations, or ``(n, unit)``
             with the unit "iteration" (or "step"), "epoch" or "second", or an object with a
             ``get_training_length()`` method such as `IntervalTrigger`. With None, the length
-            is that of what `track` is given, or else unknown. Infinity also means unknown.
+            is that of the iterable given to `bar.track`, or else unknown, as with infinity.
         total: Another name for `training_length`.
         epoch_length: The iterations in an epoch, which may be fractional. By default it is
-            learned from what `track` is given.
+            learned from the iterable given to `bar.track`.
         update_interval: By default, frames are paced by time. Given a length in the same forms
             as `training_length`, the bar draws whenever the run crosses a multiple of it, and
             the loop waits for that frame.
@@ -73,8 +73,8 @@ class ProgressBar:
             it is `sys.stdout` as of when the bar starts.
         mode: "live" redraws in place, "plain" writes lines for a log, "json" writes JSON
             lines, and "off" shows nothing while counts, callbacks and `snapshot` still work.
-            "auto" obeys the variable PROGRESSBAR_KIT_MODE, or else suits `out`; it is off on
-            ranks other than 0.
+            "auto" obeys the variable PROGRESSBAR_KIT_MODE. Without that, it is live on a
+            terminal, plain elsewhere, and off on ranks other than 0.
         label: Text to show before the bar.
         unit: The name of what is counted. With "B", counts are bytes, shown as in "133 MB".
         initial: Iterations that were done earlier. They count as progress but not as speed.

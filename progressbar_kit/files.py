@@ -119,6 +119,11 @@ def track_file(
         A file for reading, which has no ``fileno``. Closing it closes the bar, and closes `file`
         only if that was a path.
     """
+    if mode in ("off", "plain", "json", "live", "auto"):
+        raise ValueError(
+            f"mode must be the file's mode, 'rb' or 'r', not {mode!r}; "
+            "to choose how this bar is shown, set PROGRESSBAR_KIT_MODE"
+        )
     is_binary = checks.choice("mode", mode, ("rb", "r", "rt")) == "rb"
     if is_binary and (encoding, errors, newline) != (None, None, None):
         raise ValueError('encoding, errors and newline need mode="r"')

@@ -37,7 +37,7 @@ class SmoothRenderer:
 
     Args:
         bar_length: The most columns that the bar may take. It is shorter where room is short.
-        colour: The bar's colour: a name that blessed knows, such as ``"magenta"`` or
+        colour: The bar's colour: a terminal colour such as ``"magenta"``, an X11 name such as
             ``"orange"``, or ``"#rrggbb"``.
         fields: The figures to show, in order, out of ``"label"``, ``"bar"``, ``"percent"``,
             ``"count"``, ``"speed"``, ``"elapsed"``, ``"eta"``, ``"metrics"`` and ``"stages"``.

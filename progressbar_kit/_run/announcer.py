@@ -214,8 +214,8 @@ class Announcer:
         if panel and meter.best.name and not (meter.best.best or failed or is_unused):
             names = ", ".join(meter.values.metrics.shown()) or "none"
             DISPLAY.warn(
-                f"there is no best {meter.best.name!r}, since no epoch line or log line had a "
-                f"finite value for it; the metrics were: {names}"
+                f"there is no best {meter.best.name!r}, since it had no finite value at the end of "
+                f"an epoch or in a call of bar.log(); the metrics were: {names}"
             )
 
     def _read(self, *, everything: bool) -> None:
