@@ -7,7 +7,6 @@ only as far as the evidence for a change is strong. A pace is a number of second
 from __future__ import annotations
 
 from itertools import pairwise
-from statistics import median_high
 
 from .. import _checks as checks
 from .curve import Point, load_points, seconds_at
@@ -54,7 +53,7 @@ class Pace:
 
         # The first candidate is the median block, which a disturbance does not move. The others
         # are ever shorter recent stretches, each with the number of its lengths still to come.
-        candidates, stretch = [(median_high(blocks), 1.0)], total
+        candidates, stretch = [(_median(blocks), 1.0)], total
         while (stretch := stretch * 2 / 3) >= max(size, _FEWEST_SAMPLES * sample):
             candidates.append((self._recent_pace(stretch), remaining / stretch))
 
@@ -62,7 +61,7 @@ class Pace:
         latest = self._recent_pace(min(max(2 * size, _FEWEST_SAMPLES * sample), total))
         for candidate, ahead in candidates:
             # A candidate pulls no further than the latest steps, since its change may be over.
-            target = median_high([pace, candidate, latest])
+            target = _median([pace, candidate, latest])
             # It pulls hard if it stands out from the noise and is long beside what remains.
             if signal := _difference(target, pace) ** 2:
                 weight = signal / (signal + noise**2 * ahead) * _REACH / max(ahead, _REACH)
@@ -98,3 +97,8 @@ class Pace:
 def _difference(one: float, other: float) -> float:
     """Return the difference between two paces as a share of their mean."""
     return 2 * abs(one - other) / (one + other) if one + other > 0 else 0.0
+
+
+def _median(values: list[float]) -> float:
+    """Return the upper median. Importing `statistics` for this would delay the first bar."""
+    return sorted(values)[len(values) // 2]

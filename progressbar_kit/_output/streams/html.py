@@ -6,9 +6,9 @@ Text takes the theme's own colour, and our colours are mid-tones, to suit light 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from html import escape
 from itertools import groupby
 
+from ..._locks import import_late
 from ..._styled import BOLD, DIM, PLAIN, TRACK, Line, Piece, as_hex, is_colour_code, pieces_of
 
 _MID_TONES = {
@@ -74,7 +74,7 @@ def _text(pieces: Sequence[Piece]) -> str:
 
 
 def _piece(piece: Piece) -> str:
-    text, style = escape(piece.text), piece.style
+    text, style = import_late("html").escape(piece.text), piece.style
     if piece.bar:
         fraction, length = piece.bar
         return _BAR.format(percent=100 * fraction, length=length, colour=_colour(style))
