@@ -54,8 +54,6 @@ def plain(value: Any) -> object:
 
 def summand(name: str, value: Any) -> Any:
     """Check a number that is to be added up. Return a float, or a value still on its device."""
-    if type(value) is float:
-        return value
     if is_on_a_device(value := _single(name, value)):
         return value
     if not hasattr(value, "__float__") or isinstance(value, (str, complex)):
@@ -68,8 +66,6 @@ def amount(name: str, value: Any) -> Any:
 
     Only a value in main memory can be checked for that without waiting.
     """
-    if type(value) is int and 0 <= value <= checks.LARGEST:
-        return value
     if is_on_a_device(value := _single(name, value)):
         return value
     return checks.number(name, value)

@@ -21,13 +21,15 @@ def report(
     """Keep the latest values, and return the names that they are kept under."""
     if scalars.is_being_compiled():
         return ()
-    kept = run.meter.values
-    admitted = _admit(run, checks.named(values, keywords), start)
-    for name in admitted:
-        kept.metrics.set(name, admitted[name])
-    if kept.metrics.needs_reading:
+    metrics = run.meter.values.metrics
+    given = keywords if values is None else checks.named(values, keywords)
+    if run.phase is _NEW or not metrics.knows(given):
+        given = _admit(run, given, start)
+    for name in given:
+        metrics.set(name, given[name])
+    if metrics.needs_reading:
         run.announcer.read_devices()
-    return admitted
+    return given
 
 
 def average(
@@ -36,14 +38,18 @@ def average(
     """Add the values to their means."""
     if scalars.is_being_compiled():
         return
-    kept, given = run.meter.values, checks.named(values, keywords)
-    weight = scalars.amount("weight", weight)
+    metrics = run.meter.values.metrics
+    given = keywords if values is None else checks.named(values, keywords)
+    if type(weight) is not int or not 0 <= weight <= 1_000_000_000:
+        weight = scalars.amount("weight", weight)
     for name in given:
-        given[name] = scalars.summand(name, given[name])
-    admitted = _admit(run, given, start)
-    for name in admitted:
-        kept.metrics.add(name, admitted[name], weight)
-    if kept.metrics.needs_reading:
+        if type(given[name]) is not float:
+            given[name] = scalars.summand(name, given[name])
+    if run.phase is _NEW or not metrics.knows(given):
+        given = _admit(run, given, start)
+    for name in given:
+        metrics.add(name, given[name], weight)
+    if metrics.needs_reading:
         run.announcer.read_devices()
 
 
@@ -68,10 +74,8 @@ def log(run: Run, values: object, keywords: dict[str, Any]) -> None:
 def _admit(run: Run, values: dict[str, Any], start: bool) -> dict[str, Any]:
     """Return the values that there is room for, under the names that they will be kept by."""
     meter, metrics = run.meter, run.meter.values.metrics
-    if start and run.phase is _NEW:
+    if start:
         run.start()
-    if metrics.knows(values):
-        return values
     meter.sample()
     if not metrics and not run.has_callbacks:  # Until now, epochs could fly by unseen.
         ended = meter.position.epochs_ended

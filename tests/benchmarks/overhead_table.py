@@ -74,6 +74,7 @@ CASES = {
     "bar.track (timed)": {
         "bare": BARE + "pass",
         "ours": OURS.replace("range(n)", "bar.track(range(n))") + "pass",
+        "tqdm": "for i in tqdm.tqdm(range(n)): pass",
     },
     "a bar of 3 items": {
         name: f"items = range(3)\nfor _ in range(n):\n for i in {wrapped}: pass"

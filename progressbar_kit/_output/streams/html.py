@@ -74,7 +74,8 @@ def _text(pieces: Sequence[Piece]) -> str:
 
 
 def _piece(piece: Piece) -> str:
-    text, style = import_late("html").escape(piece.text), piece.style
+    text: str = import_late("html").escape(piece.text)
+    style = piece.style
     if piece.bar:
         fraction, length = piece.bar
         return _BAR.format(percent=100 * fraction, length=length, colour=_colour(style))
