@@ -227,6 +227,7 @@ def test_only_a_file_in_use_has_bars_nested_in_it(tracked, out):
         ({"file": io.BufferedWriter(io.BytesIO())}, ValueError, "open for reading"),
         ({"file": "none such"}, FileNotFoundError, "none such"),
         ({"mode": "wb"}, ValueError, "mode must be one of"),
+        ({"mode": "off"}, ValueError, "set PROGRESSBAR_KIT_MODE"),
         ({"encoding": "utf-8"}, ValueError, 'need mode="r"'),
         ({"lable": "x"}, TypeError, "lable"),
     ],

@@ -155,6 +155,8 @@ class Worker:
                 pause = max(_SECONDS_BETWEEN_TICKS, _SECONDS_A_BAR * self._count_bars())
                 state.next_tick = monotonic() + pause
                 call_locked(state.busy, _run_quietly, self._tick)
+                if state.next_tick:  # Slow ticks must not run back to back and starve the tasks.
+                    state.next_tick = max(state.next_tick, monotonic() + pause / 2)
                 if call_locked(state.busy, self._end_if_idle, state):
                     break
             if not self._tasks:

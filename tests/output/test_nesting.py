@@ -4,6 +4,7 @@ import asyncio
 import io
 import sys
 import threading
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -105,3 +106,20 @@ def test_the_work_grows_linearly(out, job, mode):
     options = {"out": out, "mode": mode}
     job(1, options)  # This imports whatever is needed.
     assert lines_run(job, 400, options) < 5 * lines_run(job, 100, options)
+
+
+@pytest.mark.slow
+def test_slow_frames_do_not_come_between_every_two_lines(out):
+    class Slow:
+        def render(self, snapshot, width):
+            time.sleep(0.12)
+            frames.append(snapshot.elapsed)
+            return []
+
+    frames = []
+    with ProgressBar(out=out, mode="live", renderer=Slow()):
+        wait_until(lambda: frames)
+        for _ in range(40):
+            with ProgressBar(out=io.StringIO()):
+                pass
+    assert len(frames) < 20
