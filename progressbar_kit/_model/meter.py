@@ -204,9 +204,9 @@ class Meter:
     def close_epochs(self) -> None:
         """Close the means and take the time of the epochs that have just ended."""
         if ended := self.epoch_to_close(self.position, self.count):
+            self.values.metrics.end_epoch()
             self.ended_epoch, self.epoch_began = ended, self.elapsed
             self._epochs_closed = self.position.epochs_ended
-            self.values.metrics.end_epoch()
 
     def take_ended_epoch(self) -> EndedEpoch | None:
         """Return the epoch that waits for its line, and forget it."""

@@ -175,8 +175,8 @@ class Metrics:
 
     def end_epoch(self) -> None:
         """Begin new means. The ended epoch still takes values until `seal_epoch`."""
+        self._earlier.update(self._current)
         self._ended, self._current = self._current, {}
-        self._earlier.update(self._ended)
 
     def seal_epoch(self) -> None:
         """Give the epoch that has ended no more values."""
@@ -199,7 +199,8 @@ class Metrics:
             {name: v.known if isinstance(v, _Deferred) else v for name, v in kept.copy().items()}
             for kept in (self._current, self._earlier)
         )
-        ended = None if self._ended is None else list(self._ended)
+        names = self._ended
+        ended = None if names is None else [name for name in list(names) if name in earlier]
         follows_step = self._follows_step.copy()
         return MetricsState(current, earlier, ended, follows_step, sorted(self._told_of))
 

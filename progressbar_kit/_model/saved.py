@@ -52,6 +52,8 @@ def _state_and_metrics(meter: Meter, more_to_come: bool) -> tuple[dict[str, Any]
     best = meter.best.best
     if closing := meter.epoch_to_close(position, count):
         metrics, ended, began = metrics.after_the_epoch(), closing, meter.elapsed
+    if ended is None or metrics.ended is None:  # A signal may come while only one of them is set.
+        metrics, ended = metrics._replace(ended=None), None
     return {
         "version": VERSION,
         "iteration": count,

@@ -208,3 +208,18 @@ def test_a_thousand_open_bars(tmp_path):
     """
     done = run(tmp_path, source)
     assert done.stderr == "" and "] 1 iter" in done.stdout
+
+
+@needs_posix
+def test_a_state_with_metrics_loads_after_an_interrupt(tmp_path):
+    source = """
+        def step():
+            bar.average(loss=1.0)
+            bar.update()
+            bar.report(val=2.0)
+        for _ in range(1500):
+            bar = ProgressBar(mode="off", epoch_length=2, minimize="loss")
+            interrupt(step, 0.001)
+            ProgressBar(mode="off").load_state_dict(bar.state_dict())
+    """
+    run(tmp_path, INTERRUPTING, source)

@@ -172,7 +172,7 @@ def test_workers_own_bars_leave_the_parents_block_alone(pty, method):
     """
     terminal = pty([WORK, source], columns=120)
     lines = list(takewhile(lambda line: "━" not in line, terminal.wait_for("━ 100%")))
-    whole = r"\[.*\] own\d: .* ETA [\d:?]+|own\d: Finished.*\)"
+    whole = r"\[.*\] own\d: .* ETA [\d:?]+( \| started .*)?|own\d: Finished.*\)"
     assert [line for line in lines if not re.fullmatch(whole, line)] == []
     assert len(lines) == 4 * 3 and b"] own0:  50.00%" in terminal.raw
 
