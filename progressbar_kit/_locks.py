@@ -13,7 +13,12 @@ A thread that needs several locks takes them in this order:
 5. `Meter.lock`, which guards all that one bar has measured.
 6. The lock of `_run/remote.py`, which guards this process's use of the workers' memory.
 
-The import lock below stands apart: it is held only for the length of an import.
+Three kinds of lock stand apart from that order:
+
+- The import lock below is held only for the length of an import.
+- Each `record` file has a worker of its own. Its `busy` lock comes before `Display.lock`, and
+  nothing else is taken while the lock of its queue is held.
+- The lock of a `remember` file also comes before `Display.lock`. The job never takes it.
 """
 
 from __future__ import annotations
