@@ -73,6 +73,13 @@ def is_plain(text):
     return not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", text)
 
 
+def take_terminal(descriptor):
+    fcntl.ioctl(descriptor, termios.TIOCSCTTY, 0)
+    # If pytest runs in the background or under nohup, it ignores these, and so would the job.
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Pty:
     def __init__(self, folder, source, columns=80, rows=24, env=None, command=None, **streams):
         self.folder, self.raw = folder, b""
@@ -87,7 +94,7 @@ class Pty:
             cwd=folder,
             env={name: value for name, value in environment.items() if value is not None},
             start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(slave, termios.TIOCSCTTY, 0),
+            preexec_fn=lambda: take_terminal(slave),
             **{"stdin": slave, "stdout": slave, "stderr": slave, **streams},
         )
         os.close(slave)

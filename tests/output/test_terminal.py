@@ -285,7 +285,7 @@ def test_a_traceback_is_whole(pty, opening):
 @pytest.mark.parametrize("sent", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_signals_leave_a_sane_terminal(pty, sent):
     sent = getattr(signal, sent)
-    terminal = pty(["import signal; signal.signal(2, signal.default_int_handler)", HALFWAY])
+    terminal = pty(HALFWAY)
     terminal.wait_for("ETA")
     modes = set(terminal.screen.mode)
     if sent == signal.SIGINT:
