@@ -9,6 +9,7 @@ from __future__ import annotations
 import io
 import os
 import stat
+import sys
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from time import monotonic
@@ -211,7 +212,7 @@ class _CountingReader(io.RawIOBase):
         self._position += len(data)
         self._count_to(self._position)
         if not data:
-            self._end = self._position
+            self._end = None if _still_promised(self._source) else self._position
             self._driver.rest(True)
         return len(data)
 
@@ -220,6 +221,10 @@ class _CountingReader(io.RawIOBase):
         whole, piece = io.BytesIO(), memoryview(bytearray(_LARGEST_READ))
         while count := self.readinto(piece):
             whole.write(piece[:count])
+        if missing := _still_promised(self._source):
+            # The response's own read() raises this, though it does not when it is read in pieces.
+            self._error = sys.modules["http.client"].IncompleteRead(whole.getvalue(), missing)
+            raise self._error
         return whole.getvalue()
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
@@ -356,5 +361,10 @@ def _size_of(source: Any) -> int | None:
         with suppress(OSError):
             status = os.fstat(raw.fileno())
             return status.st_size if stat.S_ISREG(status.st_mode) else None
-    length = getattr(source, "length", None)  # A response of `urllib` knows its length.
-    return length if isinstance(length, int) and hasattr(source, "getheader") else None
+    return _still_promised(source)
+
+
+def _still_promised(source: Any) -> int | None:
+    """For a response of `urllib`, return how many bytes the server has yet to send."""
+    client = sys.modules.get("http.client")
+    return source.length if client and isinstance(source, client.HTTPResponse) else None

@@ -11,6 +11,8 @@ import shutil
 import tarfile
 import threading
 import zipfile
+from contextlib import contextmanager, nullcontext
+from http.client import IncompleteRead
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from random import Random
 from typing import get_type_hints
@@ -163,19 +165,38 @@ def test_a_pipe_gives_what_it_has_and_may_end_short(tracked, out):
     assert closings(out) == ["Finished 6 B"]
 
 
-def test_an_http_response(recorder, out):
+@contextmanager
+def download(sent):
+    """The response of a server that promises all of DATA."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(200)
             self.send_header("Content-Length", str(len(DATA)))
             self.end_headers()
-            self.wfile.write(DATA)
+            self.wfile.write(sent)
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
-        response = build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{server.server_port}")
-        with response, track_file(response, **recorder.options(out)) as file:
-            assert copy(file) == DATA
+        url = f"http://127.0.0.1:{server.server_port}"
+        with build_opener(ProxyHandler({})).open(url) as response:
+            yield response
+
+
+def test_a_download_that_breaks_off_fails_as_it_does_without_a_bar(tracked, out):
+    for wrap in (nullcontext, tracked):
+        raises = pytest.raises(IncompleteRead)
+        with download(DATA[:500]) as response, raises as raised, wrap(response) as file:
+            file.read()
+        assert (raised.value.partial, raised.value.expected) == (DATA[:500], len(DATA) - 500)
+        with download(DATA[:500]) as response, wrap(response) as file:
+            assert copy(file) == DATA[:500]
+    assert closings(out) == ["Failed (IncompleteRead) at 500 B", "Stopped at 500 B"]
+
+
+def test_an_http_response(recorder, out):
+    with download(DATA) as response, track_file(response, **recorder.options(out)) as file:
+        assert copy(file) == DATA
     assert recorder.snapshots[0].training_length == (len(DATA), "iteration")
     assert closings(out) == ["Finished 3.00 MB"]
 
