@@ -325,7 +325,8 @@ class _TextFile(io.TextIOWrapper):
         return super().__enter__()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.buffer.raw.note_error(error)
+        if self.buffer:  # It is None after detach().
+            self.buffer.raw.note_error(error)
         self.close()
 
 
@@ -339,7 +340,10 @@ def _check_open_file(file: Any) -> None:
 
 
 def _can_seek(source: Any) -> bool:
-    return bool(getattr(source, "seekable", bool)())
+    try:
+        return bool(source.seekable())
+    except AttributeError:  # A member of a streamed tar archive has the method, and raises this.
+        return False
 
 
 def _has_read1(source: Any) -> bool:

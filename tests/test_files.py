@@ -201,6 +201,14 @@ def test_an_http_response(recorder, out):
     assert closings(out) == ["Finished 3.00 MB"]
 
 
+def test_a_member_of_a_streamed_archive(tracked, out):
+    write_tar(packed := io.BytesIO(), "w")
+    packed.seek(0)
+    with tarfile.open(fileobj=packed, mode="r|") as archive:
+        assert tracked(archive.extractfile(archive.next()), label="a").read() == DATA
+    assert closings(out) == ["a: Finished 3.00 MB"]
+
+
 def test_a_compressed_source_is_not_read_to_find_its_size(recorder, out):
     source = gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(DATA, 1)))
     with track_file(source, **recorder.options(out)) as file:
