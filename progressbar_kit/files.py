@@ -180,6 +180,7 @@ class _CountingReader(io.RawIOBase):
         self._source, self._owns_source, self._bar, self._size = source, owns_source, bar, size
         self._driver = Driver(bar)
         self._position = self._counted = start
+        self._read_to = 0  # The latest read ended here.
         self._end: int | None = None  # This is where a read has found nothing more.
         self._has_index = False  # Formats such as zip have one at the end, and are read in parts.
         self._error: BaseException | None = None
@@ -209,7 +210,7 @@ class _CountingReader(io.RawIOBase):
         if data is None:  # A file that does not block has nothing yet.
             return None
         buffer[: len(data)] = data
-        self._position += len(data)
+        self._position = self._read_to = self._position + len(data)
         self._count_to(self._position)
         if not data:
             self._end = None if _still_promised(self._source) else self._position
@@ -228,6 +229,8 @@ class _CountingReader(io.RawIOBase):
         return whole.getvalue()
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if self._size and self._read_to and self._size - self._read_to <= _TAR_RECORD:
+            self._has_index = True  # It has read at the end, and now goes to what it found there.
         self._source.seek(offset, whence)
         self._position = int(self._source.tell())
         if whence != os.SEEK_END:  # Libraries seek there only to learn the size.

@@ -113,6 +113,23 @@ def test_pandas(tmp_path, tracked, out, mode):
     assert closings(out) == ["a.csv: Finished 2.00 MB"]
 
 
+def test_a_tar_that_is_listed_before_it_is_read(tracked, out):
+    write_tar(packed := io.BytesIO(), "w")
+    packed.seek(0)
+    with tracked(packed) as file, tarfile.open(fileobj=file) as archive:
+        assert archive.extractfile(archive.getmembers()[0]).read() == DATA
+    assert closings(out) == ["Finished 3.00 MB"]
+
+
+@pytest.mark.slow
+def test_torch_load(tmp_path, tracked, out):
+    torch = pytest.importorskip("torch")
+    torch.save(torch.ones(250_000), path := tmp_path / "a.pt")
+    with tracked(path) as file:
+        assert torch.load(file).sum() == 250_000
+    assert closings(out) == ["a.pt: Finished 1.00 MB"]
+
+
 def test_the_count_follows_seek(path, recorder, out):
     with track_file(path, **recorder.options(out)) as file:
         file.seek(2_000_000)
