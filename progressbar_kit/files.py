@@ -183,6 +183,7 @@ class _CountingReader(io.RawIOBase):
         self._read_to = 0  # The latest read ended here.
         self._end: int | None = None  # This is where a read has found nothing more.
         self._has_index = False  # Formats such as zip have one at the end, and are read in parts.
+        self._is_looping = False
         self._error: BaseException | None = None
         # `read1` returns what a pipe has, where `read` would wait to fill our buffer.
         self._read = source.read1 if _has_read1(source) else source.read
@@ -214,6 +215,7 @@ class _CountingReader(io.RawIOBase):
         self._count_to(self._position)
         if not data:
             self._end = None if _still_promised(self._source) else self._position
+        if not data or (self._position == self._size and not self._is_looping):
             self._driver.rest(True)
         return len(data)
 
@@ -239,8 +241,13 @@ class _CountingReader(io.RawIOBase):
             self._has_index = True
         return self._position
 
-    def note_use(self) -> None:
-        """Note that a loop or a ``with`` block has begun, so that later bars are nested in ours."""
+    def note_with(self) -> None:
+        """Nest later bars in ours, until the last byte has been read."""
+        self._driver.rest(False)
+
+    def note_loop(self) -> None:
+        """Nest later bars in ours, until the loop has used up the buffer too."""
+        self._is_looping = True
         self._driver.rest(False)
 
     def note_error(self, error: BaseException | None) -> None:
@@ -294,11 +301,11 @@ class _BinaryFile(io.BufferedReader):
     raw: _CountingReader
 
     def __iter__(self) -> Any:
-        self.raw.note_use()
+        self.raw.note_loop()
         return super().__iter__()
 
     def __enter__(self) -> Any:
-        self.raw.note_use()
+        self.raw.note_with()
         return super().__enter__()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -320,11 +327,11 @@ class _TextFile(io.TextIOWrapper):
     mode = "r"
 
     def __iter__(self) -> Any:
-        self.buffer.raw.note_use()
+        self.buffer.raw.note_loop()
         return super().__iter__()
 
     def __enter__(self) -> Any:
-        self.buffer.raw.note_use()
+        self.buffer.raw.note_with()
         return super().__enter__()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

@@ -265,6 +265,12 @@ def test_only_a_file_in_use_has_bars_nested_in_it(tracked, out):
     left_open.close()
 
 
+def test_a_file_that_has_been_read_has_no_bars_nested_in_it(tracked, out):
+    with tracked(io.BytesIO(pickle.dumps([1, 2])), leave=False) as file:
+        list(track(pickle.load(file), "train", out=out))
+    assert closings(out) == ["train: Finished 2 iter"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "error", "words"),
     [
