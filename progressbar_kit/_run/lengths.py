@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from itertools import count, cycle
+from itertools import count, cycle, repeat
 from operator import length_hint
 from typing import Any
 
 from .._checks import size_of
-
-_ENDLESS = count, cycle
 
 
 def find_length(iterable: Any) -> int | None:
@@ -19,7 +17,7 @@ def find_length(iterable: Any) -> int | None:
     # In `zip(it, it)` each item uses up two of the source's.
     if len({id(source) for source in sources}) < len(sources):
         return None
-    hints = [_hint(source) for source in sources if type(source) not in _ENDLESS]
+    hints = [_hint(source) for source in sources if not _is_endless(source)]
     return min(hints, default=0) or None
 
 
@@ -34,6 +32,11 @@ def _sources_of(iterable: Any) -> list[Any]:
         else:
             sources.append(each)
     return sources
+
+
+def _is_endless(source: Any) -> bool:
+    kind = type(source)
+    return kind in (count, cycle) or (kind is repeat and length_hint(source, -1) < 0)
 
 
 def _hint(source: Any) -> int:

@@ -39,6 +39,8 @@ LENGTHS = {
     "map": (lambda: map(operator.add, range(4), range(9)), 4),
     "reversed": (lambda: reversed([1, 2, 3, 4]), 4),
     "nested": (lambda: enumerate(zip(itertools.count(), map(str, {1, 2, 3, 4}), strict=False)), 4),
+    "an endless repeat": (lambda: map(pow, range(4), itertools.repeat(2)), 4),
+    "a counted repeat": (lambda: map(pow, range(9), itertools.repeat(2, 4)), 4),
     "half used": (half_used, 4),
     "a hint": (lambda: Hinted(lambda: 4), 4),
     "a broken hint": (lambda: Hinted(lambda: 1 / 0), None),
