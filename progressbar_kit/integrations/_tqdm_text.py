@@ -6,6 +6,8 @@ import re
 from functools import lru_cache
 from string import Formatter
 
+from .._formatting import strip_colours
+
 # Our bar shows these fields anyway. The first group also ends a phrase of the format.
 _WHOLE_PARTS = {"bar", "l_bar", "r_bar", "desc", "postfix"}
 _FIGURES = {
@@ -38,7 +40,7 @@ def own_phrases(bar_format: str) -> str:
         phrases.append("")
         is_own.append(False)
 
-    for literal, name, spec, conversion in Formatter().parse(bar_format):
+    for literal, name, spec, conversion in Formatter().parse(strip_colours(bar_format)):
         for index, text in enumerate(_SEPARATOR.split(literal)):
             if index:
                 start_phrase()

@@ -278,6 +278,8 @@ class Finding(tqdm):
     [
         ("{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}, {found:03d} found]", "014 found"),
         ("GPU {{0}}: {percentage:3.0f}%|{bar}{r_bar}", "GPU {0}: 100%"),
+        ("{l_bar}\x1b[32m{bar}\x1b[39m{r_bar}", None),
+        ("\x1b[1;32m{n_fmt} files found\x1b[0m {bar}", "2 files found"),
         ("{desc}: {n} of {total} shards", "2 of 2 shards"),
         ("{bar} {postfix[0]}={postfix[1][value]:.1f}", "lr=0.5"),
         ("{l_bar}{bar}| {n_fmt:>5}B / {total_fmt:>5}B [{elapsed}<{remaining}, {rate_fmt}]", None),
