@@ -17,7 +17,7 @@ from .._model.counter import snap
 from .._run.driver import Driver, mode_on_every_rank
 from ..bar import ProgressBar
 from ..snapshot import Snapshot
-from ._tqdm_text import own_phrases, split_postfix
+from ._tqdm_text import has_only_text, own_phrases, split_postfix
 
 # This attribute of a tqdm holds the text that `set_postfix` made, and the values behind it.
 POSTFIX = "_progressbar_kit_postfix"
@@ -47,7 +47,9 @@ class Mirror:
         self._knows_error = False
         self._earlier_error = id(sys.exc_info()[1])  # It was being handled before the bar began.
         self._own_text, self._formats_postfix = "", False
+        self._is_only_text = False  # Such a tqdm is a status line, which is never complete.
         self._shown: tuple[object, ...] = ()
+        self._changed_at = 0.0
 
         file = getattr(source.fp, "_wrapped", source.fp)
         is_shared = any(file is s for s in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__))
@@ -94,7 +96,8 @@ class Mirror:
         """Fill in the tqdm's ``bar_format``. This runs a subclass's code, in the job's thread."""
         with suppress(Exception):
             fields = source.format_dict
-            own = own_phrases(fields.get("bar_format") or "")
+            bar_format = fields.get("bar_format") or ""
+            own, self._is_only_text = own_phrases(bar_format), has_only_text(bar_format)
             fields = {**fields, "bar_format": own, "ncols": None}
             self._own_text = own and source.format_meter(**fields).strip()
             self._formats_postfix = "{postfix" in own
@@ -163,18 +166,20 @@ class Mirror:
         return self._last_count
 
     def _pull(self) -> None:
-        self._driver.hide(self.is_done and self._driver.idle > _SECONDS_UNTIL_HIDDEN)
+        idle = min(self._driver.idle, self._driver.clock() - self._changed_at)
+        self._driver.hide(self.is_done and idle > _SECONDS_UNTIL_HIDDEN and not self._is_only_text)
         if not (state := self._state()):
             return
         with suppress(Exception):
             desc, total, unit, scale, postfix = map(state.get, _SHOWN)
-            label = str(desc or "").strip().removesuffix(":") or None
+            # Spaces at the start stay, since they may line values up under a printed header.
+            label = str(desc or "").rstrip().removesuffix(":") or None
             total = snap(float(total) * _factor(scale)) if total and 0 < total < 1e100 else None
             unit = _UNITS.get(name := str(unit).strip(), name)
             metrics = self._metrics(postfix, state.get(POSTFIX))
             self._is_scaled = scale == 1  # True equals 1, and tqdm treats them alike.
             if (shown := (label, total, unit, metrics)) != self._shown:
-                self._shown = shown
+                self._shown, self._changed_at = shown, self._driver.clock()
                 self._bar.label = label
                 self._driver.set_unit(unit)
                 self._driver.replace_metrics(metrics)

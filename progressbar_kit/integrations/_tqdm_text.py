@@ -29,6 +29,13 @@ def split_postfix(text: str) -> dict[str, object]:
 
 
 @lru_cache(maxsize=64)
+def has_only_text(bar_format: str) -> bool:
+    """Say whether a format, such as ``"{desc}"``, shows no bar and none of tqdm's figures."""
+    names = {name for _, name, _, _ in Formatter().parse(bar_format)}
+    return bool(names) and names.isdisjoint({"bar", "l_bar", "r_bar", *_FIGURES})
+
+
+@lru_cache(maxsize=64)
 def own_phrases(bar_format: str) -> str:
     """Return a format that keeps only the phrases which have words or fields of their own.
 

@@ -187,6 +187,21 @@ def test_a_complete_and_idle_bar_leaves_the_block_until_it_moves(pty):
     assert any(line.startswith("train: Finished 2 iter") for line in terminal.finish())
 
 
+def test_a_bar_whose_text_is_its_news_stays_in_the_block(pty):
+    source = """
+    from tqdm import tqdm
+    status = tqdm(total=0, bar_format="{desc}", desc="   status")
+    busy, idle = tqdm(total=0, desc="busy"), tqdm(total=0, desc="idle")
+    while not os.path.exists("go"):
+        busy.set_postfix(now=time.time())
+        time.sleep(0.02)
+    """
+    terminal = pty([INSTALLED, source])
+    terminal.wait_for("^idle")
+    terminal.wait_for(r"\A   status.*\nbusy(?![\s\S]*^idle)")
+    terminal.finish()
+
+
 def test_a_later_crash_is_not_blamed_on_a_complete_bar(tmp_path):
     done = run(tmp_path, INSTALLED, DOWNLOAD, "1 / 0", status=1)
     assert "X: Finished 500 B" in done.stderr and "Failed" not in done.stderr
