@@ -301,6 +301,14 @@ def test_columns_that_do_not_fit_go_on_in_a_further_row():
         assert " ".join(row).split()[2:] == [f"{value:.4f}" for value in EIGHT.values()]
 
 
+def test_the_mark_of_the_best_stays_on_its_epochs_first_line():
+    for width in WIDTHS:
+        (marked,) = [
+            line for line in lasting(epoch(1, True, **EIGHT), width=width) if "best" in line
+        ]
+        assert marked.split()[0] == "1" and len(marked) <= width
+
+
 def test_log_lines_form_a_table_that_names_the_run_and_the_ranks():
     def log(done, ranks):
         snapshot = counted(done, 2000, label="fit", metrics={"a": 0.5, "b": 1}, ranks=ranks)

@@ -71,6 +71,7 @@ class Table:
         self._subject: object = None  # It holds what the header depends on, besides the columns.
         self._leading: list[int] = []  # These are the widths of the epoch or step, and the time.
         self._columns: dict[str, int] = {}  # Each metric's width includes the gap before it.
+        self._wrap_at = 0  # Columns beyond this go on in a further line, to leave room for a mark.
         self._ranks: str | None = None
         self._rows = 0
         self._epochs_are_short: bool | None = None
@@ -99,6 +100,7 @@ class Table:
                 earlier = self._columns if is_same_table else {}
                 self._columns = _columns(earlier, values, width - mark_room - sum(self._leading))
             self._subject, self._ranks, self._rows = subject, snapshot.ranks, 0
+            self._wrap_at = width - mark_room
             header = [label + titles[0], titles[1], *map(clean, self._columns)]
             whose = [Piece(f"({clean(snapshot.ranks)})", DIM)] if snapshot.ranks else []
             lines += self._lines([Piece(text, DIM) for text in header], whose, width, True)
@@ -130,7 +132,7 @@ class Table:
             return False
         # Blank cells are easy to read only while a row takes one line.
         takes_one_line = sum(self._leading) + sum(self._columns.values()) <= width
-        if not takes_one_line and len(values) < len(self._columns):
+        if not takes_one_line and (len(values) < len(self._columns) or width != self._wrap_at):
             return False
         return all(text_width(text) < self._columns.get(name, 0) for name, text in values.items())
 
@@ -142,7 +144,7 @@ class Table:
         broken: list[list[Piece]] = [[]]
         used = 0
         for cell, size in zip(cells, sizes, strict=True):
-            if used and used + size > width:
+            if used and used + size > self._wrap_at:
                 used = max(0, min(sum(self._leading), width - size))
                 broken.append([Piece(" " * used)])
             broken[-1] += [Piece(" " * (min(size, width) - text_width(cell.text))), cell]
