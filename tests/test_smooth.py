@@ -360,6 +360,12 @@ def test_several_bars_line_up():
         assert len({wcswidth(row.split("%")[0]) for row in rows(width)}) == 1
 
 
+def test_a_bar_of_unknown_length_keeps_its_count_among_others():
+    for width in WIDTHS[10:]:
+        *_, row = Layout.rows_in_columns([(layout(), bar) for bar in (*SWEEP, SCAN)], width)
+        assert "12,408 file" in row and len(row) <= width
+
+
 def test_a_nested_bar_lines_up_with_the_bar_above():
     above = render(TRAINING, 120)
     (row,) = layout().nested(LOOP, 120, above)

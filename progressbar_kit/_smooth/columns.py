@@ -147,6 +147,12 @@ class _Columns:
         while names and names[-1] != "bar" and names[-1] not in entry.cells:
             names.pop()
         cells = [self._cell(entry, name) for name in names]
+        if not snapshot.training_length and "count" in entry.cells.keys() - names:
+            # The count matters more than lining up, since it is all that such a bar can tell.
+            names = [name for name in names if name in ("label", "bar")] + ["count"]
+            cells = [cell for cell in cells if cell.name == "label"]
+            cells += [fields.spinner(entry.options, snapshot)] * ("bar" in names)
+            cells.append(entry.cells["count"])
         optional = ("speed",) if entry.options.fields is None and not alone else ()
         hidden = sum(name not in (*names, *stale, *optional) for name in entry.cells)
 
