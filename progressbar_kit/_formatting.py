@@ -123,11 +123,12 @@ def time_of_day(now: float, ahead: float) -> str:
 
 
 def percent(fraction: float | None, decimals: int = 2) -> str:
-    """Write a percentage, which is never rounded to 0% or to 100%."""
+    """Write a percentage, which is never rounded up to 100%, nor down to 0.00%."""
     if fraction is None:
         return "?"
-    least = 10 ** -(decimals + 2)
-    return f"{min(max(fraction, least), 1 - least) if 0 < fraction < 1 else fraction:.{decimals}%}"
+    if 0 < fraction < 1:  # A whole 1% would be too much to claim for a run that has just begun.
+        fraction = min(max(fraction, 0.0001), 1 - 10 ** -(decimals + 2))
+    return f"{fraction:.{decimals}%}"
 
 
 def count(value: float) -> str:

@@ -141,6 +141,7 @@ def test_the_bar_moves_in_half_columns_and_is_full_only_at_the_end():
     bars = [text(counted(done, 1000), fields=["bar"], bar_length=10) for done in range(1001)]
     assert len(set(bars)) == 21 and bars[999:] == ["━━━━━━━━━╸", "━━━━━━━━━━"]
     assert text(counted(999, 1000), fields=["percent"]) == " 99%"
+    assert text(counted(1, 1000), fields=["percent"]) == "  0%"
 
 
 @pytest.mark.parametrize("width", [70, 80, 100, 160])
