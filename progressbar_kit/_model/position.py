@@ -95,6 +95,12 @@ class Position(NamedTuple):
     def completed(self, count: float) -> int:
         return math.floor(self.detail(count) or self.epoch)
 
+    def epoch_of_a_value(self, count: float) -> int | None:
+        """Return the epoch, counted from 1, of the loop's body or else of the latest step."""
+        if self.owner is Owner.LOOP:
+            return self.epoch + 1
+        return math.ceil(self.detail(count) or self.epoch + 1) if self.has_epochs else None
+
     def progress(self, unit: str, count: float, elapsed: float) -> float | None:
         return self.detail(count) if unit == "epoch" else elapsed if unit == "second" else count
 

@@ -26,6 +26,7 @@ class Line(NamedTuple):
     sums: dict[str, Sums]  # These are the sums behind the means on the line.
     is_shown: bool  # A line that is not shown may still set a new best.
     is_recorded: bool = True
+    epoch: int | None = None  # A best value on the line belongs to this epoch, counted from 1.
 
 
 class Combiner(Protocol):
@@ -125,7 +126,7 @@ class Announcer:
                     metrics=metrics.of_epoch(),
                 )
                 event = Event.epoch(snapshot, ended.seconds)
-                self._submit(Line(event, metrics.sums(of_epoch=True), due, recorded))
+                self._submit(Line(event, metrics.sums(of_epoch=True), due, recorded, ended.number))
         finally:
             metrics.seal_epoch()
 
@@ -137,17 +138,16 @@ class Announcer:
         if self.has_output or self.combiner or meter.best.name in names:
             self._read(everything=True)
             event = Event.log(meter.snapshot(with_items_in_hand=True), names)
-            self._submit(Line(event, metrics.sums(), True))
+            epoch = meter.position.epoch_of_a_value(event.snapshot.iteration)
+            self._submit(Line(event, metrics.sums(), True, epoch=epoch))
 
     def deliver(self, line: Line) -> None:
         """See whether an epoch line or a `log` line sets a new best, and show it."""
         event, snapshot, best = line.event, line.event.snapshot, self._meter.best
-        values, epoch = snapshot.metrics, snapshot.epoch
+        values = snapshot.metrics
         if event.kind is Kind.LOG:
             values = {name: values[name] for name in event.logged if name in values}
-            if epoch is not None:  # The line belongs to the epoch of its latest step.
-                epoch = max(1, math.ceil(snapshot.epoch_detail or epoch + 1))
-        is_best = best.consider(values, epoch, snapshot.iteration)
+        is_best = best.consider(values, line.epoch, snapshot.iteration)
         event = event._replace(snapshot=snapshot._replace(best=best.best), is_best=is_best)
         if line.is_recorded:
             self._add_to_record(event)

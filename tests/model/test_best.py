@@ -106,3 +106,12 @@ def test_the_end_of_an_epochs_body_can_tell_too(make_bar):
         bar.report(val=[1, 3, 2][epoch])
         seen.append(bar.snapshot().best.epoch)
     assert seen == [1, 2, 2]
+
+
+@pytest.mark.parametrize("steps_after", [0, 2])
+def test_a_log_before_any_step_belongs_to_the_epoch_of_its_body(make_bar, steps_after):
+    bar = make_bar((4, "epoch"), minimize="val_loss")
+    for epoch in bar.epochs():
+        bar.log(val_loss=[3, 2, 1, 2][epoch])
+        bar.update(steps_after)
+    assert bar.snapshot().best[1:3] == (1, 3)
