@@ -289,6 +289,7 @@ class ProgressBar:
         It holds the position, the elapsed time, the metrics, the best value, the tallies, the
         stages and what the ETA has learned. Inside a `track` loop, the current item counts as done.
         """
+        self._run.announcer.wait_for_best()
         return saved.save(self._meter, self._run.may_have_more_items())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

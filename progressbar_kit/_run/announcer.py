@@ -35,6 +35,9 @@ class Combiner(Protocol):
     def submit(self, line: Line) -> None:
         """Pass the line to `Announcer.deliver` later, in order."""
 
+    def wait_for_best(self) -> None:
+        """Wait until no line that may set a new best is held back."""
+
     def finish(self, closing: Line) -> Event:
         """Deliver the lines that are waiting, and return the event of the closing line."""
 
@@ -153,6 +156,11 @@ class Announcer:
             self._add_to_record(event)
         if line.is_shown and (panel := self.panel):
             DISPLAY.show(panel, [event])
+
+    def wait_for_best(self) -> None:
+        """Make sure that the best value allows for every line so far."""
+        if combiner := self.combiner:
+            combiner.wait_for_best()
 
     def frame_if_due(self) -> None:
         """Draw a frame, if the loop sets the pace and has come to one."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -21,6 +21,7 @@ from .announcer import Line
 from .driver import Driven, run_of
 
 LINE_TIMEOUT = 1.8  # Rank 0 holds a line back no longer, so that it is out within two seconds.
+_SECONDS_TO_DELIVER = 0.2
 
 # One rank's figures in JSON types, with the keys that `RankFigures._part` gives.
 Part = dict[str, Any]
@@ -77,6 +78,14 @@ class RankFigures:
             self.waiting.append(waiting)
         if not self._is_connected:
             self.disconnect()
+
+    def wait_for_best(self) -> None:
+        name = self._meter.best.name
+        for waiting in self.waiting.copy():
+            if self._rank == 0 and name in waiting.line.event.snapshot.metrics:
+                give_up_at = waiting.due + _SECONDS_TO_DELIVER
+                while waiting in self.waiting.copy() and monotonic() < give_up_at:
+                    sleep(0.01)
 
     def finish(self, closing: Line) -> Event:
         self.submit(closing)

@@ -95,6 +95,21 @@ def test_log_lines_and_live_figures(tmp_path):
     ]
 
 
+def test_a_state_saved_just_after_a_line_has_its_best_value(tmp_path):
+    source = """
+        with ProgressBar(2, minimize="loss") as bar:
+            watch_ranks(bar, combine=True)
+            for loss in bar.track([3.0, 1.0]):
+                barrier()
+                time.sleep(rank * 0.3)
+                bar.average(loss=loss + rank)
+                bar.log()
+                best = bar.state_dict()["best"]
+                rank or print(f'{{"event": "saved", "best": {best and best["value"]}}}')
+    """
+    assert [event["best"] for event in of_kind(launch(tmp_path, source), "saved")] == [3.5, 1.5]
+
+
 def test_a_dead_rank_is_left_out_and_the_loop_does_not_wait(tmp_path):
     source = """
         with ProgressBar((3, "epoch")) as bar:
