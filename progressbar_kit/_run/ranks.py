@@ -52,6 +52,8 @@ class RankFigures:
         self._others: Sequence[Part] = ()  # These are the latest live figures of the other ranks.
         self._told_of: set[str] = set()
         self._last_log: tuple[str, int] = "", 0
+        # These are the iterations of the last two `log` lines that have ended any means.
+        self._mean_span: tuple[float, float] = 0, 0
         self._closing: Event | None = None
 
     def attach(self) -> None:
@@ -63,15 +65,18 @@ class RankFigures:
     # What the job's thread calls, through the announcer.
 
     def submit(self, line: Line) -> None:
-        event, part = line.event, self._part(line.sums)
+        event = line.event
+        ended_means = sorted(line.sums.keys() & event.logged) if event.kind is Kind.LOG else []
+        if ended_means:
+            self._mean_span = self._mean_span[1], event.snapshot.iteration
+        part = self._part(line.sums)
         has_figures = self.combines and bool(part["sums"] or part["tallies"])
         needs_others = has_figures or event.kind is Kind.END
         waiting = WaitingLine(
-            self._key(event), part, line, monotonic() + LINE_TIMEOUT, needs_others
+            self._key(event, ended_means), part, line, monotonic() + LINE_TIMEOUT, needs_others
         )
-        is_held = self._rank == 0 and (
-            needs_others or bool(self.waiting)
-        )  # Lines keep their order.
+        # A line that needs nobody still waits behind earlier ones, so that lines keep their order.
+        is_held = self._rank == 0 and (needs_others or bool(self.waiting))
         if not is_held:
             self._deliver(line)
         if is_held or needs_others:
@@ -118,7 +123,9 @@ class RankFigures:
             if event.kind is Kind.END:
                 self.hear(others)
             if self.combines and waiting.needs_others:
-                snapshot = self._combined(event.snapshot, waiting.part, others)
+                # After a `log` on some ranks only, the others' means are over other steps.
+                alike = [part for part in others if part["span"] == waiting.part["span"]]
+                snapshot = self._combined(event.snapshot, waiting.part, alike)
                 if event.kind is Kind.END and snapshot.elapsed:  # Its rates are of the whole run.
                     rates = {name: n / snapshot.elapsed for name, n in snapshot.tallies.items()}
                     snapshot = snapshot._replace(tally_rates=rates)
@@ -139,11 +146,11 @@ class RankFigures:
         else:
             self._announcer.deliver(line)
 
-    def _key(self, event: Event) -> str:
+    def _key(self, event: Event, ended_means: list[str]) -> str:
         if event.kind is not Kind.LOG:
             return f"epoch {event.snapshot.epoch}" if event.kind is Kind.EPOCH else "end"
         # A job may log some lines on rank 0 alone, so lines are not matched by their number.
-        names = crc32(repr(sorted(event.logged)).encode())
+        names = crc32(repr(ended_means).encode())
         key, (last_key, repeats) = f"log {event.snapshot.iteration} {names}", self._last_log
         self._last_log = key, repeats + 1 if key == last_key else 0
         return "{} {}".format(*self._last_log)
@@ -155,6 +162,7 @@ class RankFigures:
         return {
             "rank": self._rank,
             "epoch": meter.position.epoch,
+            "span": list(self._mean_span),
             "sums": sums if self.combines else {},
             "tallies": totals if self.combines else {},
             "not_finite": meter.values.metrics.not_finite[:],

@@ -110,6 +110,24 @@ def test_a_state_saved_just_after_a_line_has_its_best_value(tmp_path):
     assert [event["best"] for event in of_kind(launch(tmp_path, source), "saved")] == [3.5, 1.5]
 
 
+def test_means_over_different_steps_are_not_combined(tmp_path):
+    source = """
+        with ProgressBar(20) as bar:
+            watch_ranks(bar, combine=True)
+            for step in bar.track(range(1, 21)):
+                barrier()
+                bar.average(loss=step + 100.0 * rank)
+                if step % 10 == 0 or (step, rank) == (8, 0):
+                    bar.log({} if rank else {"only_here": 1})
+    """
+    events = of_kind(launch(tmp_path, source), "log")
+    assert [(e["metrics"]["loss"], e["ranks"]) for e in events] == [
+        (4.5, "1 of 2 ranks"),
+        (9.5, "1 of 2 ranks"),
+        (65.5, "2 ranks"),
+    ]
+
+
 def test_a_dead_rank_is_left_out_and_the_loop_does_not_wait(tmp_path):
     source = """
         with ProgressBar((3, "epoch")) as bar:
