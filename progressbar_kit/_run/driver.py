@@ -85,10 +85,21 @@ class Driver:
     def set_epoch_length(self, size: float) -> None:
         self._meter.move(Position.sized, size)
 
-    def reach(self, count: float) -> None:
-        """Move the count up to `count`. Keras may call from several threads, out of order."""
+    def reach(self, count: float, report: Callable[[], None] | None = None) -> None:
+        """Move the count up to `count`. Keras may call from several threads, out of order.
+
+        `report` gives the bar the step's values. It is called while the step is in hand, so that
+        a notice of a NaN names that step.
+        """
+        counter = self._meter.counter
 
         def move_forward() -> None:
+            if report:
+                counter.hold_items(steps := max(0, math.ceil(count - self.count)))
+                try:
+                    report()
+                finally:
+                    counter.hold_items(-steps)
             if count > self.count:
                 self._run.count_to(count)
 

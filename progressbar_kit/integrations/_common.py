@@ -142,9 +142,10 @@ class Follower:
         if self.bar and size > 0:
             Driver(self.bar).set_epoch_length(size)
 
-    def reach(self, count: float) -> None:
+    def reach(self, count: float, report: Callable[[], None] | None = None) -> None:
+        """Count up to `count`. Before that, `report` gives the bar the step's values."""
         if bar := self.bar:
-            Driver(bar).reach(count)
+            Driver(bar).reach(count, report)
 
     def wants_metrics(self, count: float) -> bool:
         return self.bar is not None and Driver(self.bar).wants_metrics(count)

@@ -88,8 +88,8 @@ class BarExtension:
         self._follower.end_side()
         self._learn_epochs(progress)
         values = {name: getattr(value, "array", value) for name, value in observation.items()}
-        self._follower.report({k: v for k, v in values.items() if _is_scalar(v)})
-        self._follower.reach(progress.iteration)
+        scalars = {name: value for name, value in values.items() if _is_scalar(value)}
+        self._follower.reach(progress.iteration, lambda: self._follower.report(scalars))
 
     def _end(self, error: BaseException | None) -> None:
         while self._undo:

@@ -128,13 +128,7 @@ class LightningBar:
             # Each optimizer's step counts, so see how many a batch takes.
             steps = trainer.global_step - self._first_step
             follower.set_epoch_length(round(steps * batches / (batch_idx + 1)))
-        if follower.wants_metrics(trainer.global_step) or not self._past_first_batch:
-            self._past_first_batch = True
-            metrics = self._fetch(trainer, module)
-            self._logs_loss |= any("loss" in name and "val" not in name for name in metrics)
-            follower.report(metrics)
-        self._average_loss(trainer, module, outputs)
-        follower.reach(trainer.global_step)
+        follower.reach(trainer.global_step, lambda: self._report_step(trainer, module, outputs))
         self._pass_on_stop(trainer)
 
     def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
@@ -198,6 +192,14 @@ class LightningBar:
 
     on_test_batch_end = on_predict_batch_end = on_validation_batch_end
     on_test_end = on_validation_end
+
+    def _report_step(self, trainer: Any, module: Any, outputs: Any) -> None:
+        if self._follower.wants_metrics(trainer.global_step) or not self._past_first_batch:
+            self._past_first_batch = True
+            metrics = self._fetch(trainer, module)
+            self._logs_loss |= any("loss" in name and "val" not in name for name in metrics)
+            self._follower.report(metrics)
+        self._average_loss(trainer, module, outputs)
 
     def _fetch(self, trainer: Any, module: Any) -> dict[str, object]:
         """Return the values logged since the last call. This waits for the device, so it is rare.

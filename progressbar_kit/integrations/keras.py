@@ -93,8 +93,7 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
     def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
         """Count the batch and show its metrics."""
         self._done = max(self._done, self._first_step + _batches_done(batch, self._steps))
-        self._follower.report(_as_scalars(logs))
-        self._follower.reach(self._done)
+        self._follower.reach(self._done, lambda: self._follower.report(_as_scalars(logs)))
         self._pass_on_stop()
         self._cut_short = self.model.stop_training
 

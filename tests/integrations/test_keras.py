@@ -78,6 +78,7 @@ def test_a_stop_for_a_loss_that_is_not_finite(bar, out):
     x, y = data(3)
     make_model().fit(x * np.nan, y, epochs=9, callbacks=[bar, keras.callbacks.TerminateOnNaN()])
     assert closings(out) == ["Stopped (loss is not finite) at 1 iter, 0 epoch"]
+    assert "loss is nan at iteration 1\n" in out.getvalue()
 
 
 def test_a_vector_shows_as_in_keras_own_bar(bar, out, capsys):

@@ -139,6 +139,15 @@ def test_the_best_value(trainer, out, capsys, prog_bar, goal, best):
     assert "progressbar_kit: warning" not in capsys.readouterr().err
 
 
+def test_a_nan_is_told_with_its_step(trainer, out):
+    class Diverging(Model):
+        def training_step(self, batch):
+            return self(batch) * (float("nan") if self.global_step == 2 else 1)
+
+    trainer(max_epochs=1).fit(Diverging(), loader(4))
+    assert "loss is nan at iteration 3\n" in out.getvalue()
+
+
 def test_an_exception_and_a_second_fit(trainer, out):
     model, bar = Model(), ProgressBar(out=out)
     model.fail_at = 2
