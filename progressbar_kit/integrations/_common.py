@@ -103,6 +103,10 @@ class Follower:
         return bool(self.options.get("callbacks"))
 
     @property
+    def watches_ranks(self) -> bool:
+        return self._watch_ranks
+
+    @property
     def best_metric(self) -> str | None:
         """The name of the metric whose best value the bar keeps."""
         return self.options.get("minimize") or self.options.get("maximize")

@@ -222,12 +222,12 @@ class LightningBar:
 
     def _average_loss(self, trainer: Any, module: Any, outputs: Any) -> None:
         """Show the mean loss of the epoch, unless the module logs a loss at each step."""
-        bar, loss = (
-            self._follower.bar,
-            outputs.get("loss") if isinstance(outputs, Mapping) else None,
-        )
-        wanted = not self._logs_loss and (self.is_enabled or self._follower.has_callbacks)
-        if bar and wanted and getattr(loss, "numel", int)() == 1:
+        follower = self._follower
+        loss = outputs.get("loss") if isinstance(outputs, Mapping) else None
+        # A rank that shows nothing still needs its loss, for callbacks or to tell of a NaN.
+        wanted = self.is_enabled or follower.has_callbacks or follower.watches_ranks
+        bar = follower.bar
+        if bar and wanted and not self._logs_loss and getattr(loss, "numel", int)() == 1:
             # Lightning has divided it by the accumulation.
             bar.average(loss=loss * trainer.accumulate_grad_batches)
 

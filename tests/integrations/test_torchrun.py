@@ -168,3 +168,20 @@ def test_a_stop_on_one_rank_stops_all(torchrun, tmp_path, framework):
     command = torchrun(script(tmp_path, PATHS, STOPPING, FITS[framework]))
     log = subprocess.check_output(command, cwd=tmp_path, timeout=TIMEOUT).decode()
     assert re.findall(r"(?:Stopped|Finished|Failed).*? iter", log) == ["Stopped at 3 iter"]
+
+
+def test_lightning_names_the_rank_whose_loss_is_nan(torchrun, tmp_path):
+    pytest.importorskip("lightning")
+    source = """
+        from test_lightning import *
+        class Diverging(Model):
+            def training_step(self, batch):
+                is_bad = (self.global_rank, self.global_step) == (1, 2)
+                return self(batch) + (float("nan") if is_bad else 0)
+        ddp = {"strategy": "ddp", "devices": 2, "accelerator": "cpu"}
+        bar = ProgressBar(watch_ranks=True)
+        lightning.Trainer(max_epochs=1, callbacks=[bar], **ddp).fit(Diverging(), loader(10))
+    """
+    command = torchrun(script(tmp_path, PATHS, source))
+    log = subprocess.check_output(command, cwd=tmp_path, timeout=TIMEOUT).decode()
+    assert re.findall("loss is nan.*", log) == ["loss is nan on rank 1 at iteration 3"]
