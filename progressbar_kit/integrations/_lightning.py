@@ -29,6 +29,7 @@ class LightningBar:
     """The methods of both packages' `ProgressBar`."""
 
     _base: Any  # This is that package's own base class for progress bars.
+    trainer: Any
     get_metrics: Callable[[Any, Any], dict[str, Any]]
 
     # Older pickles lack these attributes.
@@ -91,6 +92,12 @@ class LightningBar:
 
     def state_dict(self) -> dict[str, Any]:
         """Return the elapsed time and the bar's other state, for Lightning's checkpoint."""
+        if self._follower.bar and (name := self._follower.best_metric):
+            # A checkpoint comes before we have fetched the epoch's values. Asking Lightning for
+            # them could start a collective, so we take what it has already worked out.
+            value = self.trainer._logger_connector._callback_metrics.get(name)
+            if value is not None and value is not self._fetched.get(name):
+                self._follower.report({name: value})
         return self._follower.save()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

@@ -139,6 +139,28 @@ def test_the_best_value(trainer, out, capsys, prog_bar, goal, best):
     assert "progressbar_kit: warning" not in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("prog_bar", [True, False])
+@pytest.mark.parametrize(
+    ("scores", "best"), [([3, 1, 2, 2], "1 (epoch 2)"), ([1, 3, 2, 2], "1 (epoch 1)")]
+)
+def test_a_checkpoint_has_the_best_value_of_its_own_epoch(
+    trainer, out, tmp_path, prog_bar, scores, best
+):
+    class Scored(Model):
+        def training_step(self, batch):
+            score = float(scores[self.current_epoch])
+            self.log("score", score, prog_bar=prog_bar, on_step=False, on_epoch=True)
+            return self(batch)
+
+    path = None
+    for epochs in (2, 4):
+        bar, saver = ProgressBar(out=out, minimize="score"), ModelCheckpoint(tmp_path)
+        fit = trainer(saver, bar=bar, max_epochs=epochs, enable_checkpointing=True).fit
+        fit(Scored(), loader(2), ckpt_path=path)
+        path = saver.best_model_path
+    assert f"best score {best}" in out.getvalue().splitlines()[-1]
+
+
 def test_a_nan_is_told_with_its_step(trainer, out):
     class Diverging(Model):
         def training_step(self, batch):
