@@ -165,6 +165,7 @@ def _for_a_table(metrics: dict[str, object]) -> dict[str, object]:
 class _Callback(TrainerCallback):  # type: ignore[misc]
     # This holds the event that an ended epoch waits for, and the function that ends it then.
     _ending: tuple[str, Callable[[], None]] | None = None
+    _epoch_has_a_line = False
     handler: Any = None  # It lists the trainer's other callbacks.
 
     def __init__(self, follower: Follower | None = None) -> None:
@@ -222,6 +223,9 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
             last and state.global_step >= state.max_steps
         )
 
+        size = self._epoch_size  # A limit of steps may end the run just at the epoch's end.
+        self._epoch_has_a_line = bool(size and (complete or state.global_step % size == 0))
+
         def end() -> None:
             self.follower.end_epoch(complete=complete)
             self._pass_on_stop(args, control)
@@ -240,7 +244,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
         metrics = {name: value for name, value in logs.items() if not name.endswith(_NOT_METRICS)}
         if (bar := self.follower.bar) and Driver(bar).is_live:
             metrics = _for_a_table(metrics)
-        if self._ending and self.follower.epoch is not None:  # The epoch's line will have them.
+        if self._ending and self._epoch_has_a_line:  # That line will have them.
             self.follower.report(metrics)
         else:
             token = _is_logging.set(True)

@@ -125,6 +125,16 @@ def test_the_best_value(tmp_path, out, data, often, when):
     assert f"best eval_score 1 ({when})" in out.getvalue().splitlines()[-1]
 
 
+@pytest.mark.parametrize("steps", [5, 6])
+def test_the_last_evaluation_has_one_line_and_may_be_best(tmp_path, out, steps):
+    trainer = make_trainer(tmp_path, 2, eval_strategy="epoch", max_steps=steps)
+    attach(trainer := scoring(trainer, 3.0, 2.0, 1.0), out=out, minimize="eval_score")
+    trainer.train()
+    *lines, closing = out.getvalue().splitlines()
+    assert "best eval_score 1 (epoch 3)" in closing
+    assert sum("eval_score=1" in line and line.endswith("| best") for line in lines) == 1
+
+
 def test_each_figure_is_shown_once(trainer, recorder, out):
     often = {"eval_strategy": "steps", "eval_steps": 2, "logging_steps": 2}
     trainer(5, num_train_epochs=1, include_num_input_tokens_seen=True, **often).train()
