@@ -176,7 +176,9 @@ class Tracked(Generic[Item, Bar]):
     def _pass_for_a_loop(self, kind: type[AnyLoop]) -> tuple[Pass, Bar]:
         last = self._pass
         if last and self._is_iterator and last.state is not PassState.OVER:
-            return last, self._bar
+            has_lost_its_bar = self._new_bar and last.run.phase is Phase.CLOSED
+            if not has_lost_its_bar:
+                return last, self._bar
         self._stepped = None
         state = PassState.SPENT if last and self._is_iterator else PassState.NEW
         if self._new_bar is None:

@@ -6,6 +6,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 
 import pytest
@@ -185,3 +186,35 @@ def test_an_iterator_that_is_made_early_takes_no_epoch(make_bar, callbacks):
     bar = make_bar((2, "epoch"), callbacks=callbacks)
     iter(batches := bar.track(range(4)))
     assert [bar.snapshot().epoch for _ in range(2) for _ in batches] == [0] * 4 + [1] * 4
+
+
+def test_a_loader_that_is_left_at_its_length_has_a_bar_for_each_epoch(out):
+    class Loader:
+        def __len__(self):
+            return 4
+
+        def __iter__(self):
+            self.items = iter(range(4))
+            return self
+
+        def __next__(self):
+            return next(self.items)
+
+    tracked = track(Loader(), out=out)
+    assert [list(islice(tracked, 4)) for _ in range(3)] == [[0, 1, 2, 3]] * 3
+    assert endings(out) == ["Finished 4"] * 3
+
+
+def test_items_beyond_a_guessed_total_are_counted_when_taken_in_pieces(out):
+    tracked = track((item for item in range(10)), total=4, out=out)
+    while list(islice(tracked, 2)):
+        pass
+    assert endings(out) == ["Finished 4", "Finished 4", "Finished 2"]
+
+
+def test_inside_with_a_job_may_skip_an_item_that_raises(out):
+    with track(map(divmod, range(9), [1, 1, 0] * 3), out=out) as tracked:
+        for _ in range(10):
+            with suppress(ZeroDivisionError):
+                next(tracked, None)
+    assert endings(out) == ["Finished 6"]
