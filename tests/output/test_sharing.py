@@ -1,8 +1,10 @@
 """The terminal is the job's: its text reads as it would with no bar."""
 
+import copy
 import io
 import json
 import os
+import pickle
 import shutil
 import subprocess
 
@@ -253,3 +255,20 @@ if os.name == "nt":
         """
         done = run(tmp_path, source, env=env, creationflags=subprocess.CREATE_NO_WINDOW)
         assert done.stdout == "4 True\n"
+
+
+class Log:
+    text = ""
+
+    def write(self, text):
+        self.text += text
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda log: pickle.loads(pickle.dumps(log))])
+def test_a_checkpoint_may_hold_the_stream_that_a_bar_writes_to(duplicate):
+    with ProgressBar(out=(log := Log())):
+        log.write("before\n")
+        restored = duplicate(log)
+        restored.write("after\n")
+        assert (log.text, restored.text) == ("before\n", "before\nafter\n")
+        assert b"progressbar_kit" not in pickle.dumps(log)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from . import files
@@ -58,10 +59,14 @@ class Tap:
                 else:
                     object.__delattr__(self.stream, "write")
 
-    def write_through_proxy(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Stand in for a `write` that may take any arguments. The first is taken for the text."""
         text = next(iter([*args, *kwargs.values()]), None)
         return self.write(text, lambda _: self._original(*args, **kwargs))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Have a copy or a pickle of the stream get the stream's own `write` in our place."""
+        return itemgetter(0), ([self._original],)
 
     def write(self, text: Any, original: Callable[[Any], Any] | None = None, /) -> Any:
         """Pass on a write of the job's, while the display's thread is kept from writing.
@@ -114,4 +119,4 @@ class Tap:
         self.flush_failed = self._error_for_job is not None
 
     def _stand_in(self) -> Callable[..., Any]:
-        return self.write if self.is_bare else self.write_through_proxy
+        return self.write if self.is_bare else self
