@@ -17,7 +17,7 @@ Three kinds of lock stand apart from that order:
 
 - The import lock below is held only for the length of an import.
 - Each `record` file has a worker of its own. Its `busy` lock comes before `Display.lock`, and
-  nothing else is taken while the lock of its queue is held.
+  nothing else is taken while `RecordFile.lock` is held.
 - The lock of a `remember` file also comes before `Display.lock`. The job never takes it.
 """
 

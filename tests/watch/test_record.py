@@ -7,6 +7,8 @@ import os
 import socket
 import subprocess
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import pytest
@@ -254,3 +256,24 @@ def test_keras_records_its_metrics_with_no_display(path):
     model.fit(ones, ones, epochs=2, validation_data=(ones, ones), callbacks=[callback])
     assert [set(line["metrics"]) for line in read(path, "epoch")] == [{"loss", "val_loss"}] * 2
     assert len(read(path, "start")) == 1
+
+
+def test_bars_that_threads_open_at_once_form_one_run(path, monkeypatch):
+    urandom, together = os.urandom, threading.Barrier(4)
+
+    def slow_urandom(size):  # It lets the other threads in while the run gets its name.
+        time.sleep(0.02)
+        return urandom(size)
+
+    def work():
+        together.wait()
+        with ProgressBar(record=path, mode="off"):
+            together.wait()
+
+    monkeypatch.setattr(os, "urandom", slow_urandom)
+    with ThreadPoolExecutor(4) as pool:
+        for future in [pool.submit(work) for _ in range(4)]:
+            future.result()
+    starts = read(path, "start")
+    assert len({line["run"] for line in starts}) == 1
+    assert [line["nested"] for line in starts] == [False] * 4

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
+from time import strftime
 from typing import Protocol
 from weakref import WeakValueDictionary
 
+from ..._locks import locked
 from ..display import DISPLAY
 from ..worker import Worker
 
@@ -25,9 +27,9 @@ _MOST_WAITING_LINES = 10_000
 class Source(Protocol):
     """What the file needs to know of a bar that records to it."""
 
-    run: str
     owner: object
 
+    def join(self, run: str, is_nested: bool) -> None: ...
     def add_start(self) -> None: ...
     def poll(self) -> None: ...
 
@@ -36,9 +38,13 @@ class RecordFile:
     """One path, shared by all the bars of this process that record to it. See `record_file`."""
 
     def __init__(self, path: str) -> None:
-        self.sources: dict[Source, None] = {}  # These are the open bars, in the order of opening.
+        self.lock = threading.RLock()  # It guards the open bars, and the worker's queue.
+        self._sources: dict[Source, None] = {}  # These are the open bars, in the order of opening.
+        self._newest: Source | None = None
+        self._bars_by_owner: Counter[int] = Counter()
+        self._run = ""
         self._path = path
-        self._worker = Worker(threading.RLock(), self._tick, lambda: len(self.sources))
+        self._worker = Worker(self.lock, self._tick, lambda: len(self._sources))
         self._waiting: deque[Callable[[], str]] = deque(maxlen=_MOST_WAITING_LINES)
         self._has_dropped_lines = False
 
@@ -57,9 +63,20 @@ class RecordFile:
             raise OSError(error.errno, f"record cannot be opened: {error.strerror}", self._path)
 
     def open(self, source: Source) -> None:
-        """Poll `source` ten times a second, until it is taken out of `sources`."""
-        self.sources[source] = None
+        """Add `source` to the run, and poll it ten times a second until it is removed."""
+        if before := self._add_source(source):
+            before.add_start()  # An outer bar's start line must come before an inner bar's.
         self._worker.start()
+
+    @locked
+    def remove(self, source: Source) -> None:
+        if source in self._sources:
+            del self._sources[source]
+            self._bars_by_owner[owner := id(source.owner)] -= 1
+            if self._bars_by_owner[owner] <= 0:
+                del self._bars_by_owner[owner]
+        if source is self._newest:
+            self._newest = None
 
     def add(self, make_line: Callable[[], str]) -> None:
         """Have the thread make a line and write it, within a tenth of a second."""
@@ -71,11 +88,22 @@ class RecordFile:
         self._worker.submit(self._write, _TIMEOUT)
 
     def end_idle_thread(self) -> None:
-        if not self.sources:
+        if not self._sources:
             self._worker.finish(_FORK_TIMEOUT)
 
+    @locked
+    def _add_source(self, source: Source) -> Source | None:
+        """Return the bar that was opened just before, if that is still open."""
+        if not self._sources:
+            self._run = strftime("%Y%m%d-%H%M%S-") + os.urandom(4).hex()
+        source.join(self._run, id(source.owner) in self._bars_by_owner)
+        self._sources[source] = None
+        self._bars_by_owner[id(source.owner)] += 1
+        before, self._newest = self._newest, source
+        return before
+
     def _tick(self) -> None:
-        for source in self.sources.copy():
+        for source in self._sources.copy():
             with suppress(Exception):  # One bar's broken clock must not stop the other bars.
                 source.poll()
         self._write()

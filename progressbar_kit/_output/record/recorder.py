@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from time import monotonic, strftime
+from time import monotonic
 
 from ..._events import Event
 from ..._layout import AnyRenderer
@@ -34,23 +33,20 @@ class Recorder:
         self, meter: Meter, path: str, renderer: AnyRenderer, is_open: Callable[[Recorder], bool]
     ) -> None:
         self._meter, self._file, self._is_open = meter, record_file(path), is_open
-        others = list(self._file.sources.copy())
-        self.run: str = (
-            others[0].run if others else strftime("%Y%m%d-%H%M%S-") + os.urandom(4).hex()
-        )
         self.owner = current_task_or_thread()
-        self._names = {"run": self.run, "bar": next(_bar_numbers)}
-        is_nested = any(other.owner is self.owner for other in others)
-        self._start_extras = {**lines.start_extras(renderer, is_nested), **self._names}
+        self._renderer = renderer
         self._start: Event | None = None  # It is None once the start line has been added.
         self._epoch_lines = 0
 
     def open(self, first: float) -> None:
         """Begin to record a run that starts at the iteration `first`."""
-        for other in self._file.sources.copy():  # An outer bar's start line must come first.
-            other.add_start()
         self.restart(first)
         self._file.open(self)
+
+    def join(self, run: str, is_nested: bool) -> None:
+        """Learn which run this bar is part of. The file calls this before any line is added."""
+        self._names = {"run": run, "bar": next(_bar_numbers)}
+        self._start_extras = {**lines.start_extras(self._renderer, is_nested), **self._names}
 
     def restart(self, first: float) -> None:
         """Record a start at the iteration `first`, in place of any that is not yet written."""
@@ -83,7 +79,7 @@ class Recorder:
     def poll(self) -> None:
         """Keep up with the run, also during a stall. The file's thread calls this."""
         if not self._is_open(self):
-            self._file.sources.pop(self, None)
+            self._file.remove(self)
         elif monotonic() >= self._start_due:
             self._meter.poll()
             self.add_start()
@@ -91,7 +87,7 @@ class Recorder:
 
     def close(self) -> None:
         """Leave the file, and wait a moment for the last lines to reach it."""
-        self._file.sources.pop(self, None)
+        self._file.remove(self)
         self._file.flush()
 
     def _add(self, event: Event) -> None:
