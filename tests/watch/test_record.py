@@ -11,11 +11,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from harness import needs_posix, run, script, wait_until
 
 from progressbar_kit import ProgressBar, track
 from progressbar_kit._output.record import file as record_file
+from progressbar_kit._output.record import recorder as recorder_module
 from progressbar_kit._run.driver import Driver
 
 
@@ -277,3 +279,22 @@ def test_bars_that_threads_open_at_once_form_one_run(path, monkeypatch):
     starts = read(path, "start")
     assert len({line["run"] for line in starts}) == 1
     assert [line["nested"] for line in starts] == [False] * 4
+
+
+def test_lines_keep_coming_when_the_users_clock_stands_still(make_bar, path, monkeypatch):
+    make_bar(record=path)
+    monkeypatch.setattr(recorder_module, "monotonic", lambda: time.monotonic() + 21)
+    wait_until(lambda: events(path) == ["start", "progress"])
+
+
+def test_a_clock_may_return_numpy_numbers(path, out):
+    with ProgressBar(record=path, mode="json", out=out, clock=lambda: np.float32(time.monotonic())):
+        time.sleep(0.01)
+    assert events(path) == ["start", "end"] and json.loads(out.getvalue())["event"] == "end"
+
+
+def test_the_start_line_is_from_before_the_update_that_starts_the_bar(path):
+    bar = ProgressBar(10, record=path, mode="off")
+    bar.update(9)
+    bar.close()
+    assert [(line["iteration"], line["fraction"]) for line in read(path)] == [(0, 0), (9, 0.9)]

@@ -52,6 +52,7 @@ class Recorder:
         """Record a start at the iteration `first`, in place of any that is not yet written."""
         snapshot = self._meter.snapshot()._replace(iteration=first)
         self._last_frame, self._start_due = snapshot.elapsed, monotonic() + _START_DELAY
+        self._last_frame_at = monotonic()
         self._start, self._last_epoch_line = Event.frame(snapshot), snapshot.elapsed
 
     def claim_epoch_line(self, has_metrics: bool) -> bool:
@@ -97,14 +98,20 @@ class Recorder:
     def _add_start(self) -> None:
         start, self._start = self._start, None
         if start:
-            length = self._meter.position.length(self._meter.count)
-            start = start._replace(snapshot=start.snapshot._replace(training_length=length))
+            position, snapshot = self._meter.position, start.snapshot
+            snapshot = snapshot._replace(
+                training_length=position.length(self._meter.count),
+                fraction=position.fraction(snapshot.iteration, snapshot.elapsed),
+            )
+            start = start._replace(snapshot=snapshot)
             self._file.add(partial(lines.line, start, self._start_extras))
 
     def _add_frame_if_due(self) -> None:
         elapsed, (least, most) = self._meter.elapsed, _SECONDS_BETWEEN_FRAMES
         gap = min(max(self._last_frame / 20, least), most)
         # A tqdm that is reset turns the elapsed time back.
-        if not 0 <= elapsed - self._last_frame < gap and self._is_open(self):
-            self._last_frame = elapsed
+        is_due = not 0 <= elapsed - self._last_frame < gap
+        # The user's clock may run slow, and `watch` judges by real time whether the job lives.
+        if (is_due or monotonic() - self._last_frame_at >= most) and self._is_open(self):
+            self._last_frame, self._last_frame_at = elapsed, monotonic()
             self._add(Event.frame(self._meter.snapshot()))
