@@ -9,7 +9,7 @@ from contextlib import suppress
 from time import monotonic, sleep, time
 
 from .._formatting import clean
-from .lines import is_ours
+from .lines import Line, check_version, is_ours
 from .runs import Run, run_after
 from .tail import Tail, UnusableFile
 from .view import View
@@ -37,8 +37,16 @@ class Reader:
 
     def read(self) -> None:
         before = self.run.last if self.run else None
-        for line in filter(is_ours, self._tail.new_objects()):
-            self.run = run_after(self.run, line)
+        doubtful: Line = {}
+        for line in self._tail.new_objects():
+            if "iteration" in line:
+                check_version(line)
+            elif "version" in line:  # Other programs log a start and a version too.
+                doubtful = line
+            if is_ours(line):
+                self.run = run_after(self.run, line)
+        if self.run is None:
+            check_version(doubtful)
         if self.run is None or self.run.last is before:
             return
         # The job's clock may differ from ours. We saw the line arrive if it follows an earlier one

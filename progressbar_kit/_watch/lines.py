@@ -28,14 +28,19 @@ _OUTCOMES = tuple(outcome.value for outcome in Outcome)
 _LATEST_TIME = 1e10  # Every platform can give the date of a Unix time up to this.
 
 
-def is_ours(line: Line) -> bool:
-    """Say whether a bar wrote this line. Raise UnusableFile if it is in a newer format."""
-    event, version = line.get("event"), line.get("version")
-    if event == START and type(version) is int and version > VERSION:
+def check_version(line: Line) -> None:
+    """Raise UnusableFile if this is the start line of a newer format."""
+    version = line.get("version")
+    if line.get("event") == START and type(version) is int and version > VERSION:
         raise UnusableFile(
             f"its format is version {str(version)[:20]}, which is newer than this program reads"
             f" (version {VERSION}); upgrade progressbar_kit"
         )
+
+
+def is_ours(line: Line) -> bool:
+    """Say whether a bar wrote this line."""
+    event = line.get("event")
     return (
         event in _EVENTS
         and number(line.get("time"), _LATEST_TIME) is not None

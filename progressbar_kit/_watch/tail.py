@@ -53,6 +53,9 @@ class Tail:
 def _parse(line: bytes) -> dict[str, Any] | None:
     if b'"event"' not in line:  # This spares us an exception for each of the job's own prints.
         return None
+    # Our line may follow text that a child process left unfinished.
+    if not line.startswith(b"{") and (start := line.find(b'{"event"')) > 0:
+        line = line[start:]
     try:
         found = json.loads(line)
     except (ValueError, RecursionError):

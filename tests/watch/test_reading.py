@@ -286,3 +286,14 @@ def test_no_value_breaks_the_display(monkeypatch, path, sample, live):
         view.close()
         our_codes = r"\x1b(\[[0-9]*[AKJ]|\[\?7[hl]|[78D])|\r" if live else "$^"
         assert "\x1b[2J" not in out.getvalue() and is_plain(re.sub(our_codes, "", out.getvalue()))
+
+
+def test_another_programs_start_and_version_change_nothing(once):
+    foreign = {"event": "start", "version": 2, "service": "tracker"}
+    end = record_line("end")
+    assert once([foreign, end, foreign])[:2] == (0, once([end])[1])
+
+
+def test_a_line_may_follow_a_childs_unfinished_text(once):
+    status, shown, _ = once(b"100%" + encoded([json_line("end", outcome="failed")]))
+    assert status == 1 and "Failed" in shown

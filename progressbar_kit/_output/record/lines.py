@@ -1,7 +1,7 @@
 """The lines of a record: those of ``mode="json"``, with what `watch` needs to draw the bar.
 
 docs/watching.rst describes the format, and `_watch/lines.py` reads it. New keys may be added
-freely. Any other change needs a new `VERSION`.
+freely. Any other change needs a new `VERSION`, whose start line must still have an "iteration".
 """
 
 from __future__ import annotations
