@@ -157,12 +157,14 @@ class Display:
 
     def _tick(self) -> None:
         # Inner bars go first, because one that moves keeps its outer bar from seeming stalled.
+        due: dict[Panel, list[Event]] = {}
         for panel in reversed(self._panels.copy()):
             if panel.is_open:
-                events = []
+                due[panel] = []
                 with suppress(Exception):  # One bar's broken clock must not stop the other bars.
-                    events = call_locked(panel.meter.lock, _due_events, panel)
-                self._show(panel, events, redraw=False)
+                    due[panel] = call_locked(panel.meter.lock, _due_events, panel)
+        for panel in reversed(due):  # In a log, an outer bar's line comes before an inner bar's.
+            self._show(panel, due[panel], redraw=False)
         self._redraw_all()
         self.sync_hooks()
         if dropped := self._worker.dropped - self._dropped_told:

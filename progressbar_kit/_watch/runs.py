@@ -114,6 +114,8 @@ def _is_same_bar(last: Line, line: Line) -> bool:
 
 def _is_nested(last: Line, line: Line) -> bool:
     """A nested bar begins while the outer one is alive, and a new run begins after that."""
+    if line["iteration"] == 0 < last["iteration"] and abs(_began(line) - _began(last)) < _JITTER:
+        return False  # They began together, and the one that is still in its first step is outer.
     if text(line.get("label")) != text(last.get("label")):
         return _began(last) - _JITTER < _began(line) < last["time"] + _gap(last)
     return _began(last) < _began(line) < last["time"] and guess_length(line) != guess_length(last)

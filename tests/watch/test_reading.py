@@ -297,3 +297,14 @@ def test_another_programs_start_and_version_change_nothing(once):
 def test_a_line_may_follow_a_childs_unfinished_text(once):
     status, shown, _ = once(b"100%" + encoded([json_line("end", outcome="failed")]))
     assert status == 1 and "Failed" in shown
+
+
+def test_the_outer_bar_is_followed_though_an_inner_bar_wrote_first(once):
+    status, shown, _ = once(
+        [
+            json_line(label="inner", ago=3, elapsed=2, done=4, total=10),
+            json_line(label="outer", ago=3, elapsed=2, done=0, total=2),
+            json_line("end", label="inner", elapsed=5, done=10, total=10),
+        ]
+    )
+    assert status == 0 and "outer" in shown and "Finished" not in shown
