@@ -126,9 +126,9 @@ class Estimator:
         took = max(0, min(spell.steps * usual, _MOST_SECONDS) + excess)
         if spell.samples < _FEWEST_SAMPLES:
             return
-        if pace.seconds / pace.steps < min(_INSTANT, seconds / steps / _SKIP_FACTOR):
-            # The earlier steps were cached items, if all of them took less time than these few.
-            if took > pace.seconds:
+        if usual < (instant := min(_INSTANT, seconds / steps / _SKIP_FACTOR)):
+            # The steps before were cached items, once such steps are under half of all the time.
+            if 2 * pace.seconds_in_steps_under(instant) < pace.seconds + took:
                 self._forget_pace()
                 self._add_work(steps, seconds)
             return

@@ -69,6 +69,11 @@ class Pace:
         # A slowdown may pass at any moment, so the ETA must not leap far above the mean's.
         return min(pace, _SLOWEST * mean) * remaining
 
+    def seconds_in_steps_under(self, pace: float) -> float:
+        """Return the working seconds that went to steps faster than `pace`."""
+        parts = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(self._points.copy())]
+        return sum(seconds for steps, seconds in parts if seconds < steps * pace)
+
     def _recent_pace(self, steps: float) -> float:
         return (self.seconds - self._seconds_before(steps)) / steps
 

@@ -80,6 +80,12 @@ def test_cached_items_say_nothing_about_the_pace(instant, before, cached):
     assert etas(seconds, [look])[look] == approx(590, rel=0.2)
 
 
+@pytest.mark.parametrize(("before", "instant"), [(10, 0.01), (50, 0.03), (20, 0.02)])
+def test_real_steps_before_a_long_skip_tell_that_it_is_over(before, instant):
+    seconds, look = [1] * before + [instant] * 400 + [1] * 600, before + 410
+    assert etas(seconds, [look])[look] == approx(590, rel=0.2)
+
+
 @pytest.mark.parametrize(("instant", "real"), [(1e-6, 0.01), (1e-4, 0.01), (1e-5, 0.05), (0, 0.1)])
 def test_cached_items_before_quick_steps(instant, real):
     assert etas([instant] * 5000 + [real] * 2000, [5200])[5200] == approx(1800 * real, rel=0.2)
