@@ -12,6 +12,8 @@ from .curve import Point
 from .profile import Profile, joined
 
 _BLOCKS = 32
+# Where two runs differ by more than this factor, one of them froze or passed over cached items.
+_LARGEST_SCALE = 30
 _TOLERANCE = 0.003  # A misfit below this share of the whole run is no evidence.
 
 
@@ -83,6 +85,9 @@ class Recall:
         edges = [first + (last - first) * index / blocks for index in range(blocks)] + [last]
         times = [(earlier.at(count), today.at(count)) for count in edges]
         parts = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(times)]
+        parts = [part for part in parts if max(part) <= min(part) * _LARGEST_SCALE]
+        if 2 * len(parts) <= blocks:  # The runs have little in common so far.
+            return 1.0, 0.0
         if blocks == _BLOCKS:  # Leave out the block that fell furthest behind, as in a freeze.
             parts.remove(max(parts, key=lambda part: part[1] / (part[0] or 1)))
         then, now = map(sum, zip(*parts, strict=True))

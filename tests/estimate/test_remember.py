@@ -41,6 +41,21 @@ def test_the_second_run_knows_from_its_first_step(path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("then", "now"), [(400, 0), (400, 200), (0, 400), (200, 400)])
+def test_cached_items_in_one_run_do_not_scale_the_other(path, then, now):
+    errors(path, lambda step: 0.001 if step < then else 1)
+    found = errors(path, lambda step: 0.001 if step < now else 1)
+    assert max(found[now + 10 :]) < 0.35
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("frozen", [3, 10, 20, 31, 100])
+def test_an_early_freeze_does_not_scale_the_memory(path, frozen):
+    errors(path, lambda step: 1)
+    assert max(errors(path, lambda step: 1 + 1800 * (step == frozen))[frozen + 2 :]) < 0.01
+
+
+@pytest.mark.slow
 def test_the_first_format_opens(path):
     path.parent.mkdir()
     path.write_bytes((DATA / "remember_v1.json").read_bytes())
