@@ -116,9 +116,10 @@ def _with_retries(action: Callable[[], None]) -> None:
 
 
 def _replace(path: str, text: str) -> None:
-    """Write a draft and rename it, so that no reader sees half a file. Keep the file's mode."""
+    """Write a draft and rename it, so that no reader sees half a file. Keep its permissions."""
     try:
-        mode = stat.S_IMODE(os.stat(path).st_mode)
+        status = os.stat(path)
+        mode = stat.S_IMODE(status.st_mode)
     except FileNotFoundError:
         mode = None
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -130,6 +131,8 @@ def _replace(path: str, text: str) -> None:
         with open(draft, "xb", opener=partial(os.open, mode=mode or 0o666)) as file:
             file.write(text.encode())
         if mode is not None:
+            with suppress(OSError, AttributeError):  # We may not be in the group, or on Windows.
+                os.chown(draft, -1, status.st_gid)
             with suppress(OSError):  # Some file systems have no modes.
                 os.chmod(draft, mode)  # This restores the bits that the umask took away.
         # On Windows this error means that another run is writing, whose memory is as good.

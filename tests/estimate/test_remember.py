@@ -182,6 +182,17 @@ def test_rewriting_keeps_the_mode(tmp_path, mode):
         assert stat.S_IMODE(path.stat().st_mode) == mode
 
 
+@needs_posix
+def test_rewriting_keeps_the_group(tmp_path):
+    groups = {1234} if os.geteuid() == 0 else set(os.getgroups()) - {os.getegid()}
+    if not groups:
+        pytest.skip("needs a second group")
+    (path := tmp_path / "pace.json").touch()
+    os.chown(path, -1, group := groups.pop())
+    errors(path, steps=50)
+    assert path.stat().st_gid == group and path.stat().st_size > 0
+
+
 @pytest.mark.slow
 def test_the_size_limit_has_a_message_of_its_own(tmp_path, capsys):
     (path := tmp_path / "pace.json").write_text(text := json.dumps(OURS).ljust(2**20 + 1))
