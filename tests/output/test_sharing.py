@@ -7,11 +7,13 @@ import os
 import pickle
 import shutil
 import subprocess
+import threading
 
 import pytest
 from harness import TIMEOUT, is_plain, run
 
 from progressbar_kit import ProgressBar
+from progressbar_kit._output.sharing import channel
 
 WRITES = {
     "return": ["saved 100%\r", "\n"],
@@ -272,3 +274,21 @@ def test_a_checkpoint_may_hold_the_stream_that_a_bar_writes_to(duplicate):
         restored.write("after\n")
         assert (log.text, restored.text) == ("before\n", "before\nafter\n")
         assert b"progressbar_kit" not in pickle.dumps(log)
+
+
+def test_a_wrapper_that_needs_the_jobs_lock_does_not_hold_the_job_up(monkeypatch):
+    monkeypatch.setattr(channel, "_TURN_TIMEOUT", 2 * TIMEOUT)
+    jobs_lock, display_is_writing, got_the_lock = threading.RLock(), threading.Event(), []
+
+    class Locking(Log):
+        def write(self, text):
+            display_is_writing.set()
+            got_the_lock.append(jobs_lock.acquire(timeout=TIMEOUT))
+            super().write(text)
+            jobs_lock.release()
+
+    with ProgressBar(out=(log := Locking())) as bar, jobs_lock:
+        bar.log(loss=1)
+        assert display_is_writing.wait(TIMEOUT)
+        log.write("mine\n")
+    assert all(got_the_lock) and log.text.startswith("mine\n") and "loss=1" in log.text

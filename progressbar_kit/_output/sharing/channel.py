@@ -24,6 +24,7 @@ from .tap import Tap
 LONGEST_SILENCE = 299.0  # A log gets a line every five minutes, with a moment to spare.
 _MOST_WAITING_LINES = 1000
 _PRINT_SECONDS = 0.02  # Another thread needs this long for the several writes of one print().
+_TURN_TIMEOUT, _TURN_TIMEOUT_IN_A_WRAPPER = 1.0, 0.05
 
 _channels: dict[Hashable, Channel] = {}
 
@@ -40,7 +41,7 @@ class Channel:
         self._block_tap: Tap | None = None  # The block is written to this tap's stream.
         self._job_tap: Tap | None = None  # The job last wrote to this tap's stream.
         self._last_line_at = monotonic()
-        self._is_inherited = False
+        self._is_inherited = self._is_in_wrapper = False
 
     def tap(self, stream: Any) -> Tap:
         """Return the tap on `stream`, which is installed if need be."""
@@ -64,6 +65,26 @@ class Channel:
                 sleep(_PRINT_SECONDS)
             files.wait_until_writable(tap.stream)
             call_locked(self.lock, self._send, tap, lines, closing)
+
+    def wait_for_turn(self) -> bool:
+        """Take `lock` for a write of the job's, or give up and return False.
+
+        A wrapper that we are writing to may need a lock that the job holds, such as a log
+        handler's. Each would then wait for the other, so the job gives up sooner.
+        """
+        give_up_at = monotonic() + _TURN_TIMEOUT
+        while not self.lock.acquire(timeout=_TURN_TIMEOUT_IN_A_WRAPPER):
+            if self._is_in_wrapper or monotonic() >= give_up_at:
+                return False
+        return True
+
+    def call_wrapper(self, write: Callable[[str], Any], text: str) -> None:
+        """Write our text through a `write` that runs code of the user's."""
+        try:
+            self._is_in_wrapper = True
+            write(text)
+        finally:
+            self._is_in_wrapper = False
 
     def write_for_job(self, tap: Tap, text: str, write: Callable[[str], Any]) -> Any:
         """Do a write of the job's, with the lock held. Only that write's own error may escape."""

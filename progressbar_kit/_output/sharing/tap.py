@@ -16,10 +16,6 @@ from . import files
 if TYPE_CHECKING:
     from .channel import Channel
 
-# The job's wait for its turn is bounded, because a wrapper that has a lock of its own could
-# otherwise deadlock with the display's thread.
-_TURN_TIMEOUT = 1.0
-
 
 class Tap:
     """`install` and `remove` may be repeated, so an interrupt in either does no harm."""
@@ -82,7 +78,7 @@ class Tap:
             raise error
         lock = channel.lock
         try:
-            has_turn = lock.acquire(False) or lock.acquire(timeout=_TURN_TIMEOUT)
+            has_turn = lock.acquire(False) or channel.wait_for_turn()
             self.last_text = text
             if (channel.screen or channel.waiting) and has_turn and not channel.is_writing:
                 return channel.write_for_job(self, text, original)
@@ -113,7 +109,7 @@ class Tap:
             files.write_unbuffered(self.stream, text)
         else:
             files.raise_if_unwritable(self.stream)
-            self._original(text)
+            self._channel.call_wrapper(self._original, text)
             if hasattr(self.stream, "flush"):
                 self.stream.flush()
         self.flush_failed = self._error_for_job is not None
