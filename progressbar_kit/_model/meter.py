@@ -68,8 +68,9 @@ class Meter:
         best: BestSoFar,
     ) -> None:
         self.lock = threading.RLock()
-        self.clock = clock
         self.in_real_time = clock is monotonic
+        # A clock of the user's may return NumPy's numbers, which JSON cannot hold.
+        self.clock = clock if self.in_real_time else lambda: float(clock())
         self.warnings = Warnings()
         self.label: str | None = None
         self.unit = self.warnings.bounded(unit)
@@ -79,7 +80,7 @@ class Meter:
         self.epoch_began = 0.0
         self.ended_epoch: EndedEpoch | None = None
         self.timing = Timing(0.0, initial)
-        self.stages = Stages(clock, self.warnings)
+        self.stages = Stages(self.clock, self.warnings)
         self._zero: float | None = None  # The clock's reading at elapsed 0, while the bar runs.
         metrics = Metrics(self.warnings, lambda: self.position.has_epochs, self.step_in_hand)
         self.values = Values(self.warnings, self.now, metrics)

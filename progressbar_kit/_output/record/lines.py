@@ -36,7 +36,7 @@ def line(event: Event, extras: Mapping[str, object]) -> str:
         keys.update(epoch_seconds=event.epoch_took[1], is_best=event.is_best)
     elif event.kind is Kind.LOG:
         keys.update(logged=list(event.logged), is_best=event.is_best)
-    return json.dumps({**keys, **extras}, allow_nan=False, default=float)
+    return json.dumps({**keys, **extras}, allow_nan=False)
 
 
 def start_extras(renderer: AnyRenderer, is_nested: bool) -> dict[str, object]:

@@ -26,7 +26,7 @@ class JsonStream(Stream):
         self._lines.open()
 
     def lines(self, event: Event, layout: Layout) -> list[str]:
-        return [json.dumps(as_dict(event), allow_nan=False, default=float)]
+        return [json.dumps(as_dict(event), allow_nan=False)]
 
     def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
         self._lines.write(lines, block, closing=closing)
