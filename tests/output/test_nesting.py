@@ -6,12 +6,13 @@ import sys
 import threading
 import time
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
-from harness import wait_until
+from harness import TIMEOUT, wait_until
 
 from progressbar_kit import ProgressBar, track
-from progressbar_kit._output import display
+from progressbar_kit._output import display, worker
 from progressbar_kit._output.nesting import Nesting
 
 
@@ -76,26 +77,25 @@ def open_bars(how_many, options):
 
 
 def lines_run(job, *arguments):
-    """Count the lines of Python that all threads run, except in the ticks, which go by time."""
+    """Count the lines of Python that all threads run. No tick comes, since ticks go by time."""
     count = 0
 
     def trace(frame, event, argument):
         nonlocal count
-        count += not is_ticking.get(threading.get_ident())
-        if frame.f_code is tick:
-            is_ticking[threading.get_ident()] = event != "return"
+        count += 1
         return trace
 
-    is_ticking, tick = {}, display.Display._tick.__code__
     wait_until(lambda: "progressbar_kit" not in [thread.name for thread in threading.enumerate()])
     before = sys.gettrace()
     threading.settrace(trace)
     sys.settrace(trace)
     try:
-        job(*arguments)
+        with mock.patch.object(worker, "_SECONDS_BETWEEN_TICKS", 3600):
+            job(*arguments)
     finally:
         sys.settrace(before)
         threading.settrace(None)
+        display.DISPLAY._worker.finish(TIMEOUT)
     return count
 
 
