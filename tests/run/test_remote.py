@@ -136,9 +136,12 @@ def test_a_worker_that_cannot_open_the_memory_warns_once(tmp_path, out, is_close
         import pickle, resource
         with open("handle", "rb") as file:
             sent = file.read()
-        resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
         for _ in range(3):
             pickle.loads(sent).update()
+        # glibc opens a library to end a daemon thread at exit, and aborts if it cannot.
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     """
     with ProgressBar(out=out) as bar:
         (tmp_path / "handle").write_bytes(pickle.dumps(bar.remote()))
