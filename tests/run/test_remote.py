@@ -34,10 +34,11 @@ def test_the_count_is_exact_with_the_results(tmp_path, tmp_path_factory, method,
         if __name__ == "__main__":
             context = multiprocessing.get_context("{method}")
             with {pool} as pool:
-                list(pool.map(abs, range(4)))  # it is there before the bars
+                # With no chunksize, Pool divides by its workers, which may all be being replaced.
+                list(pool.map(abs, range(4), chunksize=1))  # it is there before the bars
                 for _ in range(2):
                     with ProgressBar(8004) as bar:
-                        list(pool.map(work, [bar.remote()] * 8))
+                        list(pool.map(work, [bar.remote()] * 8, chunksize=1))
                         assert bar.snapshot().iteration == 8004
     """
     temporary = tmp_path_factory.mktemp("t")  # short, for the forkserver's socket
