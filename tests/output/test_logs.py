@@ -34,10 +34,10 @@ def test_a_line(make_bar, steps, out):
 
 def test_the_first_line_has_the_local_time_of_the_start(tmp_path):
     source = """
-        print(time.strftime("%Y-%m-%d %H:%M:%S"))
+        print(time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(time.time())))
         with ProgressBar(2, update_interval=1) as bar:
             bar.update()
-        print(time.strftime("%Y-%m-%d %H:%M:%S"))
+        print(time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(time.time())))
     """
     before, line, *_, after = run(tmp_path, source, env={"TZ": "XXX-7"}).stdout.splitlines()
     assert before <= re.search(f" \\| started ({DATE})$", line)[1] <= after
