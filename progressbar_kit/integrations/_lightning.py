@@ -96,7 +96,8 @@ class LightningBar:
             # A checkpoint comes before we have fetched the epoch's values. Asking Lightning for
             # them could start a collective, so we take what it has already worked out.
             value = self.trainer._logger_connector._callback_metrics.get(name)
-            if value is not None and value is not self._fetched.get(name):
+            # Lightning also keeps values from earlier epochs, which we have already fetched.
+            if value is not None and value != self._fetched.get(name):
                 self._follower.report({name: value})
         return self._follower.save()
 

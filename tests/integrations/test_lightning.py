@@ -161,6 +161,15 @@ def test_a_checkpoint_has_the_best_value_of_its_own_epoch(
     assert f"best score {best}" in out.getvalue().splitlines()[-1]
 
 
+def test_a_checkpoint_does_not_give_an_old_value_to_a_later_epoch(trainer, out, tmp_path):
+    bar = ProgressBar(out=out, minimize="val_loss")
+    saver = ModelCheckpoint(tmp_path, every_n_train_steps=1)
+    often = {"check_val_every_n_epoch": 2, "enable_checkpointing": True}
+    trainer(saver, bar=bar, max_epochs=3, **often).fit(Model(), loader(2), loader(1))
+    lines = [line for line in out.getvalue().splitlines() if " took " in line]
+    assert ["val_loss" in line for line in lines] == [False, True, False]
+
+
 def test_a_nan_is_told_with_its_step(trainer, out):
     class Diverging(Model):
         def training_step(self, batch):
