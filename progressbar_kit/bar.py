@@ -288,6 +288,9 @@ class ProgressBar:
 
         It holds the position, the elapsed time, the metrics, the best value, the tallies, the
         stages and what the ETA has learned. Inside a `track` loop, the current item counts as done.
+
+        With ``watch_ranks(bar, combine=True)``, this may wait up to two seconds for the other
+        ranks, so that the saved best value includes the latest line.
         """
         self._run.announcer.wait_for_best()
         return saved.save(self._meter, self._run.may_have_more_items())

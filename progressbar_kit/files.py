@@ -232,7 +232,8 @@ class _CountingReader(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         if self._size and self._read_to and self._size - self._read_to <= _TAR_RECORD:
-            self._has_index = True  # It has read at the end, and now goes to what it found there.
+            # A library that seeks after reading near the end is following an index there.
+            self._has_index = True
         self._source.seek(offset, whence)
         self._position = int(self._source.tell())
         if whence != os.SEEK_END:  # Libraries seek there only to learn the size.
@@ -246,7 +247,7 @@ class _CountingReader(io.RawIOBase):
         self._driver.rest(False)
 
     def note_loop(self) -> None:
-        """Nest later bars in ours, until the loop has used up the buffer too."""
+        """Nest later bars in ours, until a ``for`` loop over the file has had its last line."""
         self._is_looping = True
         self._driver.rest(False)
 

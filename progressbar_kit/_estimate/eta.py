@@ -127,7 +127,8 @@ class Estimator:
         if spell.samples < _FEWEST_SAMPLES:
             return
         if usual < (instant := min(_INSTANT, seconds / steps / _SKIP_FACTOR)):
-            # The steps before were cached items, once such steps are under half of all the time.
+            # The quick steps before this spell may have been cached items, or the spell may be a
+            # stutter. We take them for cached items once the slower steps have taken more time.
             if 2 * pace.seconds_in_steps_under(instant) < pace.seconds + took:
                 self._forget_pace()
                 self._add_work(steps, seconds)

@@ -158,7 +158,7 @@ class Announcer:
             DISPLAY.show(panel, [event])
 
     def wait_for_best(self) -> None:
-        """Make sure that the best value allows for every line so far."""
+        """Wait until every line so far has been compared with the best value."""
         if combiner := self.combiner:
             combiner.wait_for_best()
 

@@ -52,7 +52,8 @@ class RankFigures:
         self._others: Sequence[Part] = ()  # These are the latest live figures of the other ranks.
         self._told_of: set[str] = set()
         self._last_log: tuple[str, int] = "", 0
-        # These are the iterations of the last two `log` lines that have ended any means.
+        # A `log` line ends the means and starts them again. These are the iterations of the last
+        # two such lines, so ranks that have the same pair have means over the same steps.
         self._mean_span: tuple[float, float] = 0, 0
         self._closing: Event | None = None
 

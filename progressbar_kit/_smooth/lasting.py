@@ -130,7 +130,7 @@ class Table:
         """Is there a place for each cell under the header?"""
         if len(leading[0]) > self._leading[0] or len(leading[1]) >= self._leading[1]:
             return False
-        # Blank cells are easy to read only while a row takes one line.
+        # A row of several lines must break where its header did, and is hard to read with blanks.
         takes_one_line = sum(self._leading) + sum(self._columns.values()) <= width
         if not takes_one_line and (len(values) < len(self._columns) or width != self._wrap_at):
             return False

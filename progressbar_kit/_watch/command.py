@@ -37,11 +37,13 @@ class Reader:
 
     def read(self) -> None:
         before = self.run.last if self.run else None
+        # Other programs also log a start with a version. So a line that has no iteration counts
+        # as a newer format of ours only if the file has no run that we can read.
         doubtful: Line = {}
         for line in self._tail.new_objects():
             if "iteration" in line:
                 check_version(line)
-            elif "version" in line:  # Other programs log a start and a version too.
+            elif "version" in line:
                 doubtful = line
             if is_ours(line):
                 self.run = run_after(self.run, line)

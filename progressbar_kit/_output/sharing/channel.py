@@ -24,6 +24,8 @@ from .tap import Tap
 LONGEST_SILENCE = 299.0  # A log gets a line every five minutes, with a moment to spare.
 _MOST_WAITING_LINES = 1000
 _PRINT_SECONDS = 0.02  # Another thread needs this long for the several writes of one print().
+# A write of the job's waits at most this many seconds for the display's thread, so that the two
+# cannot deadlock. `Channel.wait_for_turn` explains the shorter limit.
 _TURN_TIMEOUT, _TURN_TIMEOUT_IN_A_WRAPPER = 1.0, 0.05
 
 _channels: dict[Hashable, Channel] = {}
