@@ -33,6 +33,10 @@ _SECONDS_BETWEEN_FORECASTS = 0.5
 _SHORTEST_STALL = 5.0
 _STALL_BEFORE_ANY_STEP = 300.0
 
+# A bar with the default clock reads the time through this name. Tests replace it, and so control
+# the time while the same code runs as in a real job.
+real_clock: Callable[[], float] = monotonic
+
 
 class EndedEpoch(NamedTuple):
     """An epoch that has ended, and whose line waits for the next step."""
@@ -70,7 +74,7 @@ class Meter:
         self.lock = threading.RLock()
         self.in_real_time = clock is monotonic
         # A clock of the user's may return NumPy's numbers, which JSON cannot hold.
-        self.clock = clock if self.in_real_time else lambda: float(clock())
+        self.clock = real_clock if self.in_real_time else lambda: float(clock())
         self.warnings = Warnings()
         self.label: str | None = None
         self.unit = self.warnings.bounded(unit)
@@ -386,7 +390,7 @@ class Meter:
 
     def _recent_time_left(self) -> float | None:
         """The ETA is the dearest part of a frame, so for a moment it is only counted down."""
-        if (last := self._forecast) and last.position is self.position and self.in_real_time:
+        if (last := self._forecast) and last.position is self.position:
             age = self.elapsed - last.made_at
             if 0 <= age < min(_SECONDS_BETWEEN_FORECASTS, last.time_left):
                 return last.time_left - age
