@@ -2,13 +2,18 @@ import inspect
 import io
 import os
 import re
+import sys
+import time
 
 import pytest
-from harness import Pty
+from harness import TIMEOUT, Pty, Terminal
 from hypothesis import settings
 from replay import Clock
 
 from progressbar_kit import ProgressBar
+from progressbar_kit._model import meter
+from progressbar_kit._output import display, worker
+from progressbar_kit._output.record import recorder as record
 from progressbar_kit._run import shortcut
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -16,13 +21,15 @@ settings.load_profile("seeded")
 
 for name in (
     *("CI", "NO_COLOR", "FORCE_COLOR", "CLICOLOR_FORCE", "PROGRESSBAR_KIT_MODE"),
+    *("PROGRESSBAR_KIT_RECORD", "COLORTERM"),
     *("RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"),
     *("MV2_COMM_WORLD_RANK", "JSM_NAMESPACE_RANK"),
     *("WORLD_SIZE", "LOCAL_RANK", "NODE_RANK", "SLURM_JOB_END_TIME", "TF_BUILD", "TMUX"),
     *("PYTHONUNBUFFERED", "PYTHONIOENCODING", "COLUMNS", "LINES"),
 ):
     os.environ.pop(name, None)
-os.environ.update(TERM="xterm-256color", PYTHONUTF8="1", KERAS_BACKEND="torch")
+os.environ.update(TERM="xterm-256color", PYTHONUTF8="1")
+os.environ.setdefault("KERAS_BACKEND", "torch")
 
 
 STARTS_A_PROCESS = r"run\(\s*tmp_path|script\(|subprocess"
@@ -53,6 +60,12 @@ def with_and_without_the_shortcut(request, monkeypatch):
         monkeypatch.setattr(shortcut, "SEQUENCES", ())
 
 
+@pytest.fixture(autouse=True)
+def lines_in_order(monkeypatch):
+    """A job waits only 50 ms for its line to be written, which a busy machine can exceed."""
+    monkeypatch.setattr(display, "_LINE_TIMEOUT", display.CLOSING_TIMEOUT)
+
+
 @pytest.fixture
 def clock():
     return Clock()
@@ -64,12 +77,50 @@ def out():
 
 
 @pytest.fixture
-def make_bar(clock, out):
-    """Started bars on the injected clock, which log to `out`."""
-    bars = []
+def tick(clock, monkeypatch):
+    """Puts `clock` in place of the real clock, and lets the background threads tick only on demand.
+
+    A bar with the default clock then runs the same code as in a real job. ``tick(seconds)`` moves
+    the clock on, and has the display's thread and each record's thread tick once. When it returns,
+    they have written all that was due.
+    """
+    workers, start = {display.DISPLAY._worker: None}, worker.Worker.start
+
+    def start_and_note(self):
+        workers[self] = None
+        start(self)
+
+    def tick(seconds=0):
+        clock.now += seconds
+        for each in workers.copy():
+            each.submit(each._tick, TIMEOUT)
+
+    # The threads' own time stands still in the past, so their next tick never falls due.
+    past = time.monotonic() - TIMEOUT
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, "monotonic", lambda: past)
+        patch.setattr(worker.Worker, "start", start_and_note)
+        patch.setattr(meter, "real_clock", clock)
+        patch.setattr(record, "monotonic", clock)
+        tick()  # A tick that had already begun is over after this.
+        yield tick
+    for each in workers:
+        each.finish(0)
+
+
+@pytest.fixture
+def make_bar(request, clock, out):
+    """Started bars that log to `out` and follow `clock`.
+
+    In a test that uses `tick`, they have the default clock. Otherwise `clock` is passed to them.
+    """
+    bars, defaults = [], {"clock": clock, "out": out}
+    if "tick" in request.fixturenames:
+        request.getfixturevalue("tick")
+        del defaults["clock"]
 
     def make(*length, **options):
-        bars.append(ProgressBar(*length, **{"clock": clock, "out": out, **options}))
+        bars.append(ProgressBar(*length, **{**defaults, **options}))
         return bars[-1].__enter__()
 
     yield make
@@ -101,6 +152,29 @@ def pty(tmp_path):
     yield start
     for terminal in terminals:
         terminal.dispose()
+
+
+@pytest.fixture
+def terminal(monkeypatch, tick):
+    """Opens a real pty with an emulated screen, as this process's stdout and stderr.
+
+    The block is drawn only when the test calls `tick`.
+    """
+    if os.name != "posix":
+        pytest.skip("needs a pty")
+    terminals = []
+    with monkeypatch.context() as patch:
+
+        def open_one(**options):
+            terminals.append(opened := Terminal(**options))
+            patch.setattr(sys, "stdout", opened.out)
+            patch.setattr(sys, "stderr", opened.err)
+            return opened
+
+        yield open_one
+    tick()
+    for opened in terminals:
+        opened.dispose()
 
 
 class Recorder:

@@ -1,7 +1,8 @@
-"""Real processes to test with: redirected, or on a pty whose screen pyte emulates."""
+"""Real things to test with: processes, and ptys whose screen pyte emulates."""
 
 import ctypes
 import os
+import queue
 import re
 import select
 import signal
@@ -9,6 +10,7 @@ import struct
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from contextlib import suppress
 
@@ -80,13 +82,113 @@ def take_terminal(descriptor):
         signal.signal(number, signal.SIG_DFL)
 
 
-class Pty:
-    def __init__(self, folder, source, columns=80, rows=24, env=None, command=None, **streams):
-        self.folder, self.raw = folder, b""
-        self.screen = pyte.HistoryScreen(columns or 80, rows or 24, history=100_000)
+class Screen(pyte.Screen):
+    """A screen that keeps the rows that scroll off. `pyte.HistoryScreen` is many times slower."""
+
+    def __init__(self, columns, rows):
+        self.scrollback = []
+        super().__init__(columns, rows)
+
+    def index(self):
+        top, bottom = self.margins or (0, self.lines - 1)
+        if self.cursor.y == bottom:
+            self.scrollback.append(self._row(top))
+        super().index()
+
+    def erase_in_display(self, how=0, *args, **kwargs):
+        super().erase_in_display(how, *args, **kwargs)
+        if how == 3:
+            self.scrollback.clear()
+
+    def all_rows(self):
+        return self.scrollback + [self._row(y) for y in range(self.lines)]
+
+    def _row(self, y):
+        row = self.buffer[y]
+        used = min(max(row, default=-1) + 1, self.columns)
+        return "".join(row[x].data for x in range(used)).rstrip()
+
+
+class Emulated:
+    """A real pty, and the screen that its output leads to."""
+
+    def __init__(self, columns, rows):
+        self.raw, self.screen = b"", Screen(columns or 80, rows or 24)
         self._stream = pyte.ByteStream(self.screen)
-        self.master, slave = os.openpty()
-        fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+        self.master, self._slave = os.openpty()
+        fcntl.ioctl(self._slave, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    @property
+    def lines(self):
+        """The scrollback and the screen, without empty lines."""
+        return [line for line in self.screen.all_rows() if line]
+
+    @property
+    def text(self):
+        return "\n".join(self.lines)
+
+    def resize(self, columns):
+        """Only the job is told: pyte does not reflow."""
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+
+    def type(self, keys):
+        os.write(self.master, keys.encode())
+
+    def _feed(self, data):
+        self.raw += data
+        self._stream.feed(data)
+
+
+class Terminal(Emulated):
+    """A terminal for the test's own process, which writes to it through `out` and `err`.
+
+    `lines` and `text` are always up to date. Call `read` before looking at `raw` or `screen`.
+    """
+
+    _MARK = b"\xff"  # This byte is never part of UTF-8.
+
+    def __init__(self, columns=80, rows=24, encoding="utf-8"):
+        super().__init__(columns, rows)
+        self.out, self.err = (
+            open(self._slave, "w", 1, encoding, closefd=False)  # noqa: SIM115
+            for _ in range(2)
+        )
+        # A pty holds only a few kilobytes, so a thread must keep it from filling up.
+        self._chunks = queue.SimpleQueue()
+        self._reader = threading.Thread(target=self._drain, daemon=True)
+        self._reader.start()
+
+    @property
+    def lines(self):
+        self.read()
+        return super().lines
+
+    def read(self):
+        """Take in all that has been written. The kernel passes it on late, but in order."""
+        os.write(self._slave, self._MARK)
+        while self._MARK not in (data := self._chunks.get(timeout=TIMEOUT)):
+            self._feed(data)
+        self._feed(data.replace(self._MARK, b""))
+
+    def dispose(self):
+        self.out.close()
+        self.err.close()
+        os.close(self._slave)
+        self._reader.join(TIMEOUT)
+        os.close(self.master)
+
+    def _drain(self):
+        with suppress(OSError):
+            while data := os.read(self.master, 65536):
+                self._chunks.put(data)
+
+
+class Pty(Emulated):
+    """A script that runs in a process of its own, with the pty as its controlling terminal."""
+
+    def __init__(self, folder, source, columns=80, rows=24, env=None, command=None, **streams):
+        super().__init__(columns, rows)
+        self.folder, slave = folder, self._slave
         job = script(folder, *([source] if isinstance(source, str) else source))
         environment = {**os.environ, **(env or {})}
         self.process = subprocess.Popen(
@@ -99,21 +201,6 @@ class Pty:
         )
         os.close(slave)
 
-    @property
-    def lines(self):
-        """The scrollback and the screen, without empty lines."""
-        columns = range(self.screen.columns)
-        rows = [
-            *self.screen.history.top,
-            *(self.screen.buffer[y] for y in range(self.screen.lines)),
-        ]
-        lines = ("".join(row[x].data for x in columns).rstrip() for row in rows)
-        return [line for line in lines if line]
-
-    @property
-    def text(self):
-        return "\n".join(self.lines)
-
     def read(self, seconds=0.05):
         """Take in what has been written. False once the terminal has no more writers."""
         while select.select([self.master], [], [], seconds)[0]:
@@ -123,8 +210,7 @@ class Pty:
                 return False
             if not data:
                 return False
-            self.raw += data
-            self._stream.feed(data)
+            self._feed(data)
             seconds = 0
         return True
 
@@ -137,15 +223,8 @@ class Pty:
                 return self.lines
             assert alive and time.monotonic() < deadline, f"no {pattern!r} in:\n{self.text}"
 
-    def resize(self, columns):
-        """Only the job is told: pyte does not reflow."""
-        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-
     def release(self, name="go"):
         (self.folder / name).touch()
-
-    def type(self, keys):
-        os.write(self.master, keys.encode())
 
     def finish(self, status=0, release=True):
         if release:
