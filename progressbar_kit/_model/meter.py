@@ -45,6 +45,7 @@ class EndedEpoch(NamedTuple):
     iteration: float
     fraction: float | None
     seconds: float
+    at: float  # This is the elapsed time at its end.
     # After a resume, these are the epoch's values as they were saved. We assume that the earlier
     # run wrote the line, and write it again only if a value changes.
     saved_values: str | None = None
@@ -204,7 +205,8 @@ class Meter:
         if (how_many := position.epochs_ended - self._epochs_closed) <= 0:
             return None
         seconds = (self.elapsed - self.epoch_began) / how_many
-        return EndedEpoch(position.epoch, count, position.fraction(count, self.elapsed), seconds)
+        fraction = position.fraction(count, self.elapsed)
+        return EndedEpoch(position.epoch, count, fraction, seconds, self.elapsed)
 
     def close_epochs(self) -> None:
         """Close the means and take the time of the epochs that have just ended."""

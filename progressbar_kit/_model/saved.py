@@ -132,7 +132,7 @@ def load(meter: Meter, state: Mapping[str, Any]) -> None:
         if took is not None:
             fraction = position.fraction(count, elapsed)
             values = meter.values.metrics.fingerprint()
-            ended = EndedEpoch(position.epoch, count, fraction, took, values)
+            ended = EndedEpoch(position.epoch, count, fraction, took, began, values)
         meter.restore(position, timing, count, elapsed, began, ended, steps_seen)
         meter.values.restart_tallies(tallies)
 

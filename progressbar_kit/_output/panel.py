@@ -16,15 +16,13 @@ from .._events import Event, Kind, Outcome
 from .._formatting import duration, prepare_to_measure
 from .._layout import AnyRenderer, Layout
 from .._model.counter import snap
-from .._model.meter import EndedEpoch, Meter
+from .._model.meter import Meter
 from ..snapshot import Snapshot
 from ..triggers import Length
 from .sharing.channel import LONGEST_SILENCE
 from .streams.base import Stream
 
 _SHORTEST_GAP = 2.0
-SECONDS_BETWEEN_LIVE_EPOCH_LINES = 1.0
-EPOCHS_NEVER_THINNED = 1000
 _GAPS_BETWEEN_STALL_NOTICES = 10
 _MOST_DELAYED_EVENTS = 1000
 
@@ -69,8 +67,7 @@ class Panel:
         self.is_hidden = False  # The bar is open, but gets no frames.
         self._has_logged = False
         self._delayed: deque[Event] = deque(maxlen=_MOST_DELAYED_EVENTS)
-        self._short_epoch: tuple[int, float] | None = None
-        self._epoch_lines = 0
+        self.short_epoch: tuple[int, float] | None = None  # The number and seconds to mention.
         self._stalled: Snapshot | None = None  # The latest snapshot of a stall in the block.
         self.restart(first)
 
@@ -81,7 +78,7 @@ class Panel:
     def restart(self, first: float) -> None:
         """Pace the lines from where the meter is now. The run starts at the iteration `first`."""
         self._started: tuple[float, float] | None = time(), first  # A log tells of it once.
-        self._last_line = self._last_epoch_line = self.meter.elapsed
+        self._last_line = self.meter.elapsed
         self._shown_from = self.meter.elapsed + self._options.delay
         self._gap = _SHORTEST_GAP
         self._mark = self._intervals_passed()
@@ -130,7 +127,7 @@ class Panel:
     def frame(self) -> Event:
         meter = self.meter
         snapshot = meter.snapshot()
-        short_epoch, self._short_epoch = self._short_epoch, None
+        short_epoch, self.short_epoch = self.short_epoch, None
         # A log that was asked for a line an epoch gets that epoch's own values on it.
         interval, own = self._options.interval, meter.values.metrics.of_epoch()
         at_its_end = snapshot.epoch and snapshot.epoch_detail == snapshot.epoch
@@ -161,24 +158,9 @@ class Panel:
         left = self.meter.position.iterations_until(ahead, unit, self.meter.count)
         return math.inf if left is None else left
 
-    def claim_epoch_line(self, ended: EndedEpoch, has_metrics: bool) -> bool:
-        """Say whether an epoch gets a line of its own."""
-        epoch, seconds = ended.number, ended.seconds
-        elapsed, gap = self.meter.epoch_began, (self.outer or self)._gap  # The epoch ended then.
-        since = elapsed - self._last_epoch_line
-        if has_metrics and self._epoch_lines < EPOCHS_NEVER_THINNED:
-            self._epoch_lines += 1
-        elif self.outer and ended.fraction == 1 and self.leave is not False:
-            pass  # A nested bar leaves at least its last epoch.
-        elif self.stream.live:
-            if self.outer or since < SECONDS_BETWEEN_LIVE_EPOCH_LINES:
-                return False
-        elif (since if has_metrics else seconds) < max(gap, min(elapsed / 10, LONGEST_SILENCE)):
-            # The next progress line mentions it, so that many short epochs do not flood a log.
-            self._short_epoch = epoch, seconds
-            return False
-        self._last_epoch_line, self._short_epoch = elapsed, None
-        return True
+    def gap_at(self, elapsed: float) -> float:
+        """Return the seconds between a log's lines, once the run has lasted `elapsed` seconds."""
+        return max((self.outer or self)._gap, min(elapsed / 10, LONGEST_SILENCE))
 
     def leaves_a_line(self, outcome: Outcome) -> bool:
         failed, leave = outcome is Outcome.FAILED, self.leave

@@ -13,6 +13,7 @@ from .._model.means import Sums
 from .._model.meter import Meter
 from .._output.display import DISPLAY
 from .._output.environment import is_first_rank
+from .._output.epoch_lines import EpochLines
 from .._output.panel import DisplayOptions, Panel
 from .._output.record.file import record_file
 from .._output.record.recorder import Recorder
@@ -62,6 +63,7 @@ class Announcer:
         self.has_interval = options.interval is not None
         self._meter, self._choose_stream, self._options = meter, choose_stream, options
         self._recorder: Recorder | None = None
+        self._epoch_lines = EpochLines(0.0)
         if record and is_first_rank():
             record_file(record).check()
 
@@ -115,10 +117,8 @@ class Announcer:
             panel, has_metrics = self.panel, bool(metrics.of_epoch())
             is_new = ended.saved_values is None or ended.saved_values != metrics.fingerprint()
             due = recorded = False
-            if panel and is_new:
-                due = call_locked(meter.lock, panel.claim_epoch_line, ended, has_metrics)
-            if (recorder := self._recorder) and is_new:
-                recorded = recorder.claim_epoch_line(has_metrics) or due
+            if is_new and self.has_output:
+                due, recorded = self._epoch_lines.choose(ended, has_metrics, panel)
             if due or recorded or self.combiner or (has_metrics and meter.best.name):
                 self._read(everything=True)
                 snapshot = meter.snapshot()._replace(
@@ -190,6 +190,7 @@ class Announcer:
 
     def resume(self) -> None:
         """Pace the lines from the state that was just loaded."""
+        self._epoch_lines = EpochLines(self._meter.elapsed)
         if panel := self.panel:
             panel.restart(self._meter.count)
         if recorder := self._recorder:

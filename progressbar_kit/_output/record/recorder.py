@@ -11,7 +11,7 @@ from ..._events import Event
 from ..._layout import AnyRenderer
 from ..._locks import call_locked
 from ..._model.meter import Meter
-from ..panel import EPOCHS_NEVER_THINNED, SECONDS_BETWEEN_LIVE_EPOCH_LINES, current_task_or_thread
+from ..panel import current_task_or_thread
 from . import lines
 from .file import record_file
 
@@ -36,7 +36,6 @@ class Recorder:
         self.owner = current_task_or_thread()
         self._renderer = renderer
         self._start: Event | None = None  # It is None once the start line has been added.
-        self._epoch_lines = 0
 
     def open(self, first: float) -> None:
         """Begin to record a run that starts at the iteration `first`."""
@@ -53,17 +52,7 @@ class Recorder:
         snapshot = self._meter.snapshot()._replace(iteration=first)
         self._last_frame, self._start_due = snapshot.elapsed, monotonic() + _START_DELAY
         self._last_frame_at = monotonic()
-        self._start, self._last_epoch_line = Event.frame(snapshot), snapshot.elapsed
-
-    def claim_epoch_line(self, has_metrics: bool) -> bool:
-        """Say whether the epoch that has ended gets a line. It does if it would on a terminal."""
-        ended_at = self._meter.epoch_began
-        if has_metrics and self._epoch_lines < EPOCHS_NEVER_THINNED:
-            self._epoch_lines += 1
-        elif ended_at - self._last_epoch_line < SECONDS_BETWEEN_LIVE_EPOCH_LINES:
-            return False
-        self._last_epoch_line = ended_at
-        return True
+        self._start = Event.frame(snapshot)
 
     def add(self, event: Event) -> None:
         """Have `event` written soon. This never waits for the disk."""
