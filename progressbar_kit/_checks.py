@@ -57,6 +57,12 @@ def string(name: str, value: object) -> str:
     return value
 
 
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(wrong(name, "True or False", value))
+    return value
+
+
 def path(name: str, value: object) -> str:
     """Return the path in absolute form, since the job may change its directory."""
     if not isinstance(value, (str, os.PathLike)):

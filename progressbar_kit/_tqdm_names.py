@@ -10,7 +10,6 @@ from ._locks import import_late
 _ARGUMENTS = {
     "desc": "label=",
     "description": "label=",
-    "disable": 'mode="off"',
     "file": "out=",
     "miniters": "update_interval=",
     "mininterval": 'update_interval=(n, "second")',

@@ -22,7 +22,9 @@ from ._model.scalars import is_being_compiled
 from ._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from ._output import choice
 from ._output.display import DISPLAY
+from ._output.environment import is_first_rank
 from ._output.panel import DisplayOptions
+from ._output.record.file import record_file, record_path
 from ._run import reporting
 from ._run.announcer import Announcer
 from ._run.epochs import epochs
@@ -87,7 +89,8 @@ class ProgressBar:
         remember: The path of a file in which the bar keeps how the run went, so that the next
             run of the same job has a good ETA from its first step.
         record: The path of a file to which the bar appends JSON lines, whatever else it shows.
-            ``python -m progressbar_kit watch FILE`` shows that file from another shell.
+            ``progressbar-kit watch FILE`` shows that file from another shell. By default it is
+            the variable PROGRESSBAR_KIT_RECORD, if that is set.
         minimize: The name of a metric whose lowest value is kept and shown as the best. The
             candidates are its finite values on epoch lines and `log` lines.
         maximize: Like `minimize`, for the highest value. Give only one of the two.
@@ -96,6 +99,8 @@ class ProgressBar:
         renderer: A `SmoothRenderer` (the default), a `Renderer`, or any object with a
             ``render(snapshot, width)`` method that returns a list of lines.
         clock: A function that returns seconds. Every duration that is shown comes from it.
+        disable: With True the bar shows nothing, as with ``mode="off"``, and it ignores
+            PROGRESSBAR_KIT_RECORD.
     """
 
     def __init__(
@@ -121,6 +126,7 @@ class ProgressBar:
         callbacks: Iterable[Callback] = (),
         renderer: AnyRenderer | None = None,
         clock: Clock = monotonic,
+        disable: bool = False,
         **unknown: NoReturn,
     ) -> None:
         for name in unknown:
@@ -137,10 +143,10 @@ class ProgressBar:
         meter.set_label(None if label is None else checks.string("label", label))
         options = _display_options(renderer, bar_length, update_interval, leave, delay)
         choice.check_out(out)
-        choose_stream = partial(choice.choose, out, choice.resolve_mode(mode))
+        choose_stream = partial(choice.choose, out, _mode(mode, disable))
         remember = None if remember is None else checks.path("remember", remember)
-        record = None if record is None else checks.path("record", record)
         callbacks = _check_callbacks(callbacks)
+        record = _record(record, disable)
         announcer = Announcer(meter, choose_stream, options, record)
         self._run = Run(self, meter, announcer, callbacks, remember)
         self._counter = meter.counter
@@ -363,6 +369,21 @@ def _position(training_length: object, total: object, epoch_length: object) -> P
     if epoch_length is None:
         return Position(length, None)
     return Position(length, checks.number("epoch_length", epoch_length, positive=True))
+
+
+def _mode(mode: object, disable: object) -> str:
+    resolved = choice.resolve_mode(mode)
+    return "off" if checks.flag("disable", disable) else resolved
+
+
+def _record(record: Path, disable: bool) -> str | None:
+    """Only a path that the program itself has asked for may raise, if it cannot be opened."""
+    if record is None:
+        return None if disable else record_path()
+    path = checks.path("record", record)
+    if is_first_rank():
+        record_file(path).check()
+    return path
 
 
 def _display_options(

@@ -39,6 +39,7 @@ def track(
     callbacks: Iterable[Callback] = (),
     renderer: AnyRenderer | None = None,
     clock: Clock = monotonic,
+    disable: bool = False,
     **unknown: NoReturn,
 ) -> Tracked[Item, ProgressBar]:
     """Show a progress bar while a loop runs over `iterable`.
@@ -62,7 +63,7 @@ def track(
             iterable's length, which is also found through `enumerate`, `zip`, `map` and
             `reversed`. With no length, the bar shows a count and a speed but no ETA.
         epoch_length, unit, initial: What is counted.
-        out, mode, leave, delay, update_interval: Where and when the bar is shown.
+        out, mode, disable, leave, delay, update_interval: Where and when the bar is shown.
         renderer, bar_length: What the bar looks like.
         minimize, maximize: The metric whose best value is kept.
         deadline, remember, record, callbacks, clock: For long jobs.
@@ -96,6 +97,7 @@ def track(
         callbacks=list(callbacks) if isinstance(callbacks, Iterator) else callbacks,
         renderer=renderer,
         clock=clock,
+        disable=disable,
         **unknown,
     )
     # The first bar is made now, so that wrong options raise at once.

@@ -84,7 +84,6 @@ def test_a_wrong_call_leaves_the_bar_as_it_was(make_bar, steps, name, call):
 
 
 @pytest.mark.parametrize(
-    ("theirs", "ours"), [("desc", "label="), ("disable", 'mode="off"'), ("file", "out=")]
 )
 def test_tqdms_spellings_name_ours(theirs, ours):
     for make in (ProgressBar, lambda **options: track([], **options)):

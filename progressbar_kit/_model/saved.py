@@ -245,6 +245,4 @@ def _number_or_none(state: Mapping[str, Any], key: str, positive: bool = False) 
 
 
 def _flag(state: Mapping[str, Any], key: str) -> bool:
-    if not isinstance(value := state[key], bool):
-        raise TypeError(checks.wrong(key, "true or false", value))
-    return value
+    return checks.flag(key, state[key])

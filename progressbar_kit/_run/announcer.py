@@ -15,7 +15,6 @@ from .._output.display import DISPLAY
 from .._output.environment import is_first_rank
 from .._output.epoch_lines import EpochLines
 from .._output.panel import DisplayOptions, Panel
-from .._output.record.file import record_file
 from .._output.record.recorder import Recorder
 from .._output.streams.base import Stream
 
@@ -46,8 +45,7 @@ class Combiner(Protocol):
 class Announcer:
     """Works in the job's thread. A bar that shows nothing has no `panel`.
 
-    `record` is the absolute path of the bar's record, if it has one. A path that cannot be opened
-    raises OSError.
+    `record` is the absolute path of the bar's record, if it has one.
     """
 
     def __init__(
@@ -64,8 +62,6 @@ class Announcer:
         self._meter, self._choose_stream, self._options = meter, choose_stream, options
         self._recorder: Recorder | None = None
         self._epoch_lines = EpochLines(0.0)
-        if record and is_first_rank():
-            record_file(record).check()
 
     @property
     def has_output(self) -> bool:

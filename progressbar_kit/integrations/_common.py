@@ -16,7 +16,7 @@ from ..triggers import Length
 from ._ranks import watch_ranks as start_watching_ranks
 
 _FROM_THE_FRAMEWORK = ("training_length", "total", "epoch_length", "initial")
-_FOR_SIDE_BARS = ("bar_length", "out", "mode", "unit", "renderer", "clock", "delay")
+_FOR_SIDE_BARS = ("bar_length", "out", "mode", "unit", "renderer", "clock", "delay", "disable")
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -80,8 +80,7 @@ class Follower:
         for name in _FROM_THE_FRAMEWORK:
             if name in options:
                 raise TypeError(f"{name} is not an option here: it comes from the framework")
-        if not isinstance(watch_ranks, bool):
-            raise TypeError(checks.wrong("watch_ranks", "True or False", watch_ranks))
+        checks.flag("watch_ranks", watch_ranks)
         self.options = dict(options)
         if isinstance(options.get("callbacks"), Iterator):
             self.options["callbacks"] = tuple(options["callbacks"])

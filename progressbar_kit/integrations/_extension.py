@@ -39,6 +39,7 @@ class BarExtension:
         callbacks: Iterable[Callback] = (),
         renderer: AnyRenderer | None = None,
         clock: Clock = monotonic,
+        disable: bool = False,
         **unknown: NoReturn,
     ) -> None:
         """The options are those of `progressbar_kit.ProgressBar`, with other defaults.

@@ -56,6 +56,7 @@ class LightningBar:
         callbacks: Iterable[Callback] = (),
         renderer: AnyRenderer | None = None,
         clock: Clock = monotonic,
+        disable: bool = False,
         **unknown: NoReturn,
     ) -> None:
         """With `watch_ranks`, the bar names a rank that holds the others up.

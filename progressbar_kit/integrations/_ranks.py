@@ -70,8 +70,7 @@ def watch_ranks(bar: ProgressBar, *, combine: bool = False) -> None:
     """
     if not isinstance(bar, ProgressBar):
         raise TypeError(checks.wrong("bar", "a progressbar_kit.ProgressBar", bar))
-    if not isinstance(combine, bool):
-        raise TypeError(checks.wrong("combine", "True or False", combine))
+    checks.flag("combine", combine)
     distributed: Any = sys.modules.get("torch.distributed")
     in_group = distributed and distributed.is_available() and distributed.is_initialized()
     if in_group and distributed.get_world_size() > 1 and not Driver(bar).is_closed:

@@ -63,6 +63,7 @@ def attach(
     callbacks: Iterable[Callback] = (),
     renderer: AnyRenderer | None = None,
     clock: Clock = monotonic,
+    disable: bool = False,
     **unknown: NoReturn,
 ) -> None:
     """Replace the bars and the printed logs of a `transformers.Trainer`.

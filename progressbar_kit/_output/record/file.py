@@ -11,6 +11,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from time import strftime
 from typing import Protocol
 from weakref import WeakValueDictionary
@@ -18,6 +19,8 @@ from weakref import WeakValueDictionary
 from ..._locks import locked
 from ..display import DISPLAY
 from ..worker import Worker
+
+RECORD_VARIABLE = "PROGRESSBAR_KIT_RECORD"
 
 _TIMEOUT = 1.0  # The job waits this many seconds for the disk, once for each time that it hangs.
 _FORK_TIMEOUT = 0.05
@@ -139,6 +142,23 @@ def _append(path: str, text: str) -> None:
 
 # A file stays here while a bar or its thread refers to it.
 _files: WeakValueDictionary[str, RecordFile] = WeakValueDictionary()
+
+
+def record_path() -> str | None:
+    """Return the absolute path of the record that the environment asks for, if it does."""
+    return _absolute(os.environ.get(RECORD_VARIABLE, ""))
+
+
+@cache
+def _absolute(path: str) -> str | None:
+    """Resolve each path only once, so that it stays the same if the job changes its directory."""
+    try:
+        return os.path.abspath(os.path.expanduser(path)) if path else None
+    except OSError:  # The current directory has been removed.
+        return path
+
+
+record_path()  # The job may change its directory before it makes its first bar.
 
 
 def record_file(path: str) -> RecordFile:
