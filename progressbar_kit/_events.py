@@ -7,6 +7,7 @@ from enum import Enum
 from time import time
 from typing import NamedTuple
 
+from ._formatting import MAX_TEXT
 from .snapshot import Snapshot
 
 
@@ -24,6 +25,26 @@ class Outcome(Enum):
     FAILED = "failed"
 
 
+class Ending(NamedTuple):
+    """How a run has ended."""
+
+    outcome: Outcome
+    reason: str | None = None  # It is the type of the exception, or what `stop` was given.
+    message: str | None = None  # It is the first line of the exception's message.
+
+
+def ending_by(error: BaseException | None) -> Ending | None:
+    """Return the ending that an exception gives a run, or None if it is no failure."""
+    asked_to_exit = isinstance(error, SystemExit) and not error.code
+    if error is None or asked_to_exit or isinstance(error, GeneratorExit):
+        return None
+    try:
+        message = str(error).strip()[:MAX_TEXT].partition("\n")[0]
+    except Exception:  # The exception's own `__str__` has failed.
+        message = ""
+    return Ending(Outcome.FAILED, type(error).__name__, message or None)
+
+
 class Event(NamedTuple):
     kind: Kind
     snapshot: Snapshot
@@ -35,6 +56,7 @@ class Event(NamedTuple):
     is_best: bool = False  # whether this epoch or log line set a new best
     # A log's first frame has the Unix time and the iteration at which the run started.
     started: tuple[float, float] | None = None
+    message: str | None = None  # This is the first line of the exception that ended the run.
 
     @classmethod
     def frame(cls, snapshot: Snapshot, short_epoch: tuple[int, float] | None = None) -> Event:
@@ -53,6 +75,8 @@ class Event(NamedTuple):
         return cls(Kind.NOTICE, snapshot, time(), text=text)
 
     @classmethod
-    def end(cls, snapshot: Snapshot, outcome: Outcome, reason: str | None) -> Event:
+    def end(
+        cls, snapshot: Snapshot, outcome: Outcome, reason: str | None, message: str | None = None
+    ) -> Event:
         """The speed in its snapshot is the mean of the whole run."""
-        return cls(Kind.END, snapshot, time(), text=reason, outcome=outcome)
+        return cls(Kind.END, snapshot, time(), text=reason, outcome=outcome, message=message)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from .. import _phrases as phrases
-from .._events import Event, Kind, Outcome
+from .._events import Ending, Event, Kind, Outcome
 from .._locks import call_locked
 from .._model.means import Sums
 from .._model.meter import Meter
@@ -198,16 +198,18 @@ class Announcer:
             panel.resting = resting
             DISPLAY.update_nesting(panel)
 
-    def end(self, outcome: Outcome, reason: str | None, is_unused: bool) -> None:
+    def end(self, ending: Ending, is_unused: bool) -> None:
         """Take the bar off the display, and write its closing line if it leaves one."""
-        meter, failed, events = self._meter, outcome is Outcome.FAILED, []
+        meter, failed, events = self._meter, ending.outcome is Outcome.FAILED, []
         event = None
         try:
             panel = self.panel
-            shown = bool(panel and (failed or not is_unused) and panel.leaves_a_line(outcome))
+            shown = bool(
+                panel and (failed or not is_unused) and panel.leaves_a_line(ending.outcome)
+            )
             if shown or self.combiner or self._recorder:
                 self._read(everything=True)
-                event = Event.end(meter.summary(), outcome, reason)
+                event = Event.end(meter.summary(), *ending)
                 if self.combiner:
                     event = self.combiner.finish(Line(event, meter.values.metrics.sums(), shown))
                     event = event._replace(snapshot=event.snapshot._replace(best=meter.best.best))

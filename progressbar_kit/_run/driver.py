@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from .._events import Outcome
+from .._events import Ending, Outcome, ending_by
 from .._locks import call_locked
 from .._model.position import Position
 from .._model.timing import Timing
@@ -19,7 +19,7 @@ from .._output.choice import resolve_mode
 from .._output.display import DISPLAY
 from .._output.environment import is_first_rank
 from ..snapshot import Snapshot
-from .run import Phase, Run, ending_by
+from .run import Phase, Run
 
 
 class Driven(Protocol):
@@ -163,7 +163,7 @@ class Driver:
 
     def close(self, outcome: Outcome | None, error: BaseException | None = None) -> None:
         """Close as failed by `error`, or else with `outcome`. With neither, the count decides."""
-        self._run.close(ending_by(error) if error else outcome and (outcome, None))
+        self._run.close(ending_by(error) if error else outcome and Ending(outcome))
 
 
 def mode_on_every_rank() -> Mode:

@@ -16,13 +16,13 @@ from typing import Any, TypeVar
 from weakref import ref
 
 from .._checks import size_of
-from .._events import Outcome
+from .._events import Ending, Outcome, ending_by
 from .._locks import call_locked, locked
 from .._model.counter import HAS_GIL, atomic
 from .._model.position import Owner, Position
 from .._model.stages import DATA, Stage
 from .lengths import find_length
-from .run import Run, ending_by
+from .run import Run
 
 AnyIterator = TypeVar("AnyIterator")
 
@@ -387,14 +387,14 @@ class OwnBarPass(Pass):
 
     def fail(self, error: BaseException) -> None:
         self.leave()
-        self.run.expect_ending(*ending_by(error) or (Outcome.STOPPED, None))
+        self.run.expect_ending(ending_by(error) or Ending(Outcome.STOPPED))
         cannot_go_on = isinstance(self.iterable, (GeneratorType, AsyncGeneratorType))
         if cannot_go_on or not self._may_wait():
             self.run.close()
 
     def _before_opening(self) -> None:
         self.run.is_unused = False
-        self.run.expect_ending(Outcome.STOPPED)
+        self.run.expect_ending(Ending(Outcome.STOPPED))
         self.run.announcer.rest(False)
         if self.run.has_callbacks:  # Else the bar starts afterwards, when its length is known.
             self.run.settle_passes()
@@ -407,7 +407,7 @@ class OwnBarPass(Pass):
         self._counter.detach(self)
         super()._leave_run(state, whole)
         if whole:
-            self.run.expect_ending(Outcome.FINISHED)
+            self.run.expect_ending(Ending(Outcome.FINISHED))
 
     def _after_end(self) -> None:
         self.run.close()

@@ -19,7 +19,7 @@ from time import monotonic
 from typing import NamedTuple
 from weakref import ref
 
-from .._events import Outcome
+from .._events import Ending, Outcome, ending_by
 from .._locks import call_locked, locked, within
 from .._model.meter import Meter
 from .._model.position import Owner, Position
@@ -37,7 +37,6 @@ OTHER_PROCESS = (
 )
 
 Phase = Enum("Phase", "NEW RUNNING CLOSED FORKED")
-Ending = tuple[Outcome, str | None]  # The outcome, and the reason for it.
 
 _running: dict[Run, None] = {}  # In the order in which they started.
 
@@ -104,9 +103,9 @@ class Run:
         """Call `release` once the closing line is written."""
         self._on_close.append(release)
 
-    def expect_ending(self, outcome: Outcome, reason: str | None = None) -> None:
+    def expect_ending(self, ending: Ending) -> None:
         """Say how the run ends if `close` is given no ending. Otherwise its progress decides."""
-        self._ending = outcome, reason
+        self._ending = ending
 
     def close(self, ending: Ending | None = None) -> None:
         """Call the end hooks and write the closing line. A second call does nothing."""
@@ -320,7 +319,9 @@ class Run:
         try:
             if self.phase is Phase.RUNNING:
                 known = ending or self._ending
-                self._end_loops_and_hooks(failed=known is not None and known[0] is Outcome.FAILED)
+                self._end_loops_and_hooks(
+                    failed=known is not None and known.outcome is Outcome.FAILED
+                )
         except BaseException as error:
             ending = ending_by(error)
             raise
@@ -355,7 +356,7 @@ class Run:
 
     def _write_closing_line_and_release(self, ending: Ending | None) -> None:
         try:
-            self.announcer.end(*self._final_ending(ending), self.is_unused)
+            self.announcer.end(self._final_ending(ending), self.is_unused)
         finally:
             self.announcer.forget_display()
             _running.pop(self, None)
@@ -365,20 +366,12 @@ class Run:
                 self._on_close.pop()()
 
     def _final_ending(self, ending: Ending | None) -> Ending:
-        if self.stopped and not (ending and ending[0] is Outcome.FAILED):
-            return Outcome.STOPPED, self._stop_reason
+        if self.stopped and not (ending and ending.outcome is Outcome.FAILED):
+            return Ending(Outcome.STOPPED, self._stop_reason)
         meter = self.meter
         known = meter.position.length(meter.count) is not None
         short = known and meter.position.fraction(meter.count, meter.elapsed) != 1
-        return ending or (Outcome.STOPPED if short else Outcome.FINISHED, None)
-
-
-def ending_by(error: BaseException | None) -> Ending | None:
-    """Return the ending that an exception gives a run, or None if it is no failure."""
-    asked_to_exit = isinstance(error, SystemExit) and not error.code
-    if error is None or asked_to_exit or isinstance(error, GeneratorExit):
-        return None
-    return Outcome.FAILED, type(error).__name__
+        return ending or Ending(Outcome.STOPPED if short else Outcome.FINISHED)
 
 
 @atexit.register
