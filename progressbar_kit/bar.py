@@ -328,9 +328,12 @@ class ProgressBar:
         return DISPLAY.suspended()
 
     def close(self) -> None:
-        """Write the closing line. The end of ``with`` does this, and a second call does nothing."""
+        """Write the closing line. The end of ``with`` does this, and a second call does nothing.
+
+        While an exception is being handled, as in a ``finally`` clause, the run counts as failed.
+        """
         self._run.start()
-        self._run.close()
+        self._run.close_after(self._run.error_at_hand())
 
     def __enter__(self) -> ProgressBar:
         try:

@@ -74,6 +74,10 @@ class Driver:
         """The seconds since the count last moved, as of the latest sample."""
         return self._meter.elapsed - self._meter.timing.moved_at
 
+    def error_at_hand(self) -> BaseException | None:
+        """Return the exception for which a `finally` or `except` clause is closing the bar."""
+        return self._run.error_at_hand()
+
     def begin_epoch(self, index: int, size: float | None, done: float) -> None:
         """Open an epoch of `size` iterations, of which `done` were counted before a resume."""
         self._meter.move(Position.epoch_begun, index, size, done)

@@ -75,6 +75,8 @@ class Run:
         self._remember = remember
         self._stop_reason: str | None = None
         self._ending: Ending | None = None
+        # A bar that was made inside an `except` clause has not failed by that exception.
+        self._earlier_error = id(sys.exc_info()[1])
         self._epochs_dispatched = 0
         self._last_items: _LastItems | None = None
         self._on_close: list[Callable[[], object]] = []
@@ -115,6 +117,13 @@ class Run:
     def close_after(self, error: BaseException | None) -> None:
         """Close at the end of a `with` block, which `error` may have ended."""
         self.close(ending_by(error))
+
+    def error_at_hand(self) -> BaseException | None:
+        """Return the exception for which a `finally` or `except` clause is closing the bar."""
+        error = sys.exc_info()[1]
+        # A loop that calls `next` itself ends with StopIteration, which is no failure.
+        is_end_of_data = isinstance(error, (StopIteration, StopAsyncIteration))
+        return None if is_end_of_data or id(error) == self._earlier_error else error
 
     # Steps.
 

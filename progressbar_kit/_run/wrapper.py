@@ -87,7 +87,7 @@ class Tracked(Generic[Item, Bar]):
 
     def close(self) -> None:
         """End the current loop, and close its bar if `track` made it. The iterable stays open."""
-        self.__exit__(None, None, None)
+        self.__exit__(None, run_of(self._bar).error_at_hand(), None)
 
     def __enter__(self) -> Tracked[Item, Bar]:
         self._in_with = True
