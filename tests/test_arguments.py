@@ -83,7 +83,7 @@ def test_a_wrong_call_leaves_the_bar_as_it_was(make_bar, steps, name, call):
     assert bar.snapshot() == before and not bar.stopped
 
 
-@pytest.mark.parametrize()
+@pytest.mark.parametrize(("theirs", "ours"), [("desc", "label="), ("file", "out=")])
 def test_tqdms_spellings_name_ours(theirs, ours):
     for make in (ProgressBar, lambda **options: track([], **options)):
         with pytest.raises(TypeError, match=f"'{theirs}'; use {ours}"):
