@@ -84,6 +84,15 @@ def ends(snapshot: Snapshot) -> str:
 
 
 def alerts(snapshot: Snapshot) -> list[str]:
+    return paused(snapshot) + troubles(snapshot)
+
+
+def paused(snapshot: Snapshot) -> list[str]:
+    return ["paused"] if snapshot.paused else []
+
+
+def troubles(snapshot: Snapshot) -> list[str]:
+    """Tell of a slow rank, and of a deadline that will be missed."""
     found = [clean(snapshot.slow_rank)] if snapshot.slow_rank else []
     if (fraction := snapshot.deadline_fraction) is not None:
         found.append(f"will reach {formatting.percent(fraction, 0)} by the deadline")

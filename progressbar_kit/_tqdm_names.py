@@ -31,6 +31,7 @@ _ATTRIBUTES = {
     "n": "read {bar}.snapshot().iteration, and set it with {bar}.update_to(count)",
     "write": "use print(), whose lines appear above the bar",
     "reset": "use {bar}.update_to(0) and set .total = n, or make a new bar",
+    "unpause": "put the wait inside `with {bar}.paused():`",
     "refresh": "the bar redraws by itself",
 }
 

@@ -323,6 +323,17 @@ class ProgressBar:
         """Whether `stop` has been called. A loop of `update` calls should check this."""
         return self._run.stopped
 
+    def paused(self) -> AbstractContextManager[None]:
+        """Return a context manager inside which time does not count, as while waiting for a user.
+
+        That time is left out of the elapsed time, the speed, the ETA, the stages and a time budget,
+        and it is no stall. A deadline still comes closer. The bar says "paused"::
+
+            with bar.paused():
+                wait_for_a_free_gpu()
+        """
+        return self._run.paused()
+
     def suspended(self) -> AbstractContextManager[None]:
         """Return a context manager that takes the bars off the screen, as for a child process."""
         return DISPLAY.suspended()

@@ -179,13 +179,14 @@ def lasting_line(event: Event) -> str:
             " ".join(phrases.status(snapshot)),
             phrases.pace(snapshot),
             ", ".join(filter(None, (phrases.eta(snapshot), phrases.ends(snapshot)))),
-            *phrases.alerts(snapshot),
+            *phrases.troubles(snapshot),
             took,
             " ".join(phrases.metrics(snapshot)),
             *phrases.tallies(snapshot),
             *phrases.stages(snapshot),
             *phrases.about_values(snapshot),
             phrases.started(*event.started) if event.started else "",
+            *phrases.paused(snapshot),
         ]
     elif event.kind is Kind.EPOCH:
         fields = [took, " ".join(phrases.metrics(snapshot))]

@@ -58,6 +58,7 @@ class Snapshot(NamedTuple):
             `iteration` of the best value so far.
         ranks: In a distributed job, whose figures these are, as in "rank 0 of 4" or "4 ranks".
         scaled: Whether even small counts are written as in "1.50K", as a tqdm may ask.
+        paused: Whether the job is inside `ProgressBar.paused`.
     """
 
     iteration: float = 0
@@ -84,6 +85,7 @@ class Snapshot(NamedTuple):
     best: Best | None = None
     ranks: str | None = None
     scaled: bool = False
+    paused: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The read-only defaults above cannot be pickled or copied, so they become plain dicts.

@@ -87,6 +87,8 @@ class Meter:
         self.timing = Timing(0.0, initial)
         self.stages = Stages(self.clock, self.warnings)
         self._zero: float | None = None  # The clock's reading at elapsed 0, while the bar runs.
+        self._pauses: set[object] = set()  # Pauses may nest, or overlap in several threads.
+        self._paused_earlier = 0.0
         metrics = Metrics(self.warnings, lambda: self.position.has_epochs, self.step_in_hand)
         self.values = Values(self.warnings, self.now, metrics)
         self.best = best
@@ -112,7 +114,39 @@ class Meter:
     def now(self) -> float:
         """Return the elapsed time, without taking a sample."""
         zero = self._zero
-        return self.elapsed if zero is None else max(self.elapsed, self.clock() - zero)
+        if zero is None or self._pauses:
+            return self.elapsed
+        return max(self.elapsed, self.clock() - zero)
+
+    def time_open(self) -> float:
+        """After a `sample`, return the elapsed time with the pauses. Lines are paced by this."""
+        return self.elapsed + self._paused_earlier + self._paused_now()
+
+    @property
+    def is_paused(self) -> bool:
+        return bool(self._pauses) and self._zero is not None
+
+    @locked
+    def pause(self, token: object) -> None:
+        """Stop the elapsed time and the stages, until `unpause` is given the same `token`."""
+        self.sample()
+        self._pauses.add(token)
+        self.stages.pause()
+
+    @locked
+    def unpause(self, token: object) -> None:
+        if self._pauses == {token} and self._zero is not None:
+            seconds = self._paused_now()
+            self._zero += seconds
+            self._paused_earlier += seconds
+        self._pauses.discard(token)
+        if not self._pauses:
+            self.stages.resume()
+
+    def _paused_now(self) -> float:
+        """Return how long the present pause has lasted, or 0."""
+        zero = self._zero
+        return self.clock() - zero - self.elapsed if self._pauses and zero is not None else 0.0
 
     def step_in_hand(self) -> float:
         """Return the count as it will be once the loop bodies that are running are through."""
@@ -293,7 +327,7 @@ class Meter:
     def is_stalled(self) -> bool:
         """After a `sample`, say whether the next step is long overdue."""
         idle = self.elapsed - max(self.timing.moved_at, self._alive_at)
-        if idle < _SHORTEST_STALL or self._zero is None:
+        if idle < _SHORTEST_STALL or self._zero is None or self._pauses:
             return False
         position = self.position
         if position.fraction(self.count, self.elapsed) == 1:
@@ -355,6 +389,7 @@ class Meter:
             stall=(f"in {stage}" if stage else "") if self.is_stalled() else None,
             best=self.best.best,
             ranks=self._whose_figures(),
+            paused=self.is_paused,
         )
 
     def _whose_figures(self) -> str | None:
@@ -425,8 +460,8 @@ class Meter:
         return None
 
     def _fraction_by_deadline(self, fraction: float | None, eta: float | None) -> float | None:
-        if fraction is None or not eta or (zero := self._zero) is None:
+        if fraction is None or not eta or self._zero is None:
             return None
-        left = self._cut_off - zero - self.elapsed
+        left = self._cut_off - self.clock()
         # If the deadline has passed and we are still here, it was not true.
         return fraction + (1 - fraction) * left / eta if 0 <= left < eta else None

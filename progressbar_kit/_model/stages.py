@@ -25,7 +25,8 @@ class Stages:
 
     def __init__(self, clock: Callable[[], float], warnings: Warnings) -> None:
         self.named = False  # Whether the user has named a stage.
-        self._clock, self._warnings = clock, warnings
+        self._clock = self._running_clock = clock
+        self._warnings = warnings
         self._times: defaultdict[str, float] = defaultdict(float)
         self._lap_start = 0.0
         self._open: list[_Entry] = []
@@ -57,6 +58,14 @@ class Stages:
         else:  # Tasks and threads leave out of order.
             self._charge()
             self._open.remove(entry)
+
+    def pause(self) -> None:
+        """Charge no stage until `resume` is called."""
+        self._charge()
+        self._clock = lambda: self._lap_start
+
+    def resume(self) -> None:
+        self._lap_start, self._clock = self._running_clock(), self._running_clock
 
     def innermost(self) -> str | None:
         """Return the name of the stage that is being timed, if any."""

@@ -78,8 +78,8 @@ class Panel:
     def restart(self, first: float) -> None:
         """Pace the lines from where the meter is now. The run starts at the iteration `first`."""
         self._started: tuple[float, float] | None = time(), first  # A log tells of it once.
-        self._last_line = self.meter.elapsed
-        self._shown_from = self.meter.elapsed + self._options.delay
+        self._last_line = self.meter.time_open()
+        self._shown_from = self._last_line + self._options.delay
         self._gap = _SHORTEST_GAP
         self._mark = self._intervals_passed()
         self._stall_told_at = -math.inf
@@ -105,7 +105,9 @@ class Panel:
 
     def claim_frame(self, *, by_loop: bool) -> bool:
         """Say whether a frame is due. If so, the caller must show `frame()`."""
-        if interval := self._options.interval:
+        # The block must tell of a pause and of its end, though no interval passes meanwhile.
+        is_paused = self.meter.is_paused or (self.latest and self.latest.paused)
+        if (interval := self._options.interval) and not is_paused:
             if not by_loop and interval[1] != "second":
                 return self.stream.live and self.meter.is_stalled()
             before, self._mark = self._mark, self._intervals_passed()
@@ -113,7 +115,7 @@ class Panel:
         if self.stream.live:
             self.meter.values.allow_reading()
             return True
-        elapsed = self.meter.elapsed
+        elapsed = self.meter.time_open()
         if elapsed < self._last_line + (self.outer or self)._gap:
             return False
         self._last_line = elapsed
@@ -207,7 +209,7 @@ class Panel:
         return [Event.notice(snapshot, phrases.at_iteration(phrases.stall(snapshot), snapshot))]
 
     def _is_delayed(self) -> bool:
-        return self.meter.elapsed < self._shown_from
+        return self.meter.time_open() < self._shown_from
 
     def _intervals_passed(self) -> int:
         if self._options.interval is None:

@@ -12,8 +12,8 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from enum import Enum
 from time import monotonic
 from typing import NamedTuple
@@ -100,6 +100,17 @@ class Run:
         self._last_items = None
         self.announcer.resume()
         self._hooks.forget_epoch()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stop the meter's time for the length of a `with` statement."""
+        self.start()
+        token = object()
+        try:
+            self.meter.pause(token)
+            yield
+        finally:
+            self.meter.unpause(token)
 
     def on_close(self, release: Callable[[], object]) -> None:
         """Call `release` once the closing line is written."""

@@ -50,7 +50,7 @@ class Recorder:
     def restart(self, first: float) -> None:
         """Record a start at the iteration `first`, in place of any that is not yet written."""
         snapshot = self._meter.snapshot()._replace(iteration=first)
-        self._last_frame, self._start_due = snapshot.elapsed, monotonic() + _START_DELAY
+        self._last_frame, self._start_due = self._meter.time_open(), monotonic() + _START_DELAY
         self._last_frame_at = monotonic()
         self._start = Event.frame(snapshot)
 
@@ -96,7 +96,7 @@ class Recorder:
             self._file.add(partial(lines.line, start, self._start_extras))
 
     def _add_frame_if_due(self) -> None:
-        elapsed, (least, most) = self._meter.elapsed, _SECONDS_BETWEEN_FRAMES
+        elapsed, (least, most) = self._meter.time_open(), _SECONDS_BETWEEN_FRAMES
         gap = min(max(self._last_frame / 20, least), most)
         # A tqdm that is reset turns the elapsed time back.
         is_due = not 0 <= elapsed - self._last_frame < gap
