@@ -105,6 +105,16 @@ def metrics(snapshot: Snapshot, names: Collection[str] | None = None) -> list[st
     return [f"{clean(name)}={formatting.metric(values[name])}" for name in shown]
 
 
+def exact_means(snapshot: Snapshot) -> list[str]:
+    """Word the exact means that read differently from the recent ones, as in ``mean loss=0.9``."""
+    texts = {name: formatting.metric(mean) for name, mean in snapshot.means.items()}
+    return [
+        f"mean {clean(name)}={text}"
+        for name, text in texts.items()
+        if text != formatting.metric(snapshot.metrics.get(name))
+    ]
+
+
 def best(snapshot: Snapshot) -> str:
     """Word the best value so far, as in ``best val_loss 0.1357 (epoch 2)``."""
     if (found := snapshot.best) is None:

@@ -217,6 +217,7 @@ class ProgressBar:
 
         In a run with epochs, the mean is over the current epoch. Otherwise the bar shows the
         mean of about the last 100 values, and `log` gives the exact mean since the last `log`.
+        `Snapshot.means` and the closing line always have the exact mean.
 
         Args:
             values: A mapping, for names that cannot be keywords.

@@ -211,7 +211,8 @@ def _how_it_ended(event: Event) -> str:
         *phrases.metrics(snapshot),
     ]
     fields = [" ".join(words), *phrases.tallies(snapshot), *phrases.stages(snapshot)]
-    return " | ".join(filter(None, [*fields, phrases.best(snapshot), phrases.ranks(snapshot)]))
+    fields += [phrases.best(snapshot), phrases.ranks(snapshot), *phrases.exact_means(snapshot)]
+    return " | ".join(filter(None, fields))
 
 
 def _values(snapshot: Snapshot) -> list[str]:

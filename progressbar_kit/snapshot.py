@@ -58,6 +58,9 @@ class Snapshot(NamedTuple):
             `iteration` of the best value so far.
         ranks: In a distributed job, whose figures these are, as in "rank 0 of 4" or "4 ranks".
         scaled: Whether even small counts are written as in "1.50K", as a tqdm may ask.
+        means: The exact weighted mean of each metric given to `average`. It is over the current
+            epoch, or in a run without epochs over all values since the start or the last `log`.
+            A mean that has ended stays until its metric is given again.
         paused: Whether the job is inside `ProgressBar.paused`.
     """
 
@@ -85,6 +88,7 @@ class Snapshot(NamedTuple):
     best: Best | None = None
     ranks: str | None = None
     scaled: bool = False
+    means: Mapping[str, float] = MappingProxyType({})
     paused: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from .. import _checks as checks
 from .scalars import on_host
@@ -12,6 +13,13 @@ _BUCKET_VALUES = 10
 _RECENT_BUCKETS = 10
 
 Sums = tuple[float, float]  # The sum of each value times its weight, and the sum of the weights.
+
+
+class MeanSums(NamedTuple):
+    """The sums behind a snapshot's means, by name. The means of several ranks combine by these."""
+
+    shown: dict[str, Sums]  # These are behind the means in `Snapshot.metrics`.
+    exact: dict[str, Sums]  # These are behind `Snapshot.means`.
 
 
 class Mean:
@@ -23,7 +31,7 @@ class Mean:
     def __init__(self, known: object) -> None:
         self.known = known  # The mean as it was last read.
         self.unread = False  # Some of the sums may be on a device.
-        self._sums_read: Sums = 0.0, 0.0
+        self._all_as_read = self._recent_as_read = 0.0, 0.0
         self._total: Any = 0.0
         self._weight: Any = 0.0
         self._room = _BUCKET_VALUES
@@ -48,14 +56,19 @@ class Mean:
     def known_sums(self, of_all: bool) -> Sums:
         """Return the sums, or if they are on a device, those that were last read."""
         total, weight = (None, None) if self.unread else self._sums(of_all)
-        return (total, weight) if type(total) is type(weight) is float else self._sums_read
+        if type(total) is type(weight) is float:
+            return total, weight
+        return self._all_as_read if of_all else self._recent_as_read
 
     def read(self, of_all: bool) -> None:
         """Fetch the sums from their device, and bring `known` up to date."""
-        total, weight = map(on_host, self._sums(of_all))
-        self._sums_read = total, weight
-        if of_all:  # Go on in the host's 64 bits.
-            self._closed, self._total, self._weight = (total, weight), 0.0, 0.0
+        if of_all:  # No recent mean is wanted, so the open bucket need not be read by itself.
+            self._closed, self._total, self._weight = self._sums(True), 0.0, 0.0
+        # The sums go on in the host's 64 bits, so that a long run's mean stays exact.
+        self._closed = _fetched(self._closed)
+        self._total, self._weight = _fetched((self._total, self._weight))
+        self._all_as_read = _fetched(self._sums(True))
+        total, weight = self._recent_as_read = _fetched(self._sums(of_all))
         if weight:
             self.known = total / weight
 
@@ -85,3 +98,12 @@ class Mean:
         for more, its_weight in [self._closed] if of_all else self._recent.copy():
             total, weight = total + more, weight + its_weight
         return total, weight
+
+
+def means_of(sums: Mapping[str, Sums]) -> dict[str, float]:
+    """Divide each total by its weight. A metric with no weight has no mean."""
+    return {name: total / weight for name, (total, weight) in sums.items() if weight}
+
+
+def _fetched(sums: tuple[Any, Any]) -> Sums:
+    return on_host(sums[0]), on_host(sums[1])

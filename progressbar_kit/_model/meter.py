@@ -21,6 +21,7 @@ from ..snapshot import Best, Snapshot
 from ..triggers import Length
 from .best import BestSoFar
 from .counter import Counter
+from .means import means_of
 from .metrics import Metrics
 from .position import EpochState, Owner, Position
 from .stages import Stages
@@ -389,6 +390,7 @@ class Meter:
             stall=(f"in {stage}" if stage else "") if self.is_stalled() else None,
             best=self.best.best,
             ranks=self._whose_figures(),
+            means=means_of(self.values.metrics.sums().exact),
             paused=self.is_paused,
         )
 

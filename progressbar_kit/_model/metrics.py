@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from . import scalars
-from .means import Mean, Sums
+from .means import Mean, MeanSums
 from .warnings import Warnings
 
 _PLAIN_NUMBERS = int, float
@@ -158,13 +158,16 @@ class Metrics:
         ended = self._ended or {}
         return repr({k: v.known_sums(True) if isinstance(v, Mean) else v for k, v in ended.items()})
 
-    def sums(self, *, of_epoch: bool = False) -> dict[str, Sums]:
+    def sums(self, *, of_epoch: bool = False) -> MeanSums:
         """Return the sums behind the means of `shown` or `of_epoch`, as they were last read."""
         values = {**self._earlier, **self._current}
         if of_epoch:
             values = (self._current if (ended := self._ended) is None else ended).copy()
-        of_all = self._has_epochs()
-        return {name: v.known_sums(of_all) for name, v in values.items() if isinstance(v, Mean)}
+        means = {name: value for name, value in values.items() if isinstance(value, Mean)}
+        exact = {name: mean.known_sums(True) for name, mean in means.items()}
+        if self._has_epochs():
+            return MeanSums(exact, exact)
+        return MeanSums({name: mean.known_sums(False) for name, mean in means.items()}, exact)
 
     def take_not_finite(self) -> list[NotFinite]:
         """Return the entries of `not_finite` that this method has not returned before."""

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from .. import _phrases as phrases
 from .._events import Ending, Event, Kind, Outcome
 from .._locks import call_locked
-from .._model.means import Sums
+from .._model.means import MeanSums, means_of
 from .._model.meter import Meter
 from .._output.display import DISPLAY
 from .._output.environment import is_first_rank
@@ -23,7 +23,7 @@ class Line(NamedTuple):
     """An epoch line, a `log` line or the closing line, on its way to the display."""
 
     event: Event
-    sums: dict[str, Sums]  # These are the sums behind the means on the line.
+    sums: MeanSums  # These are the sums behind the means on the line.
     is_shown: bool  # A line that is not shown may still set a new best.
     is_recorded: bool = True
     epoch: int | None = None  # A best value on the line belongs to this epoch, counted from 1.
@@ -117,15 +117,17 @@ class Announcer:
                 due, recorded = self._epoch_lines.choose(ended, has_metrics, panel)
             if due or recorded or self.combiner or (has_metrics and meter.best.name):
                 self._read(everything=True)
+                sums = metrics.sums(of_epoch=True)
                 snapshot = meter.snapshot()._replace(
                     iteration=ended.iteration,
                     epoch=ended.number,
                     epoch_detail=ended.number,
                     fraction=ended.fraction,
                     metrics=metrics.of_epoch(),
+                    means=means_of(sums.exact),
                 )
                 event = Event.epoch(snapshot, ended.seconds)
-                self._submit(Line(event, metrics.sums(of_epoch=True), due, recorded, ended.number))
+                self._submit(Line(event, sums, due, recorded, ended.number))
         finally:
             metrics.seal_epoch()
 

@@ -8,14 +8,14 @@ sends nothing itself; the thread in `integrations/_ranks.py` does.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from time import monotonic, sleep
 from typing import Any, NamedTuple
 from zlib import crc32
 
 from .._events import Event, Kind
 from .._formatting import count as format_count
-from .._model.means import Sums
+from .._model.means import MeanSums, Sums, means_of
 from ..snapshot import Snapshot
 from .announcer import Line
 from .driver import Driven, run_of
@@ -67,7 +67,9 @@ class RankFigures:
 
     def submit(self, line: Line) -> None:
         event = line.event
-        ended_means = sorted(line.sums.keys() & event.logged) if event.kind is Kind.LOG else []
+        ended_means = (
+            sorted(line.sums.shown.keys() & event.logged) if event.kind is Kind.LOG else []
+        )
         if ended_means:
             self._mean_span = self._mean_span[1], event.snapshot.iteration
         part = self._part(line.sums)
@@ -156,7 +158,7 @@ class RankFigures:
         self._last_log = key, repeats + 1 if key == last_key else 0
         return "{} {}".format(*self._last_log)
 
-    def _part(self, sums: Mapping[str, Sums]) -> Part:
+    def _part(self, sums: MeanSums) -> Part:
         meter, tallies = self._meter, self._meter.values.tallies
         rates = tallies.rates(meter.now())
         totals = {name: (total, rates.get(name)) for name, total in tallies.totals().items()}
@@ -164,7 +166,8 @@ class RankFigures:
             "rank": self._rank,
             "epoch": meter.position.epoch,
             "span": list(self._mean_span),
-            "sums": sums if self.combines else {},
+            "sums": sums.shown if self.combines else {},
+            "exact": sums.exact if self.combines else {},
             "tallies": totals if self.combines else {},
             "not_finite": meter.values.metrics.not_finite[:],
         }
@@ -172,30 +175,38 @@ class RankFigures:
     def _amend(self, snapshot: Snapshot) -> Snapshot:
         own = self.live_part()
         # A rank's last report may still be of the epoch before, whose means do not belong here.
+        no_means: Part = {"sums": {}, "exact": {}}
         others = [
-            part if part["epoch"] == own["epoch"] else {**part, "sums": {}} for part in self._others
+            part if part["epoch"] == own["epoch"] else part | no_means for part in self._others
         ]
         return self._combined(snapshot, own, others)
 
     def _combined(self, snapshot: Snapshot, own: Part, others: Sequence[Part]) -> Snapshot:
         """Replace the snapshot's means and tallies by those of all the parts together."""
-        sums: dict[str, Sums] = {}
+        parts = own, *others
         totals: dict[str, float] = {}
         rates: dict[str, float | None] = {}
-        for part in (own, *others):
-            for name, (total, weight) in part["sums"].items():
-                before = sums.get(name, (0.0, 0.0))
-                sums[name] = before[0] + total, before[1] + weight
+        for part in parts:
             for name, (total, rate) in part["tallies"].items():
                 totals[name] = totals.get(name, 0) + total
                 rates[name] = (rates.get(name) or 0) + (rate or 0) or None
-        if not (sums or totals):
+        if not (totals or any(part["sums"] for part in parts)):
             return snapshot
-        means = {name: total / weight for name, (total, weight) in sums.items() if weight}
         heard = 1 + len(others)
         return snapshot._replace(
-            metrics={**snapshot.metrics, **means},
+            metrics={**snapshot.metrics, **_mean_over(part["sums"] for part in parts)},
+            means=_mean_over(part["exact"] for part in parts),
             tallies=totals,
             tally_rates=rates,
             ranks=f"{heard} ranks" if heard == self._world else f"{heard} of {self._world} ranks",
         )
+
+
+def _mean_over(sums_by_rank: Iterable[Mapping[str, Sums]]) -> dict[str, float]:
+    """Return the mean of each metric over all these ranks."""
+    combined: dict[str, Sums] = {}
+    for sums in sums_by_rank:
+        for name, (total, weight) in sums.items():
+            before = combined.get(name, (0.0, 0.0))
+            combined[name] = before[0] + total, before[1] + weight
+    return means_of(combined)

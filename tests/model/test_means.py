@@ -129,3 +129,62 @@ def test_a_tally_shows_its_total_and_rate(make_bar, clock, out):
     assert bar.snapshot().tallies == {"tokens": 10_506_000}
     *_, progress, closing = out.getvalue().splitlines()
     assert "(41.2K/sec)" in progress and closing.endswith("| tokens 10.5M (41.2K/sec)")
+
+
+def evaluate(bar, items):
+    for item in items:
+        bar.average(accuracy=item < 900, constant=0.5)
+        bar.update()
+
+
+def test_the_closing_line_of_an_evaluation_has_the_exact_mean(make_bar, out):
+    with make_bar(1000) as bar:
+        evaluate(bar, range(1000))
+    assert bar.snapshot().means == {"accuracy": 0.9, "constant": 0.5}
+    assert out.getvalue().endswith(" accuracy=0 constant=0.5 | mean accuracy=0.9\n")
+
+
+def test_exact_means_survive_a_resume_and_come_last_in_json(make_bar, out):
+    evaluate(first := make_bar(1000, mode="off"), range(955))
+    with make_bar(1000, mode="json") as second:
+        second.load_state_dict(json.loads(json.dumps(first.state_dict())))
+        assert second.snapshot().means == first.snapshot().means
+        evaluate(second, range(955, 1000))
+    last = json.loads(out.getvalue().splitlines()[-1])
+    assert last.popitem() == ("means", {"accuracy": 0.9, "constant": 0.5})
+
+
+def test_exact_means_start_again_at_a_log_and_leave_out_reports(make_bar):
+    bar = make_bar()
+    bar.report(lr=0.1)
+    bar.average(loss=1, weight=3)
+    bar.average(loss=5)
+    bar.log()
+    assert bar.snapshot().means == {"loss": 2}
+    bar.average(loss=7)
+    assert bar.snapshot().means == {"loss": 7}
+
+
+def test_exact_means_are_over_the_epoch(make_bar, out):
+    with make_bar((2, "epoch"), mode="json") as bar:
+        for epoch in bar.epochs():
+            for item in bar.track(range(301)):
+                bar.average(loss=item + 1000 * epoch)
+            epoch or bar.average(val=3)
+    lines = [json.loads(line) for line in out.getvalue().splitlines()]
+    assert [line["means"] for line in lines] == [
+        {"loss": 150, "val": 3},
+        {"loss": 1150},
+        {"loss": 1150, "val": 3},
+    ]
+
+
+def test_an_exact_mean_of_values_on_a_device(make_bar):
+    class OnADevice(np.ndarray):
+        device = "gpu"
+
+    bar = make_bar(mode="off")
+    for value in range(1000):
+        bar.average(loss=np.array(value, "float32").view(OnADevice))
+        value % 333 or bar.snapshot()
+    assert (bar.snapshot().means, bar.snapshot().metrics) == ({"loss": 499.5}, {"loss": 949.5})

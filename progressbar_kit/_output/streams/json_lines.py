@@ -45,6 +45,7 @@ def as_dict(event: Event) -> dict[str, object]:
         keys.update(text=event.text)
     best = event.snapshot.best
     keys.update(best=best and best._asdict(), ranks=event.snapshot.ranks)
+    keys["means"] = {name: strict(mean) for name, mean in event.snapshot.means.items()}
     return keys
 
 
