@@ -10,7 +10,7 @@ from time import localtime, strftime, time
 
 from . import _formatting as formatting
 from ._formatting import clean
-from .snapshot import Best, Snapshot
+from .snapshot import Best, LoggedBest, Snapshot
 
 _SCALED_FROM = 100_000_000
 _SECONDS_WORTH_A_TIME_OF_DAY = 600, 100 * 365 * 86400
@@ -124,7 +124,7 @@ def best(snapshot: Snapshot) -> str:
 
 
 def when_best(found: Best, count: Callable[[float], str] = formatting.count) -> str:
-    if found.epoch is None:
+    if found.epoch is None or isinstance(found, LoggedBest):
         return f"iteration {count(found.iteration)}"
     return f"epoch {found.epoch}"
 

@@ -25,6 +25,15 @@ class Best(NamedTuple):
     iteration: float
 
 
+class LoggedBest(Best):
+    """A best value that a `log` line set, which the display names by its iteration.
+
+    It is a subclass, and not a field of `Best`, since programs unpack that into four names.
+    """
+
+    __slots__ = ()
+
+
 # This is not a dataclass, since importing that module would nearly double our import time.
 class Snapshot(NamedTuple):
     """The state of a bar at one moment, as `ProgressBar.snapshot` returns it.

@@ -15,19 +15,25 @@ class BestSoFar:
         self.name, self.is_minimized = name, is_minimized
         self.best: Best | None = None
 
-    def better_in(self, values: Mapping[str, object], epoch: int | None, at: float) -> Best | None:
-        """Return the new best that a line with these values would set, if any."""
+    def beats(self, candidate: Best | None) -> bool:
+        """Say whether a value from `candidate_in` is better than the best so far."""
+        if candidate is None or (best := self.best) is None:
+            return candidate is not None
+        return candidate.value < best.value if self.is_minimized else candidate.value > best.value
+
+    def candidate_in(
+        self, values: Mapping[str, object], epoch: int | None, at: float, kind: type[Best] = Best
+    ) -> Best | None:
+        """Return the value that a line with these `values` offers, if it has a finite one."""
         if self.name is None:
             return None
         value = values.get(self.name)
         if isinstance(value, bool) or not isinstance(value, (int, float)):
             return None
-        best = self.best
-        beats = best is None or (value < best.value if self.is_minimized else value > best.value)
-        return Best(self.name, value, epoch, at) if beats and math.isfinite(value) else None
+        return kind(self.name, value, epoch, at) if math.isfinite(value) else None
 
-    def consider(self, values: Mapping[str, object], epoch: int | None, at: float) -> bool:
-        """Keep the value on a line if it is the best so far, and say whether it is."""
-        better = self.better_in(values, epoch, at)
-        self.best = better or self.best
-        return better is not None
+    def consider(self, candidate: Best | None) -> bool:
+        """Keep a line's value if it is the best so far, and say whether it is."""
+        if is_better := self.beats(candidate):
+            self.best = candidate
+        return is_better

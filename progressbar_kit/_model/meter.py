@@ -408,8 +408,8 @@ class Meter:
             position = position.epoch_ended(self.count)
         ended = self.epoch_to_close(position, self.count) or self.ended_epoch
         values = self.values.metrics.of_epoch()
-        better = ended and self.best.better_in(values, ended.number, ended.iteration)
-        return better or self.best.best
+        candidate = ended and self.best.candidate_in(values, ended.number, ended.iteration)
+        return candidate if self.best.beats(candidate) else self.best.best
 
     def _infer(self, total: float | None) -> None:
         if total != self.position.inferred:

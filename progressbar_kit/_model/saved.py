@@ -13,14 +13,14 @@ from typing import Any
 from .. import _checks as checks
 from .._formatting import MAX_NAMES, MAX_TEXT
 from .._locks import call_locked
-from ..snapshot import Best
+from ..snapshot import Best, LoggedBest
 from .means import Mean
 from .meter import EndedEpoch, Meter
 from .metrics import MetricsState
 from .position import EpochState, Owner, Position
 from .timing import Timing
 
-VERSION = 3
+VERSION = 4
 
 _MOST_STAGES = MAX_NAMES + 2  # "data" and "other" come on top of the user's own.
 _MOST_METRICS = 4 * MAX_NAMES  # A resumed run may hold names of its own beside the saved ones.
@@ -72,6 +72,7 @@ def _state_and_metrics(meter: Meter, more_to_come: bool) -> tuple[dict[str, Any]
         "tallies": meter.values.tallies.totals(),
         "timing": meter.timing.save(),
         "best": best and {**best._asdict(), "minimized": meter.best.is_minimized},
+        "best_is_logged": isinstance(best, LoggedBest),
     }, metrics
 
 
@@ -119,7 +120,7 @@ def load(meter: Meter, state: Mapping[str, Any]) -> None:
         metrics, took = _metrics(state["metrics"]), _number_or_none(state, "last_epoch_took")
         if (took is None) != (metrics.ended is None):
             raise ValueError("its last epoch is incomplete")
-        best = _best(state["best"], meter)
+        best = _best(state["best"], LoggedBest if _flag(state, "best_is_logged") else Best, meter)
         timing = Timing(0, 0).load(state["timing"])
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error
@@ -170,7 +171,11 @@ def _from_version_2(state: Mapping[str, Any]) -> dict[str, Any]:
     return {**state, **added, "metrics": {**metrics, "ended": None}}
 
 
-_MIGRATIONS = _from_version_1, _from_version_2
+def _from_version_3(state: Mapping[str, Any]) -> dict[str, Any]:
+    return {**state, "best_is_logged": False}
+
+
+_MIGRATIONS = _from_version_1, _from_version_2, _from_version_3
 
 
 def _position(now: Position, state: Mapping[str, Any], count: float) -> Position:
@@ -218,7 +223,7 @@ def _metric_value(entry: Mapping[str, Any]) -> object:
     return value if value is None or is_small_int else _name(value)
 
 
-def _best(saved: Any, meter: Meter) -> Best | None:
+def _best(saved: Any, kind: type[Best], meter: Meter) -> Best | None:
     """A best value is kept only if this bar looks for the same one."""
     if saved is None:
         return None
@@ -226,7 +231,7 @@ def _best(saved: Any, meter: Meter) -> Best | None:
     if type(value) not in (int, float) or not math.isfinite(value):
         raise ValueError(checks.wrong("best", "a finite number", value))
     epoch = None if epoch is None else checks.whole("epoch", epoch)
-    best = Best(name, value, epoch, checks.number("iteration", saved["iteration"]))
+    best = kind(name, value, epoch, checks.number("iteration", saved["iteration"]))
     same = (name, _flag(saved, "minimized")) == (meter.best.name, meter.best.is_minimized)
     return best if same else None
 

@@ -17,6 +17,7 @@ from .._output.epoch_lines import EpochLines
 from .._output.panel import DisplayOptions, Panel
 from .._output.record.recorder import Recorder
 from .._output.streams.base import Stream
+from ..snapshot import Best, LoggedBest
 
 
 class Line(NamedTuple):
@@ -145,10 +146,11 @@ class Announcer:
     def deliver(self, line: Line) -> None:
         """See whether an epoch line or a `log` line sets a new best, and show it."""
         event, snapshot, best = line.event, line.event.snapshot, self._meter.best
-        values = snapshot.metrics
+        values, kind = snapshot.metrics, Best
         if event.kind is Kind.LOG:
             values = {name: values[name] for name in event.logged if name in values}
-        is_best = best.consider(values, line.epoch, snapshot.iteration)
+            kind = LoggedBest
+        is_best = best.consider(best.candidate_in(values, line.epoch, snapshot.iteration, kind))
         event = event._replace(snapshot=snapshot._replace(best=best.best), is_best=is_best)
         if line.is_recorded:
             self._add_to_record(event)

@@ -115,3 +115,13 @@ def test_a_log_before_any_step_belongs_to_the_epoch_of_its_body(make_bar, steps_
         bar.log(val_loss=[3, 2, 1, 2][epoch])
         bar.update(steps_after)
     assert bar.snapshot().best[1:3] == (1, 3)
+
+
+def test_a_best_from_a_log_line_is_named_by_its_step_also_after_a_resume(make_bar, out):
+    with make_bar((2, "epoch"), epoch_length=10, minimize="val") as first:
+        for step in first.track(range(1, 21)):
+            step % 4 or first.log(val=step)
+    with make_bar((2, "epoch"), minimize="val") as second:
+        second.load_state_dict(json.loads(json.dumps(first.state_dict())))
+    assert out.getvalue().count("| best val 4 (iteration 4)\n") == 2
+    assert second.snapshot().best == ("val", 4, 1, 4)
