@@ -63,7 +63,8 @@ class ProgressBar:
         training_length: How long the run is. Give a number of iterations, or ``(n, unit)``
             with the unit "iteration" (or "step"), "epoch" or "second", or an object with a
             ``get_training_length()`` method such as `IntervalTrigger`. With None, the length
-            is that of the iterable given to `bar.track`, or else unknown, as with infinity.
+            is that of the iterable given to `bar.track`, or else unknown. Infinity and -1
+            also mean unknown.
         total: Another name for `training_length`.
         epoch_length: The iterations in an epoch, which may be fractional. By default it is
             learned from the iterable given to `bar.track`.

@@ -37,12 +37,12 @@ class IntervalTrigger:
 def parse_length(name: str, value: object, *, interval: bool = False) -> Length | None:
     """Read any of the ways to give a length, as the argument called `name`.
 
-    A length may be 0, or infinite. An interval may not.
+    A length may be 0 or infinite, or -1 if it is unknown. An interval may not.
     """
     if hasattr(value, "get_training_length"):
         value = value.get_training_length()
-    if value is None:
-        return None
+    if value is None or (isinstance(value, Real) and value == -1 and not interval):
+        return None  # `urlretrieve` gives its hook a size of -1 if the server sends none.
     if isinstance(value, (tuple, list)) and len(value) == 2:
         amount, unit = value
         return _amount(name, amount, interval), _unit(f"the unit of {name}", unit)

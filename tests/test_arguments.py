@@ -11,7 +11,7 @@ from progressbar_kit import IntervalTrigger, ProgressBar, Renderer, track
 NAN, INF = float("nan"), float("inf")
 WRONG = {
     "training_length": [
-        -1,
+        -2,
         NAN,
         -INF,
         True,
@@ -23,12 +23,12 @@ WRONG = {
         10**5000,
     ],
     "epoch_length": [0, -1, NAN, True, "3"],
-    "total": [-1, "10"],
+    "total": [-2, "10"],
     "leave": [0, "yes"],
     "delay": [-1, None],
     "deadline": ["03:00", -1, NAN, True, datetime.date(2030, 1, 1)],
     "remember": [3, b"x", ""],
-    "update_interval": [INF, 0, (0, "epoch"), -2, (1, 2), False],
+    "update_interval": [INF, 0, (0, "epoch"), -1, (1, 2), False],
     "bar_length": [0, 2.5, None],
     "out": ["log.txt", io.BytesIO(), 1],
     "mode": ["quiet", None, ["off"]],
@@ -54,7 +54,7 @@ def test_wrong_arguments_are_named(name):
         *(("n", lambda bar, n=n: bar.update(n)) for n in (-1, -0.5, NAN, INF, True, "1", None)),
         ("iterable", lambda bar: bar.track(5)),
         ("iterable", lambda bar: track(None)),
-        ("total", lambda bar: track([], total=-1)),
+        ("total", lambda bar: track([], total=-2)),
         ("mode", lambda bar: track([], mode="loud")),
         ("name", lambda bar: bar.stage(1)),
         ("count", lambda bar: bar.update_to(-1)),
