@@ -368,6 +368,8 @@ class Meter:
             eta = 0.0 if fraction == 1 else self._recent_time_left()
         except ArithmeticError:  # Lengths and times may lie at the ends of what a float holds.
             eta = None
+        if position.is_past_length(count):
+            eta = None
         stages, stage = self.stages.seconds(), self.stages.innermost()
         return Snapshot(
             iteration=count,

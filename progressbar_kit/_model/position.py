@@ -118,6 +118,14 @@ class Position(NamedTuple):
         """Say whether the given length is done. An inferred length never ends a loop."""
         return bool(self.given and (not self.given[0] or self.fraction(count, elapsed) == 1))
 
+    def is_past_length(self, count: float) -> bool:
+        """Say whether the count has gone beyond a length that was too small."""
+        length = self.length(count)
+        if length is None or (left := self.iterations_until(*length, count)) is None:
+            return False
+        # A length in epochs may end in the middle of a step, and that step still belongs to it.
+        return snap(count + left) < count if length[1] == "iteration" else snap(-left) >= 1
+
     def epoch_fraction(self, count: float, finished: bool) -> float | None:
         detail = self.detail(count)
         if detail is None or self.epoch_length is None:

@@ -101,7 +101,7 @@ def test_a_generator_in_its_second_epoch(make_bar, clock):
             clock.now += 1
 
 
-@pytest.mark.parametrize(("total", "n", "times"), [(39, 1, 42), (1, 1 / 9, 9), (0.8, 0.1, 8)])
+@pytest.mark.parametrize(("total", "n", "times"), [(39, 1, 39), (1, 1 / 9, 9), (0.8, 0.1, 8)])
 def test_the_end_is_100_percent(make_bar, clock, total, n, times):
     bar = make_bar(total)
     for _ in range(times):
