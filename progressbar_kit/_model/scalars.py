@@ -38,9 +38,11 @@ def is_lazy(value: Any) -> bool:
 
 def private_copy(value: Any) -> Any:
     """Copy a value on its device, without its autograd graph. The job may change the original."""
-    if hasattr(value, "detach"):
-        value = value.detach()
-    return value.clone() if hasattr(value, "clone") else copy.copy(value)
+    # In torch, `copy.copy` shares the buffer. In JAX it is `clone` that does, and the job may
+    # donate that buffer to its next step.
+    if hasattr(value, "detach") and hasattr(value := value.detach(), "clone"):
+        return value.clone()
+    return copy.copy(value)
 
 
 def plain(value: Any) -> object:
