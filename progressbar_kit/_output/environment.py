@@ -14,13 +14,19 @@ from .sharing import files
 # Each launcher's variables for the rank and for the number of ranks. Slurm comes last, because a
 # launcher that it started gives every worker the same SLURM_PROCID. SLURM_NTASKS would not do for
 # the number, since a batch script that runs only one process has that variable too.
+# PALS and PMIx have no variable for the number, so we take that of the system around them.
 _LAUNCHERS = (
+    ("HOROVOD_RANK", "HOROVOD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
     ("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"),
+    ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
+    ("PALS_RANKID", "PMI_SIZE"),
+    ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+_FIRST_BUILD_OF_WINDOWS_11 = 22000
 _IMPORTED_BY = os.getpid()
 
 
@@ -103,12 +109,23 @@ def watch_cell(on_error: Callable[[BaseException], None]) -> Callable[[], None]:
 def _can_redraw(descriptor: int, kind: str) -> bool:
     # Some CI services give jobs a pty, and keep all that is written to it.
     in_ci = _is_true("CI") or _is_true("TF_BUILD")
-    # `!python job.py` in a notebook has a pty too, but the cell ignores cursor movement.
-    in_cell = kind == "xterm-color" and "JPY_PARENT_PID" in os.environ
+    # `!python job.py` in a notebook has a pty too, but the cell ignores cursor movement. The
+    # kernel sets TERM and CLICOLOR_FORCE. Older kernels are known only by Jupyter's variable.
+    in_cell = kind == "xterm-color" and (_is_true("CLICOLOR_FORCE") or _is_true("JPY_PARENT_PID"))
     dumb = sys.platform != "win32" and kind in ("", "dumb", "unknown")
     if in_ci or in_cell or dumb or not files.obeys_escape_codes(descriptor):
         return False
-    return os.get_terminal_size(descriptor).columns > 0
+    return os.get_terminal_size(descriptor).columns > 0 and not _is_old_windows_console()
+
+
+def _is_old_windows_console() -> bool:
+    """Windows 10's console takes ``ESC D`` for "cursor left", so frames would erase earlier text.
+
+    Terminals such as VS Code's run on top of that console. Windows Terminal brings a newer one.
+    """
+    if not hasattr(sys, "getwindowsversion") or "WT_SESSION" in os.environ:
+        return False
+    return bool(sys.getwindowsversion().build < _FIRST_BUILD_OF_WINDOWS_11)
 
 
 def _torch_rank_and_world() -> tuple[int, int] | None:
