@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from .._events import Outcome
 from .._layout import AnyRenderer
 from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
+from .._run.driver import Driver
 from ..bar import ProgressBar as Bar
 from ..callbacks import Callback
 from ._common import Follower, bar_options, needs_extra, no_improvement, on_any_rank
@@ -64,9 +65,11 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         super().__init__()
         self._follower = Follower(bar_options(locals()))
         # Without this, Keras waits for the device at each step to call us in the training thread.
-        self.async_safe = not self._follower.has_callbacks
+        # A subclass's own hooks may not be safe in other threads.
+        self.async_safe = not self._follower.has_callbacks and not _has_own_batch_hooks(type(self))
         self._steps: int | None = None
-        self._epochs = self._first_step = self._done = 0
+        self._epochs = 0
+        self._first_step: float = 0
 
     def set_params(self, params: dict[str, Any]) -> None:
         """Take the numbers of epochs and steps from Keras."""
@@ -79,23 +82,25 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         if self in getattr(callers := _callback_list(), "callbacks", ()):
             callers.callbacks = [*(other for other in callers.callbacks if other is not self), self]
         self._steps, self._epochs = self.params["steps"], self.params["epochs"]
+        # On JAX, each use of `self.model` copies the training's state back into the model. That is
+        # slow at every step, and from another thread it hands the next step buffers that are gone.
+        self._trained = self.model
 
     def on_epoch_begin(self, epoch: int, logs: _Logs = None) -> None:
         """Begin an epoch, and open the training bar if this is the first."""
         follower = self._follower
         if follower.bar is None:  # Only now is `initial_epoch` known.
-            self._done = epoch * (self._steps or 0)
-            follower.begin((self._epochs, "epoch"), self._done)
+            follower.begin((self._epochs, "epoch"), epoch * (self._steps or 0))
             self._fail_with_caller(follower.bar)
-        self._first_step = self._done
+        self._first_step = Driver(follower.bar).count if follower.bar else 0
         follower.begin_epoch(epoch, self._steps)
 
     def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
         """Count the batch and show its metrics."""
-        self._done = max(self._done, self._first_step + _batches_done(batch, self._steps))
-        self._follower.reach(self._done, lambda: self._follower.report(_as_scalars(logs)))
+        done = self._first_step + _batches_done(batch, self._steps)
+        self._follower.reach(done, lambda: self._follower.report(_as_scalars(logs)))
         self._pass_on_stop()
-        self._cut_short = self.model.stop_training
+        self._cut_short = self._trained.stop_training
 
     def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
         """End the epoch with its metrics."""
@@ -126,8 +131,8 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
 
     def on_predict_batch_end(self, batch: int, logs: _Logs = None) -> None:
         """Count a batch of validation, evaluation or prediction."""
-        follower = self._follower
-        follower.step_side(max(0, _batches_done(batch, follower.side_total) - follower.side_done))
+        if side := self._follower.side:
+            Driver(side).reach(_batches_done(batch, self._follower.side_total))
 
     def on_test_end(self, logs: _Logs = None) -> None:
         """Close the bar for validation, evaluation or prediction."""
@@ -140,14 +145,19 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
 
     def _pass_on_stop(self) -> None:
         stopped = self._follower.stopped
-        if self._follower.has_callbacks and (parallel := getattr(self.model, "ddp_model", None)):
+        if self._follower.has_callbacks and (parallel := getattr(self._trained, "ddp_model", None)):
             stopped = on_any_rank(stopped, parallel.device)
         if stopped:
-            self.model.stop_training = True
+            self._trained.stop_training = True
 
     def _fail_with_caller(self, bar: Bar | None) -> None:
         """Fail `bar` if it outlives the call's `CallbackList`, since no hook tells of an error."""
         weakref.finalize(_callback_list() or self, _fail, self._follower, bar).atexit = False
+
+
+def _has_own_batch_hooks(kind: type) -> bool:
+    hooks = [name for name in dir(ProgressBar) if name.endswith("batch_end")]
+    return any(getattr(kind, name) is not getattr(ProgressBar, name) for name in hooks)
 
 
 def _callback_list() -> Any:

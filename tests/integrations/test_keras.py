@@ -1,3 +1,5 @@
+"""These tests run on the back end that KERAS_BACKEND names: torch, jax or tensorflow."""
+
 import json
 import pickle
 import re
@@ -9,6 +11,7 @@ from following import check_on_a_pty, check_redirected, check_signature, closing
 
 keras = pytest.importorskip("keras")
 
+from progressbar_kit.callbacks import LambdaCallback
 from progressbar_kit.integrations.keras import ProgressBar
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -127,6 +130,37 @@ def test_keras_may_still_dispatch_without_waiting_for_the_device(monkeypatch, ba
     assert keras.callbacks.CallbackList([bar])._async_train
     make_model().fit(*data(30), epochs=2, validation_data=data(9), callbacks=[bar])
     assert closings(out) == ["Finished 60 iter, 2 epoch"]
+
+
+def learn(*callbacks):
+    """Return the history, the evaluation and the predictions of a model that really learns."""
+    keras.utils.set_random_seed(0)
+    model, x = make_model(keras.optimizers.SGD(0.1)), np.random.rand(160, 2)
+    y, options = x.sum(axis=1, keepdims=True), {"callbacks": list(callbacks), "verbose": 0}
+    history = model.fit(x, y, 4, epochs=2, validation_data=(x, y), shuffle=False, **options).history
+    return history, model.evaluate(x, y, **options), model.predict(x, **options).tolist()
+
+
+def test_the_results_are_the_same_as_without_a_bar(out):
+    class Peeking(ProgressBar):
+        def on_train_batch_end(self, batch, logs=None):
+            self.model.get_weights()
+            super().on_train_batch_end(batch, logs)
+
+    expected = learn()
+    assert learn(ProgressBar(out=out)) == expected  # Keras may call this one from its threads.
+    assert learn(ProgressBar(out=out, callbacks=[LambdaCallback()])) == expected
+    assert learn(Peeking(out=out)) == expected
+    ends = ["Finished 80 iter, 2 epoch", "evaluate: Finished 5 iter", "predict: Finished 5 iter"]
+    assert closings(out) == ends * 3
+
+
+def test_a_stop_from_the_bars_own_callback(out):
+    stopper = LambdaCallback(on_batch_end=lambda bar, *at: at == (1, 1) and bar.stop("enough"))
+    model = make_model()
+    model.fit(*data(3), epochs=9, callbacks=[ProgressBar(out=out, callbacks=[stopper])])
+    assert closings(out) == ["Stopped (enough) at 5 iter, 1 epoch"]
+    assert int(model.optimizer.iterations.numpy()) == 5
 
 
 def test_values_that_later_callbacks_add(bar, out):
