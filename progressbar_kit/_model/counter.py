@@ -13,6 +13,7 @@ import math
 import sys
 import threading
 from collections.abc import Callable
+from typing import Protocol
 
 from .._checks import LARGEST
 from .._locks import Method, locked
@@ -25,15 +26,22 @@ def atomic(method: Method) -> Method:
     return method if HAS_GIL else locked(method)
 
 
+class Holder(Protocol):
+    """A loop that hands out items. An item is *in hand* while the loop's body is working on it."""
+
+    in_hand: int
+    finished: int
+
+
 class Counter:
-    """The count, and the items that loop bodies are working on and so are not yet in it.
+    """The count. An item in hand is not yet in it.
 
     Callers hold the meter's lock, except around the methods that are marked `atomic`.
     """
 
     def __init__(self, start: float, lock: threading.RLock) -> None:
         self.lock = lock
-        self.in_hand = 0
+        self.holders: set[Holder] = set()  # These loops are running.
         self._offset = start
         self._added: float = 0
         self._due: float = 0  # When `_added` reaches this, the loop takes the slow path.
@@ -46,16 +54,25 @@ class Counter:
         return self._added >= self._due
 
     @atomic
-    def hold_items(self, change: int) -> None:
-        """Note that loop bodies have taken, or put down, that many items."""
-        self.in_hand += change
+    def take_item(self, holder: Holder) -> None:
+        holder.in_hand += 1
 
     @atomic
-    def finish_item(self) -> bool:
-        """Like ``add(1)`` for an item in hand, so that a signal handler never sees it twice."""
-        self.in_hand -= 1
+    def finish_item(self, holder: Holder) -> bool:
+        """Count one of the holder's items in hand, if it has one, and return as `add` does.
+
+        This is one step, so that a signal handler sees the item either in hand or in the count.
+        """
+        if not holder.in_hand:
+            return False
+        holder.in_hand -= 1
+        holder.finished += 1
         self._added += 1
         return self._added >= self._due
+
+    def in_hand(self) -> int:
+        """Return the number of items that loop bodies are working on."""
+        return sum([holder.in_hand for holder in self.holders.copy()])
 
     def read(self) -> float:
         """Return the count, with what the attached sources have counted."""

@@ -151,7 +151,7 @@ class Meter:
 
     def step_in_hand(self) -> float:
         """Return the count as it will be once the loop bodies that are running are through."""
-        return self.counter.read() + self.counter.in_hand
+        return self.counter.read() + self.counter.in_hand()
 
     @locked
     def start(self) -> None:
@@ -362,7 +362,7 @@ class Meter:
         self._pull()
         self.poll()
         position, elapsed = self.position, self.elapsed
-        count = self.count + self.counter.in_hand * with_items_in_hand
+        count = self.count + (self.counter.in_hand() if with_items_in_hand else 0)
         fraction = position.fraction(count, elapsed)
         try:
             eta = 0.0 if fraction == 1 else self._recent_time_left()

@@ -38,7 +38,7 @@ def save(meter: Meter, more_to_come: bool) -> dict[str, Any]:
 
 def _state_and_metrics(meter: Meter, more_to_come: bool) -> tuple[dict[str, Any], MetricsState]:
     meter.sample()
-    now, count = meter.position, min(meter.count + meter.counter.in_hand, checks.LARGEST)
+    now, count = meter.position, min(meter.count + meter.counter.in_hand(), checks.LARGEST)
     unfinished = now.owner is Owner.LOOP and now.state is EpochState.OPEN and more_to_come
     if now.owner is Owner.COUNT:
         position = now.counted(count)

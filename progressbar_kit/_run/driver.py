@@ -32,6 +32,13 @@ def run_of(bar: Driven) -> Run:
     return bar._run
 
 
+class _Steps:
+    """The steps of a framework that are in hand while their values are reported."""
+
+    def __init__(self, in_hand: int) -> None:
+        self.in_hand, self.finished = in_hand, 0
+
+
 class Driver:
     """Moves a bar along with a loop that other code runs. It does not keep the bar open."""
 
@@ -99,11 +106,12 @@ class Driver:
 
         def move_forward() -> None:
             if report:
-                counter.hold_items(steps := max(0, math.ceil(count - self.count)))
+                steps = _Steps(max(0, math.ceil(count - self.count)))
                 try:
+                    counter.holders.add(steps)
                     report()
                 finally:
-                    counter.hold_items(-steps)
+                    counter.holders.discard(steps)
             if count > self.count:
                 self._run.count_to(count)
 

@@ -83,9 +83,7 @@ class BorrowedBarLoop(_SyncLoop):
         its_pass = self._pass
         if not (its_pass.is_steady and its_pass.in_hand):
             return self._next_checked()
-        its_pass.in_hand -= 1
-        its_pass.steady_steps += 1
-        if self._counter.finish_item():
+        if self._counter.finish_item(its_pass):
             return self._next_checked(is_due=True)
         entry = self._waiting.entry
         self._stages.enter(entry)
@@ -97,7 +95,6 @@ class BorrowedBarLoop(_SyncLoop):
             raise
         self._stages.leave(entry)
         its_pass.in_hand += 1
-        self._counter.hold_items(1)
         return item
 
 

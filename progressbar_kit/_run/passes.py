@@ -18,7 +18,7 @@ from weakref import ref
 from .._checks import size_of
 from .._events import Ending, Outcome, ending_by
 from .._locks import call_locked, locked
-from .._model.counter import HAS_GIL, atomic
+from .._model.counter import HAS_GIL
 from .._model.position import Owner, Position
 from .._model.stages import DATA, Stage
 from .lengths import find_length
@@ -51,8 +51,8 @@ class Pass:
     """Counts each item once the loop's body is through with it.
 
     An item that the body is still working on is "in hand". A pass is "steady" while one thread
-    takes item after item and nothing else needs doing. Its loop then keeps `steady_steps` and
-    `in_hand` itself, and does not call `begin_fetch` or `hand_out`.
+    takes item after item and nothing else needs doing. Its loop then counts by itself, and does
+    not call `begin_fetch` or `hand_out`.
 
     Subclasses say how the pass begins and ends, which depends on who owns the bar.
     """
@@ -61,12 +61,12 @@ class Pass:
         self.run, self.iterable, self.state = run, iterable, state
         self.to_skip = 0  # Items that an earlier run counted, and that are yet to be discarded.
         self.is_steady = False
-        self.steady_steps = self.in_hand = 0
+        self.steady_steps = self.in_hand = self.finished = 0
         # The one thread that may make the pass steady. The first sign of another clears this.
         self._sole_thread = run.creator if HAS_GIL and not run.has_callbacks else None
         self._counter = run.meter.counter
         self._size: int | None = None
-        self._skipped = self._counted = 0
+        self._skipped = 0
         self._fetching = 0  # The threads and tasks that are waiting for the source.
         self._ran_out = False
         self._loops: dict[ref[Any], object] = {}  # The loops that are running, and who runs each.
@@ -107,7 +107,7 @@ class Pass:
 
     def done(self) -> int:
         """Return the number of items that this pass has counted."""
-        return self._counted + self._read_steady_steps()
+        return self.finished + self._read_steady_steps()
 
     def expected(self) -> int | None:
         """Return the number of items that this pass will have counted at its end, if known."""
@@ -125,8 +125,7 @@ class Pass:
         """Count the last item now, since `zip` and `islice` never come back for another."""
         if not (self.in_hand and self.has_handed_out_all()):
             return False
-        self._counted, self.in_hand = self._counted + 1, self.in_hand - 1
-        self.run.count_last_item()
+        self.run.count_last_item(self)
         return True
 
     def leave(self) -> None:
@@ -154,7 +153,7 @@ class Pass:
                     self.open()
                 if self.state is PassState.OVER and not self._ran_out:
                     return False
-            if is_due or self._finish_item():
+            if is_due or self._counter.finish_item(self):
                 run.checkpoint(1)
             if run.stopped or run.has_reached_length:
                 self.end(exhausted=False)
@@ -179,7 +178,7 @@ class Pass:
             if (run.has_callbacks or run.meter.ended_epoch) and not run.begin_step():
                 self.end(exhausted=False)
                 return False
-            self._take_item()
+            self._counter.take_item(self)
             self.is_steady = get_ident() == self._sole_thread and self.state is _OPEN
             return True
         except BaseException as error:
@@ -208,7 +207,7 @@ class Pass:
     def steady_fetch_failed(self, loop: object, error: BaseException) -> None:
         """Like `fetch_failed`, for a fetch that no `begin_fetch` came before."""
         self.is_steady = False
-        self._finish_item()
+        self._counter.finish_item(self)
         self._fetching += 1
         self.fetch_failed(loop, error)
 
@@ -226,7 +225,7 @@ class Pass:
         if anew:
             # A spent pass opens after its first item has come, when a hint would be one short.
             measure = size_of if self.state is PassState.SPENT else find_length
-            self._size, self._skipped, self._counted = measure(self.iterable), 0, 0
+            self._size, self._skipped, self.finished = measure(self.iterable), 0, 0
             self.steady_steps = 0
             self._ran_out = False
         call_locked(run.meter.lock, self._join_run, anew)
@@ -243,7 +242,7 @@ class Pass:
             self.state = PassState.OVER
             return
         for _ in range(self.in_hand):  # Other threads and tasks may have items in hand.
-            if self._finish_item():
+            if self._counter.finish_item(self):
                 self.run.checkpoint(1)
         self._ran_out = exhausted
         self._withdraw(PassState.OVER, exhausted)
@@ -261,19 +260,6 @@ class Pass:
     def _read_steady_steps(self) -> int:
         return self.steady_steps
 
-    @atomic
-    def _take_item(self) -> None:
-        self.in_hand += 1
-        self._counter.hold_items(1)
-
-    @atomic
-    def _finish_item(self) -> bool:
-        """Count an item in hand, if there is one, and say whether a checkpoint is due."""
-        if not self.in_hand:
-            return False
-        self._counted, self.in_hand = self._counted + 1, self.in_hand - 1
-        return self._counter.finish_item()
-
     def _join_run(self, anew: bool) -> None:
         run, meter = self.run, self.run.meter
         if not run.stopped:
@@ -281,7 +267,7 @@ class Pass:
         if anew:
             self._skipped = self.to_skip = self._items_to_skip()
             meter.move(Position.skipped, self._skipped)
-        self._counter.hold_items(self.in_hand)
+        self._counter.holders.add(self)
         self.state = PassState.OPEN
         run.passes.add(self)
 
@@ -301,7 +287,7 @@ class Pass:
         else:
             meter.sample()
         self.state, self.is_steady = state, False
-        self._counter.hold_items(-self.in_hand)
+        self._counter.holders.discard(self)
         self.run.passes.remove(self, whole)
 
     def _loop_dropped(self, loop: ref[Any]) -> None:

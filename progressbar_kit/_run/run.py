@@ -21,6 +21,7 @@ from weakref import ref
 
 from .._events import Ending, Outcome, ending_by
 from .._locks import call_locked, locked, within
+from .._model.counter import Holder
 from .._model.meter import Meter
 from .._model.position import Owner, Position
 from .._output.display import CLOSING_TIMEOUT, DISPLAY
@@ -203,11 +204,11 @@ class Run:
         # An `on_epoch_end` hook may want to know whether its epoch is the best.
         return snapshot._replace(best=meter.best_with_ended_epoch())
 
-    def count_last_item(self) -> None:
+    def count_last_item(self, holder: Holder) -> None:
         """Count the last item after a break. The count is undone if the run then fails."""
         last = self._last_items or _LastItems(self.meter.position, 0)
         self._last_items = last._replace(how_many=last.how_many + 1)
-        self.meter.counter.finish_item()
+        self.meter.counter.finish_item(holder)
 
     def may_have_more_items(self) -> bool:
         """Say whether any open pass may have items beyond those that it has handed out."""

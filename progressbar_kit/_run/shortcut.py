@@ -52,7 +52,7 @@ class SequencePass(OwnBarPass):
         items = _Chain(self._items, end)
         items.keeps_alive = end, bar
         self.open()
-        self._take_item()
+        self._counter.take_item(self)
         if self.run.stopped:
             self.halt()
         return self.add_loop(items, None)
@@ -80,4 +80,3 @@ class SequencePass(OwnBarPass):
     def _put_back_if_none_taken(self) -> None:
         if self.in_hand and not self._taken() and self.state is PassState.OPEN:
             self.in_hand = 0
-            self._counter.hold_items(-1)
