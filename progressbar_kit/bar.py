@@ -14,7 +14,6 @@ from . import _tqdm_names
 from ._formatting import strip_colours
 from ._layout import AnyRenderer, default_renderer
 from ._locks import call_locked
-from ._model import saved
 from ._model.best import BestSoFar
 from ._model.meter import Meter
 from ._model.position import Position
@@ -25,9 +24,9 @@ from ._output.display import DISPLAY
 from ._output.environment import is_first_rank
 from ._output.panel import DisplayOptions
 from ._output.record.file import record_file, record_path
-from ._run import reporting
+from ._run import reporting, saved
 from ._run.announcer import Announcer
-from ._run.epochs import epochs
+from ._run.epoch_loop import epochs
 from ._run.remote import Remote, open_remote
 from ._run.run import OTHER_PROCESS, Run
 from ._run.wrapper import Item, Tracked, wrap

@@ -13,12 +13,12 @@ from typing import Any
 from .. import _checks as checks
 from .._formatting import MAX_NAMES, MAX_TEXT
 from .._locks import call_locked
+from .._model.means import Mean
+from .._model.meter import EndedEpoch, Meter
+from .._model.metrics import MetricsState
+from .._model.position import EpochState, Owner, Position
+from .._model.timing import Timing
 from ..snapshot import Best, LoggedBest
-from .means import Mean
-from .meter import EndedEpoch, Meter
-from .metrics import MetricsState
-from .position import EpochState, Owner, Position
-from .timing import Timing
 
 VERSION = 4
 
