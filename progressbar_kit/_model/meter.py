@@ -405,7 +405,7 @@ class Meter:
         """Return the best value, counting an epoch that is done but has no line yet."""
         position = self.position
         if (
-            position.state is EpochState.SPENT
+            position.state is EpochState.OUT_OF_DATA
         ):  # Only the rest of the body of `epochs()` is to come.
             position = position.epoch_ended(self.count)
         ended = self.epoch_to_close(position, self.count) or self.ended_epoch

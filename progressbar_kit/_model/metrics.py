@@ -177,11 +177,11 @@ class Metrics:
     # Ending means.
 
     def end_epoch(self) -> None:
-        """Begin new means. The ended epoch still takes values until `seal_epoch`."""
+        """Begin new means. The ended epoch still takes values until `close_ended_epoch`."""
         self._earlier.update(self._current)
         self._ended, self._current = self._current, {}
 
-    def seal_epoch(self) -> None:
+    def close_ended_epoch(self) -> None:
         """Give the epoch that has ended no more values."""
         self._ended = None
 

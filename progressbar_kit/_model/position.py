@@ -26,7 +26,7 @@ class EpochState(Enum):
     """The state of the current epoch."""
 
     OPEN = "it is running, or about to"
-    SPENT = "its data has run out, but its owner has yet to end it"
+    OUT_OF_DATA = "its data has run out, but its owner has yet to end it"
     LEFT = "its loop was left by a break"
 
 
@@ -70,7 +70,7 @@ class Position(NamedTuple):
         return by_loop or self.unit == "epoch" or bool(self.epoch or self.epoch_length)
 
     @property
-    def is_unplaced(self) -> bool:
+    def lacks_its_epoch(self) -> bool:
         """Whether an earlier run counted iterations that we cannot yet divide into epochs."""
         return self.resumed_mid_epoch and not self.epoch and self.epoch_length is None
 
@@ -85,7 +85,7 @@ class Position(NamedTuple):
 
     def detail(self, count: float) -> float | None:
         """Return the epochs done, with the fraction of the current one."""
-        if self.state is EpochState.SPENT:
+        if self.state is EpochState.OUT_OF_DATA:
             return self.epoch + 1
         if (length := self.epoch_length) is None:
             return self.epoch if self.epoch and count == self.start else None
@@ -206,7 +206,7 @@ class Position(NamedTuple):
 
     def given_up(self, count: float) -> Position:
         """Take the epoch back from a loop that was left early."""
-        if self.state is EpochState.SPENT or self.completed(count) > self.epoch:
+        if self.state is EpochState.OUT_OF_DATA or self.completed(count) > self.epoch:
             return self.epoch_ended(count)._replace(owner=Owner.COUNT)
         return self._replace(owner=Owner.COUNT, state=EpochState.LEFT)
 
@@ -250,7 +250,9 @@ class Position(NamedTuple):
         if self.owner is Owner.COUNT:
             return new
         earlier = max(0, (self.done_before_resume or 0) - items)  # A later pass skips the rest.
-        return new._measured(count)._replace(state=EpochState.SPENT, done_before_resume=earlier)
+        return new._measured(count)._replace(
+            state=EpochState.OUT_OF_DATA, done_before_resume=earlier
+        )
 
     def epoch_ended(self, count: float) -> Position:
         """End the current epoch here."""
@@ -289,7 +291,7 @@ class Position(NamedTuple):
         new = self._replace(loader_length=size)
         if self.epoch_length is None:
             new = new._replace(seen_epoch_length=size)
-            return new.rejoined(count) if self.is_unplaced else new
+            return new.rejoined(count) if self.lacks_its_epoch else new
         trusted = not (self.len_misleads or self.resumed_mid_epoch)
         return new._replace(seen_epoch_length=size) if trusted else new
 

@@ -20,7 +20,7 @@ from .._output.streams.base import Stream
 from ..snapshot import Best, LoggedBest
 
 
-class Line(NamedTuple):
+class LastingLine(NamedTuple):
     """An epoch line, a `log` line or the closing line, on its way to the display."""
 
     event: Event
@@ -33,13 +33,13 @@ class Line(NamedTuple):
 class Combiner(Protocol):
     """Holds lines back until the other ranks' figures have joined them. See `ranks.py`."""
 
-    def submit(self, line: Line) -> None:
+    def submit(self, line: LastingLine) -> None:
         """Pass the line to `Announcer.deliver` later, in order."""
 
     def wait_for_best(self) -> None:
         """Wait until no line that may set a new best is held back."""
 
-    def finish(self, closing: Line) -> Event:
+    def finish(self, closing: LastingLine) -> Event:
         """Deliver the lines that are waiting, and return the event of the closing line."""
 
 
@@ -128,9 +128,9 @@ class Announcer:
                     means=means_of(sums.exact),
                 )
                 event = Event.epoch(snapshot, ended.seconds)
-                self._submit(Line(event, sums, due, recorded, ended.number))
+                self._submit(LastingLine(event, sums, due, recorded, ended.number))
         finally:
-            metrics.seal_epoch()
+            metrics.close_ended_epoch()
 
     def log(self, names: list[str]) -> None:
         """Leave a line with these metrics. Without epochs it also has the means, and ends them."""
@@ -141,9 +141,9 @@ class Announcer:
             self._read(everything=True)
             event = Event.log(meter.snapshot(with_items_in_hand=True), names)
             epoch = meter.position.epoch_of_a_value(event.snapshot.iteration)
-            self._submit(Line(event, metrics.sums(), True, epoch=epoch))
+            self._submit(LastingLine(event, metrics.sums(), True, epoch=epoch))
 
-    def deliver(self, line: Line) -> None:
+    def deliver(self, line: LastingLine) -> None:
         """See whether an epoch line or a `log` line sets a new best, and show it."""
         event, snapshot, best = line.event, line.event.snapshot, self._meter.best
         values, kind = snapshot.metrics, Best
@@ -215,7 +215,9 @@ class Announcer:
                 self._read(everything=True)
                 event = Event.end(meter.summary(), *ending)
                 if self.combiner:
-                    event = self.combiner.finish(Line(event, meter.values.metrics.sums(), shown))
+                    event = self.combiner.finish(
+                        LastingLine(event, meter.values.metrics.sums(), shown)
+                    )
                     event = event._replace(snapshot=event.snapshot._replace(best=meter.best.best))
                 events = [event] if shown else []
             if panel:
@@ -266,5 +268,5 @@ class Announcer:
             if recorder:
                 recorder.close()
 
-    def _submit(self, line: Line) -> None:
+    def _submit(self, line: LastingLine) -> None:
         (self.combiner.submit if self.combiner else self.deliver)(line)

@@ -8,7 +8,7 @@ from .._model.meter import Meter
 from .._model.position import EpochState, Owner, Position
 from .run import Run
 
-_UNPLACED = (
+_UNKNOWN_EPOCH = (
     "epochs() could not know which epoch the earlier run had reached, so its indexes began at 0; "
     "give the bar an epoch_length"
 )
@@ -29,17 +29,17 @@ def epochs(run: Run) -> Iterator[int]:
     offset = 0
     try:
         while not run.stopped and not _is_done(meter):
-            ended, was_unplaced = meter.position.epochs_ended, meter.position.is_unplaced
+            ended, lacked_its_epoch = meter.position.epochs_ended, meter.position.lacks_its_epoch
             run.check_length()
             run.begin_epoch()
             if not run.stopped:
                 yield meter.position.epoch - offset
             if not _end_epoch(run):
                 break
-            if was_unplaced and (offset := max(0, meter.position.epoch - 1)):
+            if lacked_its_epoch and (offset := max(0, meter.position.epoch - 1)):
                 # The first pass has shown the count to lie in a later epoch than the one that
                 # we yielded. The indexes stay consecutive all the same.
-                meter.warnings.add("epochs", _UNPLACED)
+                meter.warnings.add("epochs", _UNKNOWN_EPOCH)
     except GeneratorExit:
         if meter.position.epochs_ended == ended:  # Otherwise a later loop has the epoch by now.
             meter.move(Position.given_up)
@@ -65,7 +65,9 @@ def _end_epoch(run: Run) -> bool:
     cut_short = run.meter.reached() or run.stopped
     position = run.meter.position
     # With its data used up, a run that is not measured in epochs would never end.
-    starved = run.meter.count == position.start and position.unit != "epoch"
-    starved = starved and (position.state is EpochState.SPENT or position.unit == "iteration")
+    was_empty = run.meter.count == position.start and position.unit != "epoch"
+    was_empty = was_empty and (
+        position.state is EpochState.OUT_OF_DATA or position.unit == "iteration"
+    )
     run.end_epoch(complete=not cut_short)
-    return not starved
+    return not was_empty

@@ -3,7 +3,7 @@
 They are classes and not generators. Two threads cannot share a generator, as they can share most
 iterators, and an async generator is left open for a while after a `break`.
 
-`_next_checked` is the whole story of one item. While a pass is steady, which is most of the time,
+`_next_checked` is the whole story of one item. While a pass is fast, which is most of the time,
 `__next__` does the same with none of the checks.
 """
 
@@ -65,14 +65,14 @@ class OwnBarLoop(_SyncLoop):
 
     def __next__(self) -> Any:
         its_pass = self._pass
-        if not its_pass.is_steady:
+        if not its_pass.is_fast:
             return self._next_checked()
-        its_pass.steady_steps += 1  # To ask for an item is to be through with the one before.
+        its_pass.fast_steps += 1  # To ask for an item is to be through with the one before.
         try:
             return next(self._source)
         except BaseException as error:
-            its_pass.steady_steps -= 1
-            its_pass.steady_fetch_failed(self, error)
+            its_pass.fast_steps -= 1
+            its_pass.fast_fetch_failed(self, error)
             raise
 
 
@@ -81,7 +81,7 @@ class BorrowedBarLoop(_SyncLoop):
 
     def __next__(self) -> Any:
         its_pass = self._pass
-        if not (its_pass.is_steady and its_pass.in_hand):
+        if not (its_pass.is_fast and its_pass.in_hand):
             return self._next_checked()
         if self._counter.finish_item(its_pass):
             return self._next_checked(is_due=True)
@@ -91,7 +91,7 @@ class BorrowedBarLoop(_SyncLoop):
             item = next(self._source)
         except BaseException as error:
             self._stages.leave(entry)
-            its_pass.steady_fetch_failed(self, error)
+            its_pass.fast_fetch_failed(self, error)
             raise
         self._stages.leave(entry)
         its_pass.in_hand += 1

@@ -31,7 +31,7 @@ class PassState(Enum):
     NEW = "no item has been asked for"
     OPEN = "a loop is running"
     LEFT = "its loop ended early, though a later loop may go on"
-    SPENT = "no more items are expected, so the pass opens only if one comes"
+    USED_UP = "no more items are expected, so the pass opens only if one comes"
     OVER = "the source ran out, or the bar ended the loop"
 
 
@@ -50,7 +50,7 @@ _CONTAINERS: tuple[type, ...] = (
 class Pass:
     """Counts each item once the loop's body is through with it.
 
-    An item that the body is still working on is "in hand". A pass is "steady" while one thread
+    An item that the body is still working on is "in hand". A pass is "fast" while one thread
     takes item after item and nothing else needs doing. Its loop then counts by itself, and does
     not call `begin_fetch` or `hand_out`.
 
@@ -60,9 +60,9 @@ class Pass:
     def __init__(self, run: Run, iterable: Any, state: PassState) -> None:
         self.run, self.iterable, self.state = run, iterable, state
         self.to_skip = 0  # Items that an earlier run counted, and that are yet to be discarded.
-        self.is_steady = False
-        self.steady_steps = self.in_hand = self.finished = 0
-        # The one thread that may make the pass steady. The first sign of another clears this.
+        self.is_fast = False
+        self.fast_steps = self.in_hand = self.finished = 0
+        # The one thread that may make the pass fast. The first sign of another clears this.
         self._sole_thread = run.creator if HAS_GIL and not run.has_callbacks else None
         self._counter = run.meter.counter
         self._size: int | None = None
@@ -96,8 +96,8 @@ class Pass:
         return loop
 
     def check_every_item(self) -> None:
-        """Keep the pass from being steady from now on."""
-        self._sole_thread, self.is_steady = None, False
+        """Keep the pass from being fast from now on."""
+        self._sole_thread, self.is_fast = None, False
 
     def running_loop(self) -> Any:
         """Return an iterator that some loop still holds, or None."""
@@ -107,7 +107,7 @@ class Pass:
 
     def done(self) -> int:
         """Return the number of items that this pass has counted."""
-        return self.finished + self._read_steady_steps()
+        return self.finished + self._read_fast_steps()
 
     def expected(self) -> int | None:
         """Return the number of items that this pass will have counted at its end, if known."""
@@ -132,7 +132,7 @@ class Pass:
         """Note that the loop has ended early. A finalizer may call this, so it calls no hook."""
         if self.state is PassState.OPEN:
             whole = self.count_if_last() or self._ran_out
-            self._withdraw(PassState.SPENT if whole else PassState.LEFT, whole)
+            self._withdraw(PassState.USED_UP if whole else PassState.LEFT, whole)
 
     def halt(self) -> None:
         """Make the loop notice, at its next item, that the bar was stopped."""
@@ -149,7 +149,7 @@ class Pass:
         self._fetching += 1  # This comes first, so that no other thread ends the pass under us.
         try:
             if self.state is not _OPEN:
-                if self.state is not PassState.SPENT or run.meter.position.owner is Owner.LOOP:
+                if self.state is not PassState.USED_UP or run.meter.position.owner is Owner.LOOP:
                     self.open()
                 if self.state is PassState.OVER and not self._ran_out:
                     return False
@@ -179,7 +179,7 @@ class Pass:
                 self.end(exhausted=False)
                 return False
             self._counter.take_item(self)
-            self.is_steady = get_ident() == self._sole_thread and self.state is _OPEN
+            self.is_fast = get_ident() == self._sole_thread and self.state is _OPEN
             return True
         except BaseException as error:
             self.fail(error)
@@ -204,9 +204,9 @@ class Pass:
             self.fail(from_a_callback)
             raise
 
-    def steady_fetch_failed(self, loop: object, error: BaseException) -> None:
+    def fast_fetch_failed(self, loop: object, error: BaseException) -> None:
         """Like `fetch_failed`, for a fetch that no `begin_fetch` came before."""
-        self.is_steady = False
+        self.is_fast = False
         self._counter.finish_item(self)
         self._fetching += 1
         self.fetch_failed(loop, error)
@@ -223,10 +223,10 @@ class Pass:
         run, anew = self.run, self.state is not PassState.LEFT
         self._before_opening()
         if anew:
-            # A spent pass opens after its first item has come, when a hint would be one short.
-            measure = size_of if self.state is PassState.SPENT else find_length
+            # A pass that was used up opens after its first item has come, when a hint would be one short.
+            measure = size_of if self.state is PassState.USED_UP else find_length
             self._size, self._skipped, self.finished = measure(self.iterable), 0, 0
-            self.steady_steps = 0
+            self.fast_steps = 0
             self._ran_out = False
         call_locked(run.meter.lock, self._join_run, anew)
         run.start()
@@ -257,8 +257,8 @@ class Pass:
     def _items_to_skip(self) -> int:
         return 0
 
-    def _read_steady_steps(self) -> int:
-        return self.steady_steps
+    def _read_fast_steps(self) -> int:
+        return self.fast_steps
 
     def _join_run(self, anew: bool) -> None:
         run, meter = self.run, self.run.meter
@@ -286,7 +286,7 @@ class Pass:
             meter.move(Position.given_up if was_used else Position.released)
         else:
             meter.sample()
-        self.state, self.is_steady = state, False
+        self.state, self.is_fast = state, False
         self._counter.holders.discard(self)
         self.run.passes.remove(self, whole)
 
@@ -318,7 +318,7 @@ class BorrowedBarPass(Pass):
     def prepare(self) -> None:
         self.run.start()
         # `on_epoch_start` may set a sampler's epoch, so it must come before the loader starts.
-        if self.run.has_callbacks and self.state is not PassState.SPENT:
+        if self.run.has_callbacks and self.state is not PassState.USED_UP:
             self.open()
 
     def wait_timer(self) -> AbstractContextManager[None]:
@@ -354,11 +354,11 @@ class OwnBarPass(Pass):
     ) -> None:
         super().__init__(run, iterable, state)
         self._may_wait = may_wait
-        if run.needs_every_step():  # A steady loop of this kind never comes to a checkpoint.
+        if run.needs_every_step():  # A fast loop of this kind never comes to a checkpoint.
             self.check_every_item()
 
     def prepare(self) -> None:
-        if self.state is not PassState.SPENT:
+        if self.state is not PassState.USED_UP:
             self.open()
 
     def has_handed_out_all(self) -> bool:
@@ -386,7 +386,7 @@ class OwnBarPass(Pass):
             self.run.settle_passes()
 
     def _join_run(self, anew: bool) -> None:
-        self._counter.attach(self, self._read_steady_steps)
+        self._counter.attach(self, self._read_fast_steps)
         super()._join_run(anew)
 
     def _leave_run(self, state: PassState, whole: bool) -> None:

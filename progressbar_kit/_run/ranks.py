@@ -17,7 +17,7 @@ from .._events import Event, Kind
 from .._formatting import count as format_count
 from .._model.means import MeanSums, Sums, means_of
 from ..snapshot import Snapshot
-from .announcer import Line
+from .announcer import LastingLine
 from .driver import Driven, run_of
 
 LINE_TIMEOUT = 1.8  # Rank 0 holds a line back no longer, so that it is out within two seconds.
@@ -30,7 +30,7 @@ Part = dict[str, Any]
 class WaitingLine(NamedTuple):
     key: str  # Every rank has the same key for the same line.
     part: Part
-    line: Line
+    line: LastingLine
     due: float  # At this time by `monotonic`, rank 0 gives up on the ranks that are missing.
     needs_others: bool
 
@@ -65,7 +65,7 @@ class RankFigures:
 
     # What the job's thread calls, through the announcer.
 
-    def submit(self, line: Line) -> None:
+    def submit(self, line: LastingLine) -> None:
         event = line.event
         ended_means = (
             sorted(line.sums.shown.keys() & event.logged) if event.kind is Kind.LOG else []
@@ -95,7 +95,7 @@ class RankFigures:
                 while waiting in self.waiting.copy() and monotonic() < give_up_at:
                     sleep(0.01)
 
-    def finish(self, closing: Line) -> Event:
+    def finish(self, closing: LastingLine) -> Event:
         self.submit(closing)
         self._end_exchange()
         self.disconnect()
@@ -143,7 +143,7 @@ class RankFigures:
         for waiting in self.waiting.copy():
             self.complete(waiting, ())
 
-    def _deliver(self, line: Line) -> None:
+    def _deliver(self, line: LastingLine) -> None:
         if line.event.kind is Kind.END:
             self._closing = line.event
         else:

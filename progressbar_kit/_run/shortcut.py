@@ -74,7 +74,7 @@ class SequencePass(OwnBarPass):
     def _taken(self) -> int:
         return self._hint_at_start - length_hint(self._countdown)
 
-    def _read_steady_steps(self) -> int:
+    def _read_fast_steps(self) -> int:
         return max(0, self._taken() - 1)
 
     def _put_back_if_none_taken(self) -> None:

@@ -180,7 +180,7 @@ class Tracked(Generic[Item, Bar]):
             if not has_lost_its_bar:
                 return last, self._bar
         self._stepped = None
-        state = PassState.SPENT if last and self._is_iterator else PassState.NEW
+        state = PassState.USED_UP if last and self._is_iterator else PassState.NEW
         if self._new_bar is None:
             self._pass = BorrowedBarPass(run_of(self._bar), self._iterable, state, self._skip_done)
             return self._pass, self._bar
@@ -197,7 +197,7 @@ class Tracked(Generic[Item, Bar]):
 
     def _may_go_on(self) -> bool:
         """Say whether a later loop may take the pass up, or `with` may yet see an exception."""
-        unfinished = self._pass is not None and self._pass.state is not PassState.SPENT
+        unfinished = self._pass is not None and self._pass.state is not PassState.USED_UP
         return self._in_with or (self._is_iterator and unfinished)
 
     def _reversed(self) -> Iterator[Item]:
