@@ -54,6 +54,7 @@ if TYPE_CHECKING:
         callbacks: Iterable[Callback]
         renderer: AnyRenderer | None
         clock: Clock
+        disable: bool
 
 
 @overload
@@ -95,6 +96,7 @@ def track_file(
     callbacks: Iterable[Callback] = (),
     renderer: AnyRenderer | None = None,
     clock: Clock = monotonic,
+    disable: bool = False,
     **unknown: NoReturn,
 ) -> BinaryIO | TextIO:
     """Open a file for reading, with a bar that counts its bytes and follows ``seek``.
@@ -106,8 +108,8 @@ def track_file(
 
     Args:
         file: A path, or an open binary file such as a pipe or an HTTP response.
-        mode: "rb" to read bytes, or "r" to read text. This is the file's mode. The bar's mode
-            can be set only with the variable PROGRESSBAR_KIT_MODE.
+        mode: "rb" to read bytes, or "r" to read text. This is the file's mode. To turn the bar
+            off, pass `disable`. Its other modes are set with the variable PROGRESSBAR_KIT_MODE.
         label: Text to show before the bar. By default it is the file's name.
         encoding, errors, newline: As for `open`, when reading text.
         total: The size in bytes. By default it is that of a file on disk, a `BytesIO` or a
@@ -123,7 +125,7 @@ def track_file(
     if mode in ("off", "plain", "json", "live", "auto"):
         raise ValueError(
             f"mode must be the file's mode, 'rb' or 'r', not {mode!r}; "
-            "to choose how this bar is shown, set PROGRESSBAR_KIT_MODE"
+            "to hide this bar, pass disable=True; to choose its mode, set PROGRESSBAR_KIT_MODE"
         )
     is_binary = checks.choice("mode", mode, ("rb", "r", "rt")) == "rb"
     if is_binary and (encoding, errors, newline) != (None, None, None):
@@ -157,6 +159,7 @@ def track_file(
             callbacks=callbacks,
             renderer=renderer,
             clock=clock,
+            disable=disable,
             **unknown,
         )
         raw = _CountingReader(source, is_path, bar, start, size)

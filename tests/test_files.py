@@ -251,6 +251,12 @@ def test_failures(path, tracked, out, mode):
     ]
 
 
+def test_a_disabled_bar_shows_nothing(path, tracked, out):
+    with tracked(path, disable=True) as file:
+        assert file.read() == DATA
+    assert out.getvalue() == ""
+
+
 def test_a_file_that_is_let_go_closes_its_bar(path, tracked, out):
     assert tracked(path).read() == DATA
     assert closings(out) == ["data.bin: Finished 3.00 MB"]

@@ -60,6 +60,7 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         callbacks: Iterable[Callback] = (),
         renderer: AnyRenderer | None = None,
         clock: Clock = monotonic,
+        disable: bool = False,
         **unknown: NoReturn,
     ) -> None:
         super().__init__()
