@@ -186,9 +186,9 @@ def test_a_hung_disk_holds_up_nothing(tmp_path):
 
 
 def test_lines_wait_for_a_disk_that_comes_back(monkeypatch, make_bar, path):
-    append, is_back = record_file._append, threading.Event()
+    append, is_back = record_file.append, threading.Event()
     monkeypatch.setattr(record_file, "_TIMEOUT", 0.01)
-    monkeypatch.setattr(record_file, "_append", lambda *both: is_back.wait() and append(*both))
+    monkeypatch.setattr(record_file, "append", lambda *both: is_back.wait() and append(*both))
     with make_bar(record=path) as bar:
         bar.log(loss=1)
     assert not path.exists()

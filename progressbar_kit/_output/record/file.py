@@ -12,19 +12,21 @@ from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from time import strftime
 from typing import Protocol
 from weakref import WeakValueDictionary
 
 from ..._locks import locked
 from ..display import DISPLAY
 from ..worker import Worker
+from .lines import new_name
 
 RECORD_VARIABLE = "PROGRESSBAR_KIT_RECORD"
 
 _TIMEOUT = 1.0  # The job waits this many seconds for the disk, once for each time that it hangs.
 _FORK_TIMEOUT = 0.05
 _MOST_WAITING_LINES = 10_000
+
+checked_paths: set[str] = set()  # The bars of this process have asked for these records.
 
 
 class Source(Protocol):
@@ -57,13 +59,14 @@ class RecordFile:
 
         def try_to_open() -> None:
             try:
-                _append(self._path, "")
+                append(self._path, "")
             except OSError as error:
                 errors.append(error)
 
         self._worker.submit(try_to_open, _TIMEOUT)
         for error in errors:
             raise OSError(error.errno, f"record cannot be opened: {error.strerror}", self._path)
+        checked_paths.add(self._path)
 
     def open(self, source: Source) -> None:
         """Add `source` to the run, and poll it ten times a second until it is removed."""
@@ -98,7 +101,7 @@ class RecordFile:
     def _add_source(self, source: Source) -> Source | None:
         """Return the bar that was opened just before, if that is still open."""
         if not self._sources:
-            self._run = strftime("%Y%m%d-%H%M%S-") + os.urandom(4).hex()
+            self._run = new_name()
         source.join(self._run, id(source.owner) in self._bars_by_owner)
         self._sources[source] = None
         self._bars_by_owner[id(source.owner)] += 1
@@ -115,7 +118,7 @@ class RecordFile:
         waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
         try:
             if waiting:
-                _append(self._path, "".join(f"{make_line()}\n" for make_line in waiting))
+                append(self._path, "".join(f"{make_line()}\n" for make_line in waiting))
         except OSError as error:  # Later lines are still tried, since a full disk may be cleared.
             self._warn(error.strerror or repr(error))
         if self._has_dropped_lines:
@@ -125,8 +128,8 @@ class RecordFile:
         DISPLAY.warn_once(f"record {self._path}", f"lines are missing from {self._path}: {cause}")
 
 
-def _append(path: str, text: str) -> None:
-    """Add `text` in one write, so that the lines of two processes do not mix.
+def append(path: str, text: str) -> int:
+    """Add `text` in one write, so that the lines of two processes do not mix. Return the new size.
 
     The file is closed each time, since NFS may not show the lines to other machines until then.
     """
@@ -138,6 +141,7 @@ def _append(path: str, text: str) -> None:
         data = text.encode()
         while data:
             data = data[file.write(data) :]
+        return os.fstat(file.fileno()).st_size
 
 
 # A file stays here while a bar or its thread refers to it.
@@ -175,3 +179,4 @@ def _before_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_child=_files.clear)
+    os.register_at_fork(after_in_child=checked_paths.clear)

@@ -10,18 +10,24 @@ import _socket  # `socket` itself is slow to import, and adds nothing to gethost
 import json
 import os
 from collections.abc import Mapping
+from time import strftime, time
 
 from ..._events import Event, Kind
 from ..._layout import AnyRenderer
 from ...renderer import Renderer, SmoothRenderer
+from ...snapshot import LoggedBest
+from ..environment import is_worker
 from ..streams.json_lines import as_dict, strict
 
 VERSION = 1
-START = "start"
+START, EXCEPTION = "start", "exception"
+JOB_START, JOB_ALIVE, JOB_END = "job_start", "job_alive", "job_end"  # `run` writes these.
+# In this variable `run` tells the job's bars the path of the record in which it will note the end.
+LAUNCHED_VARIABLE = "_PROGRESSBAR_KIT_LAUNCHED"
 
 _FIELDS = (
     *("unit", "epoch_detail", "epoch_fraction", "show_stages", "scaled"),
-    *("idle", "stall", "deadline_fraction", "slow_rank"),
+    *("idle", "stall", "deadline_fraction", "slow_rank", "paused"),
 )
 
 
@@ -32,23 +38,48 @@ def line(event: Event, extras: Mapping[str, object]) -> str:
     for field in _FIELDS:
         keys[field] = strict(getattr(snapshot, field))
     keys["tally_rates"] = {name: strict(rate) for name, rate in snapshot.tally_rates.items()}
+    keys["best_is_logged"] = isinstance(snapshot.best, LoggedBest)
     if event.kind is Kind.EPOCH and event.epoch_took:
         keys.update(epoch_seconds=event.epoch_took[1], is_best=event.is_best)
     elif event.kind is Kind.LOG:
         keys.update(logged=list(event.logged), is_best=event.is_best)
+    elif event.kind is Kind.END:
+        keys.update(message=event.message)
     return json.dumps({**keys, **extras}, allow_nan=False)
 
 
-def start_extras(renderer: AnyRenderer, is_nested: bool) -> dict[str, object]:
+def job_line(event: str, job: str, extras: Mapping[str, object]) -> str:
+    """Word one of the lines that `run` writes about its job."""
+    return json.dumps({"event": event, "time": time(), "job": job, **extras})
+
+
+def new_name() -> str:
+    """Return a name for a run or a job."""
+    return strftime("%Y%m%d-%H%M%S-") + os.urandom(4).hex()
+
+
+def origin() -> dict[str, object]:
+    """Return the keys that the start line of a bar and that of a job have in common."""
+    return {"version": VERSION, "host": _socket.gethostname(), "pid": os.getpid()}
+
+
+def start_extras(renderer: AnyRenderer) -> dict[str, object]:
     """Return the keys that turn a progress line into a start line."""
-    return {
-        "event": START,
-        "version": VERSION,
-        "host": _socket.gethostname(),
-        "pid": os.getpid(),
-        "nested": is_nested,
-        "renderer": _options_of(renderer),
-    }
+    return {"event": START, **origin(), "renderer": _options_of(renderer)}
+
+
+def process_extras(path: str) -> dict[str, object]:
+    """Return the keys that tell whose line it is.
+
+    Every line has them, since a reader may never see the start line.
+    """
+    ids = {"pid": os.getpid(), "ppid": os.getppid()}
+    return {**ids, "worker": is_worker(), "launched": is_launched(path)}
+
+
+def is_launched(path: str) -> bool:
+    """Say whether this process is under a `run` that records in `path`."""
+    return os.environ.get(LAUNCHED_VARIABLE) == path
 
 
 def _options_of(renderer: AnyRenderer) -> dict[str, object] | None:

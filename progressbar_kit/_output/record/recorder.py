@@ -7,13 +7,14 @@ from functools import partial
 from itertools import count
 from time import monotonic
 
-from ..._events import Event
+from ..._events import Event, Kind
 from ..._layout import AnyRenderer
 from ..._locks import call_locked
 from ..._model.meter import Meter
 from ..panel import current_task_or_thread
 from . import lines
 from .file import record_file
+from .uncaught import note_end
 
 _SECONDS_BETWEEN_FRAMES = 2.0, 20.0  # The gap is a twentieth of the elapsed time, within these.
 # The start line waits this long, since a loop gives its length, and a job loads its saved state,
@@ -34,7 +35,9 @@ class Recorder:
     ) -> None:
         self._meter, self._file, self._is_open = meter, record_file(path), is_open
         self.owner = current_task_or_thread()
-        self._renderer = renderer
+        self.resting = False  # The bar is open, but no loop runs over it.
+        self._path, self._renderer = path, renderer
+        self._process = lines.process_extras(path)
         self._start: Event | None = None  # It is None once the start line has been added.
 
     def open(self, first: float) -> None:
@@ -44,8 +47,8 @@ class Recorder:
 
     def join(self, run: str, is_nested: bool) -> None:
         """Learn which run this bar is part of. The file calls this before any line is added."""
-        self._names = {"run": run, "bar": next(_bar_numbers)}
-        self._start_extras = {**lines.start_extras(self._renderer, is_nested), **self._names}
+        names = {"run": run, "bar": next(_bar_numbers), "nested": is_nested}
+        self._names = {**names, **self._process}
 
     def restart(self, first: float) -> None:
         """Record a start at the iteration `first`, in place of any that is not yet written."""
@@ -82,7 +85,10 @@ class Recorder:
 
     def _add(self, event: Event) -> None:
         self._add_start()
-        self._file.add(partial(lines.line, event, self._names))
+        extras = {**self._names, "resting": self.resting}
+        self._file.add(partial(lines.line, event, extras))
+        if event.kind is Kind.END:
+            note_end(self._path, event, extras)
 
     def _add_start(self) -> None:
         start, self._start = self._start, None
@@ -93,7 +99,8 @@ class Recorder:
                 fraction=position.fraction(snapshot.iteration, snapshot.elapsed),
             )
             start = start._replace(snapshot=snapshot)
-            self._file.add(partial(lines.line, start, self._start_extras))
+            extras = {**lines.start_extras(self._renderer), **self._names, "resting": self.resting}
+            self._file.add(partial(lines.line, start, extras))
 
     def _add_frame_if_due(self) -> None:
         elapsed, (least, most) = self._meter.time_open(), _SECONDS_BETWEEN_FRAMES

@@ -1,0 +1,48 @@
+"""Tells the records of this process, at exit, that an uncaught exception has ended it.
+
+A bar cannot know that: the exception may come after its end, or from the body of a bare loop.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from functools import partial
+
+from ..._events import Event, ending_by
+from ...snapshot import Snapshot
+from ..environment import is_first_rank
+from . import lines
+from .file import checked_paths, record_file, record_path
+
+# For each record, this has the last end of a bar, with the extra keys of its line.
+_last_ends: dict[str, tuple[Event, dict[str, object]]] = {}
+
+
+def note_end(path: str, event: Event, extras: dict[str, object]) -> None:
+    """Remember the end of a bar."""
+    _last_ends[path] = event, extras
+
+
+# This is registered before the handler that closes the open bars, and so it runs after that one.
+@atexit.register
+def record_uncaught_exception() -> None:
+    # At a prompt, the last exception may be long past.
+    ending = None if hasattr(sys, "ps1") else ending_by(getattr(sys, "last_value", None))
+    if ending is None or not is_first_rank():
+        return
+    for path in filter(None, {record_path(), *checked_paths, *_last_ends}):
+        end, extras = _last_ends.get(path, (None, {"run": lines.new_name()}))
+        if end and (end.outcome, end.text, end.message) == ending and not lines.is_launched(path):
+            continue  # That bar was the last run, which is all that counts without `run`.
+        # The line repeats the last one's figures and run, so a table of the lines gets no gaps.
+        event = Event.end(end.snapshot if end else Snapshot(), *ending)
+        extras = {**extras, **lines.process_extras(path), "event": lines.EXCEPTION}
+        file = record_file(path)
+        file.add(partial(lines.line, event, extras))
+        file.flush()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_last_ends.clear)
