@@ -1,107 +1,141 @@
-"""The `watch` command: its arguments, its loop and its exit status."""
+"""The `watch` and `status` commands: their arguments, their loops and their exit statuses."""
 
 from __future__ import annotations
 
 import argparse
+import io
+import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from time import monotonic, sleep, time
+from contextlib import closing, nullcontext, suppress
+from time import sleep
+from typing import TextIO
 
 from .._formatting import clean
-from .lines import Line, check_version, is_ours
-from .runs import Run, run_after
-from .tail import Tail, UnusableFile
-from .view import View
+from .jobs import Job, State
+from .reader import Reader
+from .sweep import NO_JOB, Sweep
+from .table import TableView, as_json
+from .tail import UnusableFile, cause_of
+from .view import View, open_stream
 
 _SECONDS_BETWEEN_READS = 0.2
+_SECONDS_BETWEEN_SWEEPS = 1.0
 _SECONDS_FOR_ANOTHER_RUN = 1.0  # A job's next loop may start a new run as soon as one has ended.
 
-_DESCRIPTION = """Show the last run in a file that a bar writes with record=FILE or mode="json", and
-follow it until it ends."""
-_EPILOG = """The exit status is 0 for a run that is going, finished or stopped; 1 for one that
-failed, or with --once has no news; and 2 for a file that cannot be used."""
+_PATH_HELP = 'a record, a log of mode="json", or a folder whose *.jsonl files are records'
+_WATCH = """Show the last job in a record, and follow it until it ends. With several records or a
+folder, show a row for each job until none is running."""
+_WATCH_EPILOG = """The exit status is 0 for a job that is going, finished or stopped; 1 for one that
+failed, or with --once or among several has no news; and 2 for a path that cannot be used."""
+_STATUS = "Print a row for each job, with its state and its progress."
+_STATUS_EPILOG = """The exit status is the first of these that holds: 2 if a path cannot be used; 1
+if a job has failed or is lost; 3 if one is running or stalled; 4 if one was stopped; else 0."""
 
-
-class Reader:
-    """Keeps up with the last run in a file, and with the age of that run's last line."""
-
-    def __init__(self, path: str) -> None:
-        self.run: Run | None = None
-        self._tail = Tail(path)
-        self._written_at = 0.0  # This is on our monotonic clock.
-
-    @property
-    def age(self) -> float:
-        return monotonic() - self._written_at
-
-    def read(self) -> None:
-        before = self.run.last if self.run else None
-        # Other programs also log a start with a version. So a line that has no iteration counts
-        # as a newer format of ours only if the file has no run that we can read.
-        doubtful: Line = {}
-        for line in self._tail.new_objects():
-            if "iteration" in line:
-                check_version(line)
-            elif "version" in line:
-                doubtful = line
-            if is_ours(line):
-                self.run = run_after(self.run, line)
-        if self.run is None:
-            check_version(doubtful)
-        if self.run is None or self.run.last is before:
-            return
-        # The job's clock may differ from ours. We saw the line arrive if it follows an earlier one
-        # in the same file, and otherwise it is at least as old as the file's last change.
-        written = min(self.run.last["time"], self._tail.modified)
-        saw_it_arrive = before is not None and self.run.last["time"] >= before["time"]
-        self._written_at = monotonic() - (0 if saw_it_arrive else max(0, time() - written))
+_EXIT_STATUSES = dict(zip(State, (2, 1, 1, 3, 3, 4, 0), strict=True))
 
 
 def main(arguments: Sequence[str], program: str) -> int:
-    """Run the command, and return its exit status."""
-    parser = argparse.ArgumentParser(prog=program, description=_DESCRIPTION, epilog=_EPILOG)
-    parser.add_argument("file", metavar="FILE", help="the record or the log")
+    """Run `watch`, and return its exit status."""
+    parser = argparse.ArgumentParser(prog=program, description=_WATCH, epilog=_WATCH_EPILOG)
+    parser.add_argument("paths", nargs="+", metavar="PATH", help=_PATH_HELP)
     parser.add_argument("--once", action="store_true", help="print the present state and return")
-    options = parser.parse_args(arguments)
-    path = clean(options.file)
+    options = parser.parse_intermixed_args(arguments)
+    path, *others = options.paths
     try:
-        reader, view = Reader(options.file), View(sys.stdout)
-        try:
-            return _show_once(reader, view) if options.once else _follow(reader, view, path)
-        finally:
-            view.close()
+        verdict = None if others else _watch_one(path, options.once)
+        verdict = _watch_many(options.paths, options.once) if verdict is None else verdict
+        return verdict if verdict in (1, 2) else 0
     except (KeyboardInterrupt, BrokenPipeError):
         return 0
-    except UnusableFile as error:
-        print(f"progressbar_kit: cannot watch {path}: {error}", file=sys.stderr)
+    except (OSError, UnusableFile) as error:
+        _complain(f"cannot watch {path}: {cause_of(error)}")
+        return 2
+
+
+def status(arguments: Sequence[str], program: str) -> int:
+    """Run `status`, and return its exit status."""
+    parser = argparse.ArgumentParser(prog=program, description=_STATUS, epilog=_STATUS_EPILOG)
+    parser.add_argument("paths", nargs="+", metavar="PATH", help=_PATH_HELP)
+    parser.add_argument("--json", action="store_true", help="write a JSON object for each job")
+    options = parser.parse_intermixed_args(arguments)
+    sweep = Sweep(options.paths)
+    try:
+        sweep.read()
+        if options.json:
+            open_stream(_stdout()).write(list(map(as_json, sweep.entries)), [], closing=True)
+        else:
+            with closing(TableView(_stdout())) as view:
+                view.show(sweep.entries)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        pass  # The reader has seen enough, and the verdict still holds.
     except OSError as error:
-        print(f"progressbar_kit: cannot watch {path}: {error.strerror}", file=sys.stderr)
-    return 2
+        _complain(f"cannot write the status: {cause_of(error)}")
+        return 2
+    return _verdict(sweep)
 
 
-def _show_once(reader: Reader, view: View) -> int:
-    reader.read()
-    if (run := reader.run) is None:
-        raise UnusableFile('it has no lines from a bar with record= or mode="json"')
-    age = reader.age
-    view.show(run, age)
-    return int(age > run.overdue_after if run.bars else run.has_failed)
+def _watch_one(path: str, once: bool) -> int | None:
+    """Show one job in full. Return None if the path is a folder, or turns out to be one."""
+    reader, has_waited = Reader(path), False
+    with closing(View(_stdout())) as view:
+        while not os.path.isdir(path):
+            with nullcontext() if once else suppress(FileNotFoundError):
+                reader.read()
+            if job := reader.job:
+                view.show(job, age := reader.age)
+                if once or _is_over(job, age):
+                    return _EXIT_STATUSES[job.state(age)]
+            elif once:
+                raise UnusableFile(NO_JOB)
+            elif not has_waited:
+                has_waited = True
+                print(f"Waiting for a run to start in {clean(path)}", file=sys.stderr)
+            sleep(_SECONDS_BETWEEN_READS)
+    return None
 
 
-def _follow(reader: Reader, view: View, path: str) -> int:
-    _read_if_there(reader)
-    if reader.run is None:
-        print(f"Waiting for a run to start in {path}", file=sys.stderr)
-    while True:
-        if run := reader.run:
-            view.show(run, reader.age)
-            if not run.bars and reader.age > _SECONDS_FOR_ANOTHER_RUN:
-                return int(run.has_failed)
-        sleep(_SECONDS_BETWEEN_READS)
-        _read_if_there(reader)
+def _watch_many(paths: Sequence[str], once: bool) -> int:
+    sweep = Sweep(paths)
+    sweep.read()
+    for folder in [] if once else sweep.empty_folders:
+        print(f"Waiting for a record in {clean(folder)}", file=sys.stderr)
+    with closing(TableView(_stdout())) as view:
+        view.show(sweep.entries)
+        while not once and _has_more_to_come(sweep):
+            sleep(_SECONDS_BETWEEN_SWEEPS)
+            sweep.read()
+            view.show(sweep.entries)
+    return _verdict(sweep)
 
 
-def _read_if_there(reader: Reader) -> None:
-    with suppress(FileNotFoundError):
-        reader.read()
+def _is_over(job: Job, age: float) -> bool:
+    return job.has_ended and (job.is_launched or age > _SECONDS_FOR_ANOTHER_RUN)
+
+
+def _has_more_to_come(sweep: Sweep) -> bool:
+    if sweep.empty_folders or all(entry.is_awaited for entry in sweep.entries):
+        return True
+    return any(
+        entry.job and entry.state is not State.LOST and not _is_over(entry.job, entry.age)
+        for entry in sweep.entries
+    )
+
+
+def _verdict(sweep: Sweep) -> int:
+    """Return the exit status of `status`. Say which folders are empty, since they have no row."""
+    for folder in sweep.empty_folders:
+        _complain(f"{folder} has no record, which is a file named *.jsonl")
+    if sweep.empty_folders:
+        return 2
+    return _EXIT_STATUSES[min((entry.state for entry in sweep.entries), key=list(State).index)]
+
+
+def _stdout() -> TextIO:
+    return sys.stdout or io.StringIO()  # There is none after `>&-`.
+
+
+def _complain(message: str) -> None:
+    print(f"progressbar_kit: {clean(message)}", file=sys.stderr)

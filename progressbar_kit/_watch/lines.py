@@ -14,16 +14,16 @@ from typing import Any
 from .._checks import LARGEST
 from .._events import Event, Kind, Outcome
 from .._formatting import MAX_NAMES, MAX_TEXT
-from .._output.record.lines import START, VERSION
+from .._output.record.lines import EXCEPTION, JOB_ALIVE, JOB_END, JOB_START, START, VERSION
 from ..renderer import Renderer, SmoothRenderer
-from ..snapshot import Best, Snapshot
+from ..snapshot import Best, LoggedBest, Snapshot
 from ..triggers import Length
 from .tail import UnusableFile
 
 Line = dict[str, Any]
 
 # These are tuples because a value from the file may be a list, which a set cannot look up.
-_EVENTS = (*(kind.value for kind in Kind), START)
+_EVENTS = (*(kind.value for kind in Kind), START, EXCEPTION)
 _OUTCOMES = tuple(outcome.value for outcome in Outcome)
 _LATEST_TIME = 1e10  # Every platform can give the date of a Unix time up to this.
 
@@ -31,7 +31,7 @@ _LATEST_TIME = 1e10  # Every platform can give the date of a Unix time up to thi
 def check_version(line: Line) -> None:
     """Raise UnusableFile if this is the start line of a newer format."""
     version = line.get("version")
-    if line.get("event") == START and type(version) is int and version > VERSION:
+    if line.get("event") in (START, JOB_START) and type(version) is int and version > VERSION:
         raise UnusableFile(
             f"its format is version {str(version)[:20]}, which is newer than this program reads"
             f" (version {VERSION}); upgrade progressbar_kit"
@@ -39,7 +39,7 @@ def check_version(line: Line) -> None:
 
 
 def is_ours(line: Line) -> bool:
-    """Say whether a bar wrote this line."""
+    """Say whether a bar wrote this line, or a process that died of an exception."""
     event = line.get("event")
     return (
         event in _EVENTS
@@ -51,8 +51,17 @@ def is_ours(line: Line) -> bool:
     )
 
 
+def is_job_line(line: Line) -> bool:
+    """Say whether `run` wrote this line."""
+    return (
+        line.get("event") in (JOB_START, JOB_ALIVE, JOB_END)
+        and number(line.get("time"), _LATEST_TIME) is not None
+        and isinstance(line.get("job"), str)
+    )
+
+
 def to_event(line: Line) -> Event:
-    """Return the event of a line that `is_ours`. A start line counts as progress."""
+    """Return the event of a bar's line. A start line counts as progress."""
     kind = Kind.FRAME if line["event"] == START else Kind(line["event"])
     snapshot, logged = _snapshot(line), line.get("logged")
     if not isinstance(logged, list):
@@ -67,6 +76,7 @@ def to_event(line: Line) -> Event:
         text=text(line.get("reason" if kind is Kind.END else "text")),
         outcome=Outcome(line["outcome"]) if kind is Kind.END else None,
         is_best=line.get("is_best") is True,
+        message=text(line.get("message")),
     )
 
 
@@ -125,9 +135,15 @@ def _snapshot(line: Line) -> Snapshot:
         stall=text(line.get("stall")),
         deadline_fraction=number(line.get("deadline_fraction"), 1),
         slow_rank=text(line.get("slow_rank")),
-        best=_best(line.get("best")),
+        best=_best(line.get("best"), LoggedBest if line.get("best_is_logged") is True else Best),
         ranks=text(line.get("ranks")),
         scaled=line.get("scaled") is True,
+        means={
+            name: mean
+            for name, mean in _named(line.get("means"), _metric).items()
+            if isinstance(mean, float)
+        },
+        paused=line.get("paused") is True,
     )
 
 
@@ -158,9 +174,9 @@ def _length(value: Any) -> Length | None:
     return None
 
 
-def _best(value: Any) -> Best | None:
+def _best(value: Any, kind: type[Best]) -> Best | None:
     match value:
         case {"name": str(name), "value": given} if isinstance(best := _metric(given), int | float):
             when = _whole(value.get("epoch")), _amount(value.get("iteration"))
-            return Best(name[:MAX_TEXT], best, *when)
+            return kind(name[:MAX_TEXT], best, *when)
     return None

@@ -1,4 +1,4 @@
-"""Sorts the lines of a file into runs, and keeps what is needed to show the last one.
+"""Sorts the lines of a file into bars and runs.
 
 A record's lines name their run and their bar. Those of a ``mode="json"`` log do not, so for such
 a log we guess, and follow only the outermost bar.
@@ -7,17 +7,12 @@ a log we guess, and follow only the outermost bar.
 from __future__ import annotations
 
 import math
-from collections import defaultdict, deque
-from collections.abc import Hashable
-from itertools import chain
-from operator import itemgetter
 
-from .._output.record.lines import START
+from .._output.record.lines import EXCEPTION, START
 from .._output.sharing.channel import LONGEST_SILENCE
 from .lines import Line, guess_length, number, text
 
-MOST_LINES_OF_A_KIND = 2000
-_OVERDUE_AFTER = 60.0  # A record gets a line three times in this many seconds.
+OVERDUE_AFTER = 60.0  # A record gets a line three times in this many seconds.
 _JITTER = 0.5  # The times and the elapsed times of one bar's lines agree to this many seconds.
 
 
@@ -30,6 +25,7 @@ class Bar:
         self._last_epoch: tuple[float, float] = 0, 0  # This is its number and its end.
 
     def add(self, line: Line) -> None:
+        line["nested"] = self.is_nested  # An old record has this key on the start line alone.
         if line["event"] != "epoch":
             self.latest = line
             return
@@ -42,64 +38,82 @@ class Bar:
 
 
 class Run:
-    """The bars that were open on the file together. The run ends when the last of them does."""
+    """The bars that were open on the file together. The run ends when the last of them does.
+
+    Attributes:
+        failure: The end line of a bar that failed, other than one inside a bar that went on.
+        has_outer_bar: Whether any line of an outermost bar has been read. Log rotation may have
+            taken those, or the reading may have begun after them.
+    """
 
     def __init__(self, first: Line) -> None:
-        self.first = self.last = first
-        self.bars = {_bar_name(first): Bar(first)}  # It holds the bars that are open.
-        self.has_failed = False
-        self._kept: defaultdict[str, deque[tuple[int, Bar, Line]]] = defaultdict(
-            lambda: deque(maxlen=MOST_LINES_OF_A_KIND)
-        )
-        self._lasting_lines = 0
-        self.add(first)
+        self.last = first
+        self.failure: Line | None = None
+        self.has_outer_bar = False
+        self._bars: dict[float, Bar] = {}  # These are the open bars, by their numbers.
+        self._last_closed: float | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._bars) or not self.has_outer_bar
+
+    @property
+    def open_bars(self) -> list[Bar]:
+        """The bars that are open, the oldest first."""
+        return [self._bars[name] for name in sorted(self._bars)]
 
     @property
     def overdue_after(self) -> float:
         """The seconds after the last line at which the job no longer seems to be alive."""
-        return _OVERDUE_AFTER if "run" in self.last else max(_OVERDUE_AFTER, 2 * _gap(self.last))
+        return OVERDUE_AFTER if "run" in self.last else max(OVERDUE_AFTER, 2 * _gap(self.last))
 
-    def add(self, line: Line) -> None:
-        self.last, name, event = line, _bar_name(line), line["event"]
-        if event == START:
-            self.bars[name] = Bar(line)
-        if (bar := self.bars.get(name)) is None:
-            return
+    def is_minor(self, bar: Bar) -> bool:
+        """Say whether `bar` is inside a bar that goes on."""
+        return bar.is_nested and self.is_open
+
+    def add(self, line: Line) -> Bar | None:
+        """Give `line` to its bar, and return that bar unless it had already ended."""
+        name, event = number(line.get("bar")) or 0, line["event"]
+        if name == self._last_closed and event != START:
+            return None
+        if event == START or name not in self._bars:
+            self._bars[name] = Bar(line)
+        self.last, bar = line, self._bars[name]
+        if "nested" not in line and bar.first["event"] != START:
+            bar.is_nested = name > min(self._bars)  # An old record has lost the line that says so.
         bar.add(line)
+        self.has_outer_bar |= not bar.is_nested
         if event == "end":
-            del self.bars[name]
-            failed, is_minor = line["outcome"] == "failed", bar.is_nested and bool(self.bars)
-            self.has_failed |= failed and not is_minor
-            if is_minor and not failed and line.get("epoch") is None:
-                return  # The job leaves no closing line for this bar either.
-        if event not in (START, "progress"):
-            self._lasting_lines += 1
-            self._kept[event].append((self._lasting_lines, bar, line))
-
-    def take_lasting_lines(self) -> tuple[int, list[tuple[Bar, Line]]]:
-        """Return the number of new lines that were not kept, and the new lines that were."""
-        kept = sorted(chain.from_iterable(self._kept.values()), key=itemgetter(0))
-        left_out, self._lasting_lines = self._lasting_lines - len(kept), 0
-        self._kept.clear()
-        return left_out, [(bar, line) for _, bar, line in kept]
+            del self._bars[name]
+            self._last_closed = name
+            if line["outcome"] == "failed" and not self.is_minor(bar):
+                self.failure = self.failure or line
+        return bar
 
 
-def run_after(run: Run | None, line: Line) -> Run:
-    """Add `line` to the run that it belongs to, and return what is now the file's last run."""
-    if run is None or (not run.bars and line["event"] == START):
+def run_of(run: Run | None, line: Line) -> Run | None:
+    """Return `run` if `line` belongs to it, a new run if that is to be followed, or else None."""
+    if run is None:
         return Run(line)
     last = run.last
     if "run" in line or "run" in last:
         if text(line.get("run")) == text(last.get("run")):
-            run.add(line)
-            return run
+            return Run(line) if line["event"] == START and not run.is_open else run
+        is_over = not run.is_open or line["time"] > last["time"] + run.overdue_after
+        if _works_for(line, last):
+            return Run(line) if is_over and line["event"] == START else None
         # An earlier job may still be writing. Or else the start line of this one was lost.
-        is_over = not run.bars or line["time"] > last["time"] + run.overdue_after
-        return Run(line) if is_over or line["event"] == START else run
-    if run.bars and _is_same_bar(last, line):
-        run.add(line)
+        is_new = is_over or line["event"] in (START, EXCEPTION) or _works_for(last, line)
+        return Run(line) if is_new else None
+    if run.is_open and _is_same_bar(last, line):
         return run
-    return run if run.bars and _is_nested(last, line) else Run(line)
+    return None if run.is_open and _is_nested(last, line) else Run(line)
+
+
+def _works_for(line: Line, other: Line) -> bool:
+    """Say whether the process that wrote `line` is a worker or a child of the other line's."""
+    is_child = "ppid" in line and line["ppid"] == other.get("pid")
+    return is_child or bool(line.get("worker") and not other.get("worker"))
 
 
 def _is_same_bar(last: Line, line: Line) -> bool:
@@ -128,7 +142,3 @@ def _began(line: Line) -> float:
 def _gap(line: Line) -> float:
     """Return the seconds after which a ``mode="json"`` log is due for another line."""
     return math.ceil(min(max(line["elapsed"] / 10, 2), LONGEST_SILENCE))
-
-
-def _bar_name(line: Line) -> Hashable:
-    return number(line.get("bar"))

@@ -15,32 +15,38 @@ class UnusableFile(Exception):
     """The file cannot be watched. The message gives the cause."""
 
 
+def cause_of(error: OSError | UnusableFile) -> str:
+    return getattr(error, "strerror", None) or str(error)
+
+
 class Tail:
-    """Remembers how far a file has been read.
+    """Remembers how far a file has been read, from the byte `start` on.
 
     The file is opened afresh each time, since it may have been replaced, and since NFS may not
     show new lines until then.
     """
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, start: int = 0) -> None:
         self.modified = 0.0  # This is the Unix time of the file's last change.
         self._path = path
-        self._offset = 0
+        self._offset = start
         self._last_read = b""
         self._is_in_long_line = False
 
-    def new_objects(self) -> Iterator[dict[str, Any]]:
-        """Yield the JSON objects on the lines that are new, and pass over all other lines."""
+    def new_objects(self, containing: bytes = b'"event"') -> Iterator[dict[str, Any]]:
+        """Yield the JSON objects on the new lines that contain these bytes."""
         if not stat.S_ISREG(os.stat(self._path).st_mode):  # Opening a pipe could wait for ever.
             raise UnusableFile("it is not a regular file")
         with open(self._path, "rb") as file:
+            is_shorter = file.seek(0, os.SEEK_END) < self._offset
             file.seek(self._offset - len(self._last_read))
-            if file.read(len(self._last_read)) != self._last_read:  # It was truncated or replaced.
+            if is_shorter or file.read(len(self._last_read)) != self._last_read:  # It was replaced.
                 self._offset, self._last_read, self._is_in_long_line = file.seek(0), b"", False
             while line := file.readline(LONGEST_LINE):
                 is_whole = line.endswith(b"\n")
                 is_too_long = self._is_in_long_line or (not is_whole and len(line) == LONGEST_LINE)
-                found = None if is_too_long else _parse(line)
+                # The search spares us an exception for each of the job's own prints.
+                found = _parse(line) if containing in line and not is_too_long else None
                 if not (is_whole or is_too_long or found):
                     break  # The rest of this line has not been written yet.
                 self._offset, self._last_read = self._offset + len(line), line
@@ -51,8 +57,6 @@ class Tail:
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:
-    if b'"event"' not in line:  # This spares us an exception for each of the job's own prints.
-        return None
     # Our line may follow text that a child process left unfinished.
     if not line.startswith(b"{") and (start := line.find(b'{"event"')) > 0:
         line = line[start:]

@@ -1,4 +1,4 @@
-"""Draws a recorded run with the layouts and the streams that the job itself would use."""
+"""Draws a recorded job with the layouts and the streams that the job itself would use."""
 
 from __future__ import annotations
 
@@ -10,78 +10,86 @@ from .. import _phrases as phrases
 from .._events import Event
 from .._layout import AnyRenderer, Layout
 from .._output import block, environment
-from .._output.record.lines import START
+from .._output.record.lines import EXCEPTION, JOB_START, START
+from .._output.streams.base import Stream
 from .._output.streams.plain import PlainStream
 from .._output.streams.terminal import TerminalStream
-from .._smooth.fields import WARNING
-from .._styled import DIM, Piece, join, wrap_pieces
+from .._smooth.fields import BAD, GOOD, WARNING
+from .._styled import DIM, PLAIN, Piece, join, wrap_pieces
 from ..renderer import SmoothRenderer
 from ..snapshot import Snapshot
+from .jobs import Job, State
 from .lines import Line, number, text, to_event, to_renderer
-from .runs import Bar, Run
+from .runs import Bar
 
+STATE_COLOURS = {
+    **dict.fromkeys((State.UNUSABLE, State.FAILED, State.LOST), BAD),
+    **dict.fromkeys((State.STALLED, State.STOPPED), WARNING),
+    State.RUNNING: PLAIN,
+    State.FINISHED: GOOD,
+}
 _FIELDS_WITHOUT_NEWS = ("label", "bar", "percent", "count", "elapsed", "metrics")
 
 
 class View:
-    """Shows one run after another: as a block on a terminal, and otherwise as plain lines."""
+    """Shows one job after another: as a block on a terminal, and otherwise as plain lines."""
 
     def __init__(self, out: TextIO) -> None:
-        terminal = environment.terminal_of(out)
-        self._stream = (
-            TerminalStream(out, terminal, False) if terminal.can_redraw else PlainStream(out)
-        )
-        self._stream.open()
+        self._stream = open_stream(out)
         self._layouts: WeakKeyDictionary[Bar, Layout] = WeakKeyDictionary()
         self._layout_without_news = self._new_layout(SmoothRenderer(fields=_FIELDS_WITHOUT_NEWS))
-        self._run: Run | None = None
+        self._job: Job | None = None
         self._block: list[str] = []
-        self._told: tuple[Line, bool] | None = None  # This is the state on the last plain line.
+        self._told: tuple[Line | None, bool] | None = (
+            None  # It is the state on the last plain line.
+        )
 
-    def show(self, run: Run, age: float) -> None:
-        """Write what is new in `run`, whose last line was written `age` seconds ago."""
+    def show(self, job: Job, age: float) -> None:
+        """Write what is new in `job`, whose last line was written `age` seconds ago."""
         lines = []
-        if run is not self._run:  # The last lines of the earlier run may have come just now.
-            lines += self._lasting_lines(self._run) if self._run else []
-            lines += self._remark(_heading(run.first), DIM) if run.first["event"] == START else []
-            self._run = run
-        lines += self._lasting_lines(run)
-        is_overdue = age > run.overdue_after
-        alert = f"no news for {formatting.duration(age)}" if is_overdue and run.bars else ""
-        self._block = self._draw_block(run, age, alert) if self._stream.live else []
+        if job is not self._job:  # The last lines of the earlier job may have come just now.
+            lines += self._lasting_lines(self._job) if self._job else []
+            is_whole = job.first["event"] in (START, JOB_START)
+            lines += self._remark(_heading(job.first), DIM) if is_whole else []
+            self._job = job
+        lines += self._lasting_lines(job)
+        alert = _alert(job, age)
+        self._block = self._draw_block(job, age, alert) if self._stream.live else []
         if not self._stream.live:
-            lines += self._plain_state(run, age, alert)
+            lines += self._plain_state(job, age, alert)
         self._stream.write(lines, self._block, closing=False)
 
     def close(self) -> None:
         """Leave the block on the screen as ordinary lines."""
         self._stream.write(self._block, [], closing=True)
 
-    def _lasting_lines(self, run: Run) -> list[str]:
-        left_out, kept = run.take_lasting_lines()
+    def _lasting_lines(self, job: Job) -> list[str]:
+        left_out, kept = job.lasting.take()
         lines = self._remark(f"({left_out:,} earlier lines are not shown)", DIM) if left_out else []
         for bar, line in kept:
             lines += self._stream.lines(to_event(line), self._layout(bar))
         return lines
 
-    def _draw_block(self, run: Run, age: float, alert: str) -> list[str]:
+    def _draw_block(self, job: Job, age: float, alert: str) -> list[str]:
         parts = []
-        for bar in run.bars.values():
+        for bar in job.run.open_bars if job.run else []:
             layout = self._layout_without_news if alert else self._layout(bar)
-            snapshot = _last_known(bar) if alert else _present(bar, run, age)
+            snapshot = _last_known(bar) if alert else _present(bar, job, age)
             parts.append(block.Part(layout, snapshot, bar.is_nested, not bar.is_nested))
-        below = self._remark(alert, WARNING) if alert else []
+        below = self._remark(alert, STATE_COLOURS[job.state(age)])
+        if not (parts or alert or job.has_ended):
+            below = self._remark("running, with no bar open", DIM)
         width, height = self._stream.size()
         return block.fit(parts, width, height - len(below)) + below
 
-    def _plain_state(self, run: Run, age: float, alert: str) -> list[str]:
+    def _plain_state(self, job: Job, age: float, alert: str) -> list[str]:
         """Return a line for each open bar, unless nothing has changed since the last ones."""
         is_first = self._told is None
-        told, self._told = self._told, (run.last, bool(alert))
+        told, self._told = self._told, (job.run.last if job.run else None, bool(alert))
         if told == self._told:
             return []
         lines = []
-        for bar in run.bars.values():
+        for bar in job.run.open_bars if job.run else []:
             layout = self._layout(bar)
             if alert:
                 snapshot = _last_known(bar)
@@ -89,8 +97,8 @@ class View:
                 notice = Event.notice(snapshot, " | ".join(filter(None, [alert, *state])))
                 lines += self._stream.lines(notice, layout)
             elif is_first or bar.latest["event"] in (START, "progress"):
-                lines += self._stream.lines(Event.frame(_present(bar, run, age)), layout)
-        return lines
+                lines += self._stream.lines(Event.frame(_present(bar, job, age)), layout)
+        return lines or ([alert] if alert else [])
 
     def _remark(self, words: str, style: str) -> list[str]:
         if not self._stream.live:
@@ -107,9 +115,28 @@ class View:
         return Layout(renderer, self._stream.encoding, lambda kind, message: None)
 
 
+def open_stream(out: TextIO) -> Stream:
+    """Return a stream that can redraw a block if `out` can."""
+    terminal = environment.terminal_of(out)
+    stream = TerminalStream(out, terminal, False) if terminal.can_redraw else PlainStream(out)
+    stream.open()
+    return stream
+
+
+def _alert(job: Job, age: float) -> str:
+    """Say what the job's bars cannot: that there is no news, or how its process has ended."""
+    state = job.state(age)
+    if state is State.LOST:
+        return f"no news for {formatting.duration(age)}"
+    if job.end or (job.has_ended and job.last["event"] == EXCEPTION):
+        return formatting.clean(": ".join(filter(None, (f"job {state.value}", job.cause))))
+    return ""
+
+
 def _heading(start: Line) -> str:
     host, pid = formatting.clean(text(start.get("host")) or "?"), number(start.get("pid")) or "?"
-    return f"{host}, process {pid}: {phrases.started(start['time'], start['iteration'])}"
+    started = phrases.started(start["time"], number(start.get("iteration")) or 0)
+    return f"{host}, process {pid}: {started}"
 
 
 def _last_known(bar: Bar) -> Snapshot:
@@ -117,10 +144,12 @@ def _last_known(bar: Bar) -> Snapshot:
     return to_event(bar.latest).snapshot._replace(eta=None, deadline_fraction=None, stall=None)
 
 
-def _present(bar: Bar, run: Run, age: float) -> Snapshot:
+def _present(bar: Bar, job: Job, age: float) -> Snapshot:
     """Return the bar's last snapshot, with its times moved on to now."""
     then = to_event(bar.latest).snapshot
-    seconds = age + max(0, run.last["time"] - bar.latest["time"])
+    if then.paused:
+        return then
+    seconds = age + max(0, job.last["time"] - bar.latest["time"])
     # The stages keep their shares. Otherwise all the time since the line would count as "other".
     growth = 1 + seconds / max(then.elapsed, 1e-6)
     stages = {name: spent * growth for name, spent in then.stages.items()}

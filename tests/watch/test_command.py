@@ -220,4 +220,4 @@ def test_the_installed_command(monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["/bin/progressbar-kit", "watch", "--help"])
     with pytest.raises(SystemExit):
         getattr(importlib.import_module(module), function)()
-    assert capsys.readouterr().out.startswith("usage: progressbar-kit watch [-h] [--once] FILE")
+    assert capsys.readouterr().out.startswith("usage: progressbar-kit watch [-h] [--once] PATH")

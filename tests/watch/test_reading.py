@@ -15,6 +15,7 @@ from harness import is_plain, needs_posix
 
 from progressbar_kit._output import environment
 from progressbar_kit._watch import command, tail
+from progressbar_kit._watch.reader import Reader
 from progressbar_kit._watch.view import View
 
 DATA = Path(__file__).parents[1] / "data"
@@ -61,6 +62,8 @@ def test_a_record_of_version_1(once):
     heading, *lines = shown.splitlines()
     assert re.fullmatch(r"trainer, process \d+: started .*, resumed from iteration 8", heading)
     assert status == 0 and lines == [
+        "[0:00:03] net: epoch 1 took 3s | loss=1 val_loss=0.5 | best",
+        "[0:00:06] net: epoch 2 took 3s | loss=0.5 val_loss=0.4 | best",
         "[0:00:09] net: epoch 3 took 3s | loss=0.3333 val_loss=0.3 | best",
         "[0:00:10] net: grad is inf at iteration 14",
         "[0:00:10] net: 14 iter, 3 epoch | grad=inf note=unstable",
@@ -131,7 +134,7 @@ def test_time_moves_on_between_lines(once):
     ("make", "cause"),
     [
         (lambda path: None, "No such file"),
-        (Path.mkdir, "not a regular file"),
+        (Path.mkdir, "has no record"),
         pytest.param(lambda path: os.mkfifo(path), "not a regular file", marks=needs_posix),
         (Path.touch, "no lines from a bar"),
         (lambda path: path.write_bytes(b"\n".join(FOREIGN)), "no lines from a bar"),
@@ -163,12 +166,12 @@ def test_many_log_lines_do_not_push_out_the_epochs(once):
 
 
 def test_following_a_file_that_grows_shrinks_and_is_replaced(path):
-    reader = command.Reader(str(path))
+    reader = Reader(str(path))
 
     def state_after(data):
         path.write_bytes(data)
         reader.read()
-        return reader.run.last["run"], reader.run.last["iteration"]
+        return reader.job.last["run"], reader.job.last["iteration"]
 
     first, second = encoded([record_line("start")]), encoded([record_line(done=20)])
     assert state_after(first + second[:50]) == ("a", 10)
@@ -179,16 +182,16 @@ def test_following_a_file_that_grows_shrinks_and_is_replaced(path):
         "c",
         10,
     )
-    assert reader.run.first["event"] == "start"
+    assert reader.job.first["event"] == "start"
 
 
 def test_a_line_that_is_seen_to_arrive_is_news_whatever_the_jobs_clock_says(path):
-    reader, lines = command.Reader(str(path)), []
+    reader, lines = Reader(str(path)), []
     for ago, is_overdue in ((3600, True), (3598, False)):
         lines.append(record_line(ago=ago))
         path.write_bytes(encoded(lines))
         reader.read()
-        assert (reader.age > reader.run.overdue_after) == is_overdue
+        assert (reader.age > reader.job.overdue_after) == is_overdue
 
 
 @pytest.mark.parametrize(
@@ -273,7 +276,7 @@ def test_no_value_breaks_the_display(monkeypatch, path, sample, live):
     monkeypatch.setattr(environment, "terminal_of", lambda out: terminal)
     for seed in range(25):
         chance, out = random.Random(seed), io.StringIO()
-        view, reader = View(out), command.Reader(str(path))
+        view, reader = View(out), Reader(str(path))
         path.write_bytes(b"")
         for line in lines:
             line = {**line, "unit": chance.choice(["B", "iter"])}
@@ -281,8 +284,8 @@ def test_no_value_breaks_the_display(monkeypatch, path, sample, live):
                 file.write(encoded([spoil(line, chance)]))
             with suppress(tail.UnusableFile):
                 reader.read()
-            if reader.run:
-                view.show(reader.run, chance.choice([0, 5, 1e9]))
+            if reader.job:
+                view.show(reader.job, chance.choice([0, 5, 1e9]))
         view.close()
         our_codes = r"\x1b(\[[0-9]*[AKJ]|\[\?7[hl]|[78D])|\r" if live else "$^"
         assert "\x1b[2J" not in out.getvalue() and is_plain(re.sub(our_codes, "", out.getvalue()))

@@ -1,0 +1,59 @@
+"""Picks out the lines that say how a job went: its main bar's, and its uncaught exception's."""
+
+from __future__ import annotations
+
+from .._output.record.lines import EXCEPTION
+from .lines import Line, number
+
+
+class Summary:
+    """Adding its `lines` to another summary tells that one all that this one knows.
+
+    Attributes:
+        longest: The last line of the outermost bar that has lasted longest.
+        exception: The line of the uncaught exception that best explains a failure of the job.
+    """
+
+    def __init__(self) -> None:
+        self.longest: Line | None = None
+        self.exception: Line | None = None
+
+    @property
+    def lines(self) -> list[Line]:
+        return [line for line in (self.longest, self.exception) if line]
+
+    def add(self, line: Line) -> None:
+        """Take note of a bar's line, or of an exception's."""
+        if line["event"] == EXCEPTION:
+            # A launcher such as torchrun raises too, but the first exception is the cause.
+            if self.exception is None or self.is_of_main_process(line):
+                self.exception = line
+            return
+        if self.longest is None or _takes_over(line, self.longest):
+            self.longest = line
+        if self.exception and not self.is_of_main_process(self.exception):
+            self.exception = None  # The job has survived it.
+
+    def is_of_main_process(self, line: Line) -> bool:
+        return self.longest is not None and line.get("pid") == self.longest.get("pid")
+
+
+def is_left_open(line: Line) -> bool:
+    """Say whether the bar seems to be open only because nobody closed it, as a library's may be."""
+    is_under_way = line.get("fraction") not in (None, 1) or line.get("eta")
+    return line.get("resting") is True and not is_under_way
+
+
+def _takes_over(line: Line, longest: Line) -> bool:
+    if line.get("run") == longest.get("run"):
+        if line.get("bar") == longest.get("bar"):
+            return True
+        outer, inner = (longest, line) if line.get("nested") else (line, longest)
+        if inner.get("nested") and not outer.get("nested") and not is_left_open(outer):
+            return line is outer
+    return _rank(line) > _rank(longest)
+
+
+def _rank(line: Line) -> tuple[bool, float]:
+    unused = (number(line.get("idle")) or 0) if is_left_open(line) else 0
+    return not line.get("worker"), line["elapsed"] - unused
