@@ -1,4 +1,4 @@
-"""The command line: `watch`, or else a demo that trains a small network in plain Python."""
+"""The command line: `run`, `status` and `watch`, or else a demo that trains a small network."""
 
 from __future__ import annotations
 
@@ -9,8 +9,16 @@ import random
 import sys
 from collections.abc import Iterator
 
-from progressbar_kit import ProgressBar, Renderer, track
+from progressbar_kit import ProgressBar, Renderer, __version__, track
+from progressbar_kit._launch.command import main as run
 from progressbar_kit._watch.command import main as watch
+from progressbar_kit._watch.command import status
+
+COMMANDS = {"run": run, "status": status, "watch": watch}
+COMMANDS_HELP = """commands, each with a --help of its own:
+  run [--record FILE] COMMAND...  run any job with its tqdm bars drawn as ours
+  status [--json] PATH...         print a row for each recorded job
+  watch [--once] PATH...          follow recorded jobs from another shell"""
 
 Example = tuple[list[float], int]
 
@@ -90,8 +98,8 @@ def main() -> int:
     """Run the command line, and return its exit status."""
     is_module = os.path.basename(sys.argv[0]) == "__main__.py"
     program = "python -m progressbar_kit" if is_module else "progressbar-kit"
-    if sys.argv[1:2] == ["watch"]:
-        return watch(sys.argv[2:], f"{program} watch")
+    if sys.argv[1:] and (name := sys.argv[1]) in COMMANDS:
+        return COMMANDS[name](sys.argv[2:], f"{program} {name}")
     demo(program)
     return 0
 
@@ -99,9 +107,11 @@ def main() -> int:
 def demo(program: str) -> None:
     parser = argparse.ArgumentParser(
         prog=program,
-        description="Train a small neural network in plain Python, with a progress bar.",
-        epilog="To look in on a job from another shell, use: %(prog)s watch FILE [--once]",
+        description="With no command, train a small neural network with a progress bar.",
+        epilog=COMMANDS_HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action="version", version=f"progressbar-kit {__version__}")
     parser.add_argument("--epochs", type=float, default=6, help="how long to train (default: 6)")
     parser.add_argument(
         "--style",

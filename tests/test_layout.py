@@ -19,7 +19,7 @@ LAYERS = [
     {"_output"},
     {"_run"},
     {"callbacks", "bar", "tracking", "files", "__init__"},
-    {"integrations", "_watch", "__main__"},
+    {"integrations", "_watch", "_launch", "__main__"},
 ]
 TREES = {
     path.relative_to(ROOT).with_suffix("").parts: ast.parse(path.read_text("utf-8"))

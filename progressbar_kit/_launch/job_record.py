@@ -1,0 +1,71 @@
+"""Writes the lines that `run` adds to a record: the job's start, its signs of life, and its end."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import suppress
+
+from .._output.record import lines
+from .._output.record.file import append
+from .._watch.lines import is_ours
+from .._watch.summary import Summary
+from .._watch.tail import Tail, UnusableFile
+
+_SECONDS_BETWEEN_SIGNS_OF_LIFE = 15.0
+# This many signs of life take far less room than `status` reads of the end of a file.
+_SIGNS_OF_LIFE_FOR_EACH_SUMMARY = 100
+_TIMEOUT = 2.0  # We wait this many seconds for the disk, before the job and after it.
+
+
+class JobRecord:
+    """Only its thread touches the file, so a hung disk cannot hold up the job or its signals.
+
+    The thread also reads how the job's bars end, and repeats the lines that matter in its own last
+    line. That spares `status` from searching a long record for them.
+    """
+
+    def __init__(self, path: str) -> None:
+        """Record the job's start. A path that cannot be opened raises OSError."""
+        self._path, self._name = path, lines.new_name()
+        self._summary = Summary()
+        self._error: OSError | None = None
+        self._ending: dict[str, object] = {}
+        self._has_started, self._has_ended = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._record, daemon=True)
+        self._thread.start()
+        self._has_started.wait(_TIMEOUT)
+        if self._error:
+            raise self._error
+
+    def end(self, exit_status: int | None, signal: str | None) -> None:
+        """Record the job's exit status, or the name of the signal that killed it."""
+        self._ending = {"exit_status": exit_status, "signal": signal}
+        self._has_ended.set()
+        self._thread.join(_TIMEOUT)
+
+    def _record(self) -> None:
+        try:
+            tail = Tail(self._path, start=append(self._path, ""))
+            self._write(lines.JOB_START, **lines.origin())
+        except OSError as error:
+            self._error = error
+            return
+        finally:
+            self._has_started.set()
+        signs = 0
+        while not self._has_ended.wait(_SECONDS_BETWEEN_SIGNS_OF_LIFE):
+            signs += 1
+            summary = self._summarize(tail)
+            is_due = signs % _SIGNS_OF_LIFE_FOR_EACH_SUMMARY == 0
+            self._write(lines.JOB_ALIVE, summary=summary if is_due else [])
+        self._write(lines.JOB_END, **self._ending, summary=self._summarize(tail))
+
+    def _summarize(self, tail: Tail) -> list[dict[str, object]]:
+        with suppress(OSError, UnusableFile):
+            for line in filter(is_ours, tail.new_objects(containing=b'"outcome"')):
+                self._summary.add(line)
+        return self._summary.lines
+
+    def _write(self, event: str, **keys: object) -> None:
+        with suppress(OSError):  # A full disk may be cleared, so later lines are still tried.
+            append(self._path, lines.job_line(event, self._name, keys) + "\n")
