@@ -25,6 +25,19 @@ class Outcome(Enum):
     FAILED = "failed"
 
 
+class EndedEpoch(NamedTuple):
+    """An epoch that has ended, with what its line will say of it."""
+
+    number: int  # It counts from 1.
+    iteration: float
+    fraction: float | None
+    seconds: float
+    at: float  # This is the elapsed time at its end.
+    # After a resume, these are the epoch's values as they were saved. We assume that the earlier
+    # run wrote the line, and write it again only if a value changes.
+    saved_values: str | None = None
+
+
 class Ending(NamedTuple):
     """How a run has ended."""
 

@@ -299,8 +299,7 @@ class ProgressBar:
         With ``watch_ranks(bar, combine=True)``, this may wait up to two seconds for the other
         ranks, so that the saved best value includes the latest line.
         """
-        self._run.announcer.wait_for_best()
-        return saved.save(self._meter, self._run.may_have_more_items())
+        return saved.save(self._run)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from `state`, which `state_dict` returned in this or any earlier release.
@@ -308,8 +307,7 @@ class ProgressBar:
         The run's length stays this bar's own. A damaged state, or one from a newer release,
         raises ValueError and changes nothing.
         """
-        saved.load(self._meter, state)
-        self._run.resume()
+        saved.load(self._run, state)
 
     # Stopping and closing.
 

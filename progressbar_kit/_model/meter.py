@@ -17,13 +17,13 @@ from .._estimate.eta import Epochs
 from .._estimate.profile import Profile
 from .._estimate.recall import Recall
 from .._locks import locked
-from ..snapshot import Best, Snapshot
+from ..snapshot import Snapshot
 from ..triggers import Length
 from .best import BestSoFar
 from .counter import Counter
 from .means import means_of
 from .metrics import Metrics
-from .position import EpochState, Owner, Position
+from .position import Position
 from .stages import Stages
 from .timing import Timing
 from .values import Values
@@ -37,19 +37,6 @@ _STALL_BEFORE_ANY_STEP = 300.0
 # A bar with the default clock reads the time through this name. Tests replace it, and so control
 # the time while the same code runs as in a real job.
 real_clock: Callable[[], float] = monotonic
-
-
-class EndedEpoch(NamedTuple):
-    """An epoch that has ended, and whose line waits for the next step."""
-
-    number: int  # It counts from 1.
-    iteration: float
-    fraction: float | None
-    seconds: float
-    at: float  # This is the elapsed time at its end.
-    # After a resume, these are the epoch's values as they were saved. We assume that the earlier
-    # run wrote the line, and write it again only if a value changes.
-    saved_values: str | None = None
 
 
 class _Forecast(NamedTuple):
@@ -83,8 +70,6 @@ class Meter:
         self.counter = Counter(initial, self.lock)
         self.count, self.elapsed = initial, 0.0  # These are as of the latest sample.
         self.position = position.rejoined(initial) if initial else position
-        self.epoch_began = 0.0
-        self.ended_epoch: EndedEpoch | None = None
         self.timing = Timing(0.0, initial)
         self.stages = Stages(self.clock, self.warnings)
         self._zero: float | None = None  # The clock's reading at elapsed 0, while the bar runs.
@@ -94,7 +79,6 @@ class Meter:
         self.values = Values(self.warnings, self.now, metrics)
         self.best = best
         self.rank: tuple[int, int] | None = None  # Ours and the number of ranks, if several.
-        self._epochs_closed = 0
         self._recall: Recall | None = None
         self._on_progress: Callable[[], None]
         self._is_learning = False
@@ -224,36 +208,16 @@ class Meter:
 
     @locked
     def move(self, transition: Callable[..., Position], *args: Any) -> None:
-        """Make one of `Position`'s transitions, at the present count."""
+        """Replace the position by ``transition(position, count, *args)``, at the present count."""
         self.sample()
         self.position = transition(self.position, self.count, *args)
         self.counter.interrupt()
 
     @locked
-    def end_epochs_by_count(self) -> bool:
-        """After a `sample`, end the epochs that the count has passed. Return whether any ended."""
-        before, self.position = self.position, self.position.counted(self.count)
+    def adjust(self, transition: Callable[[Position, float], Position]) -> bool:
+        """Make a transition as of the latest sample, and return whether it changed anything."""
+        before, self.position = self.position, transition(self.position, self.count)
         return self.position is not before
-
-    def epoch_to_close(self, position: Position, count: float) -> EndedEpoch | None:
-        """Describe the last epoch that has ended by `position`, unless it has been closed."""
-        if (how_many := position.epochs_ended - self._epochs_closed) <= 0:
-            return None
-        seconds = (self.elapsed - self.epoch_began) / how_many
-        fraction = position.fraction(count, self.elapsed)
-        return EndedEpoch(position.epoch, count, fraction, seconds, self.elapsed)
-
-    def close_epochs(self) -> None:
-        """Close the means and take the time of the epochs that have just ended."""
-        if ended := self.epoch_to_close(self.position, self.count):
-            self.values.metrics.end_epoch()
-            self.ended_epoch, self.epoch_began = ended, self.elapsed
-            self._epochs_closed = self.position.epochs_ended
-
-    def take_ended_epoch(self) -> EndedEpoch | None:
-        """Return the epoch that waits for its line, and forget it."""
-        ended, self.ended_epoch = self.ended_epoch, None
-        return ended
 
     @locked
     def reached(self) -> bool:
@@ -263,19 +227,11 @@ class Meter:
 
     @locked
     def restore(
-        self,
-        position: Position,
-        timing: Timing,
-        count: float,
-        elapsed: float,
-        epoch_began: float,
-        ended_epoch: EndedEpoch | None = None,
-        steps_seen: int = 0,
+        self, position: Position, timing: Timing, count: float, elapsed: float, steps_seen: int = 0
     ) -> None:
         """Go on from a saved state."""
-        self.position, self.timing, self.epoch_began = position, timing, epoch_began
+        self.position, self.timing = position._replace(newly_ended=0), timing
         self.count, self.elapsed, self._alive_at = count, elapsed, 0.0
-        self.ended_epoch, self._epochs_closed = ended_epoch, position.epochs_ended
         self.counter.move_to(count)
         timing.advance(elapsed, count, self._epochs(), None)  # An item may have been in hand.
         timing.moves = steps_seen
@@ -338,7 +294,7 @@ class Meter:
         except ArithmeticError:
             return False
         if patience is None:  # A loop over epochs() may well count nothing at all.
-            in_steps = position.owner is not Owner.LOOP or position.epoch_length
+            in_steps = not position.is_in_loop or position.epoch_length
             return bool(in_steps) and idle > _STALL_BEFORE_ANY_STEP
         return idle > patience
 
@@ -401,18 +357,6 @@ class Meter:
         has_own = self.values.metrics or self.values.tallies.totals() or self.unit != "iter"
         return "rank {} of {}".format(*self.rank) if self.rank and has_own else None
 
-    def best_with_ended_epoch(self) -> Best | None:
-        """Return the best value, counting an epoch that is done but has no line yet."""
-        position = self.position
-        if (
-            position.state is EpochState.OUT_OF_DATA
-        ):  # Only the rest of the body of `epochs()` is to come.
-            position = position.epoch_ended(self.count)
-        ended = self.epoch_to_close(position, self.count) or self.ended_epoch
-        values = self.values.metrics.of_epoch()
-        candidate = ended and self.best.candidate_in(values, ended.number, ended.iteration)
-        return candidate if self.best.beats(candidate) else self.best.best
-
     def _infer(self, total: float | None) -> None:
         if total != self.position.inferred:
             self.position = self.position._replace(inferred=total)
@@ -458,8 +402,9 @@ class Meter:
         if remaining is not None:
             return max(0.0, left) if left is not None and math.isfinite(left) else None
         if position.epoch:  # The loop over epochs() counts nothing inside them.
-            each = self.epoch_began / position.epoch
-            left = (total - position.epoch) * each - min(each, self.elapsed - self.epoch_began)
+            began = self.timing.epoch_began
+            each = began / position.epoch
+            left = (total - position.epoch) * each - min(each, self.elapsed - began)
             return max(0.0, left)
         return None
 

@@ -1,13 +1,7 @@
 """Where a count lies in the run: in which epoch, how far through it, and how far from the end.
 
-The current epoch has one owner, which decides when it ends:
-
-    COUNT      every `epoch_length` iterations; this is the default owner
-    PASS       when a `bar.track` pass runs out, if the length is in epochs
-    LOOP       at the end of the body of `for epoch in bar.epochs()`
-    FRAMEWORK  when an integration says so
-
-A loop takes the epoch with `taken`, and gives it back to the count with `given_up`.
+The position records who owns the current epoch, and in which state it is. `_run/epochs.py`
+explains both, and makes every change to them.
 """
 
 from __future__ import annotations
@@ -25,7 +19,7 @@ Owner = Enum("Owner", "COUNT PASS LOOP FRAMEWORK")
 class EpochState(Enum):
     """The state of the current epoch."""
 
-    OPEN = "it is running, or about to"
+    RUNNING = "it is running, or about to"
     OUT_OF_DATA = "its data has run out, but its owner has yet to end it"
     LEFT = "its loop was left by a break"
 
@@ -41,16 +35,15 @@ class Position(NamedTuple):
     seen_epoch_length: float | None = None  # The length by a loader's len() or by the last epoch.
     inferred: float | None = None  # The iterations that the tracked iterables add up to.
     owner: Owner = Owner.COUNT
-    state: EpochState = EpochState.OPEN
+    state: EpochState = EpochState.RUNNING
     epoch: int = 0  # The index of the current epoch.
-    epochs_ended: int = 0  # How many epochs this bar has seen end.
+    newly_ended: int = 0  # So many epochs have ended that the callbacks have yet to hear of.
     start: float = 0  # The count at which the current epoch began.
     loader_length: int | None = None  # The size of the current epoch by its loader's len().
     len_misleads: bool = False  # The last epoch was not as long as its len() said.
     resumed_mid_epoch: bool = False  # An earlier run began the current epoch.
-    done_before_resume: float | None = (
-        None  # That run's iterations in this epoch, which a pass may skip.
-    )
+    # These are that run's iterations in this epoch, which a pass may skip.
+    done_before_resume: float | None = None
     pass_start: float | None = None  # The count at which the latest pass began.
     pass_length: float | None = None  # The number of items in the last pass that ran out.
 
@@ -66,8 +59,24 @@ class Position(NamedTuple):
 
     @property
     def has_epochs(self) -> bool:
-        by_loop = self.owner is not Owner.COUNT or self.state is not EpochState.OPEN
+        by_loop = self.owner is not Owner.COUNT or self.state is not EpochState.RUNNING
         return by_loop or self.unit == "epoch" or bool(self.epoch or self.epoch_length)
+
+    @property
+    def is_in_loop(self) -> bool:
+        """Whether the body of `bar.epochs()` is running."""
+        return self.owner is Owner.LOOP
+
+    @property
+    def is_divided_by_count(self) -> bool:
+        """Whether epochs, if there are any, end by the count alone."""
+        return self.owner is Owner.COUNT
+
+    @property
+    def whole_epochs(self) -> float | None:
+        """The given length, if it is in whole epochs. Those end with their data, not its len()."""
+        amount, unit = self.given or (0, None)
+        return amount if unit == "epoch" and amount % 1 == 0 else None
 
     @property
     def lacks_its_epoch(self) -> bool:
@@ -94,6 +103,10 @@ class Position(NamedTuple):
 
     def completed(self, count: float) -> int:
         return math.floor(self.detail(count) or self.epoch)
+
+    def has_all_steps(self, count: float) -> bool:
+        """Say whether the current epoch's data has run out, or its length has been counted."""
+        return self.completed(count) > self.epoch
 
     def epoch_of_a_value(self, count: float) -> int | None:
         """Return the epoch, counted from 1, of the loop's body or else of the latest step."""
@@ -147,7 +160,9 @@ class Position(NamedTuple):
             return 0
         length = self.epoch_length
         # With no size, a pass is one epoch unless the earlier run was in a longer pass.
-        is_one_epoch = length and (self.pass_start is None if size is None else _fits(size, length))
+        is_one_epoch = length and (
+            self.pass_start is None if size is None else is_about_one_epoch(size, length)
+        )
         if not is_one_epoch and self.owner is Owner.COUNT:
             return self._items_done_of_a_long_pass(count, size)
         # At the very end of the run there is no next epoch, so the pass is the last one again.
@@ -181,7 +196,7 @@ class Position(NamedTuple):
     def rejoined(self, count: float) -> Position:
         """Find the epoch in which a count from an earlier run lies, and resume there."""
         placed = self._replace(owner=Owner.COUNT, done_before_resume=None).counted(count)
-        return placed._replace(owner=self.owner, epochs_ended=self.epochs_ended).resumed(count)
+        return placed._replace(owner=self.owner, newly_ended=self.newly_ended).resumed(count)
 
     def resumed(self, count: float) -> Position:
         """Note that an earlier run did the current epoch's iterations so far."""
@@ -198,40 +213,6 @@ class Position(NamedTuple):
             epoch=max(0, self.epoch - back), start=start, done_before_resume=None, pass_start=None
         )
 
-    def taken(self, count: float, owner: Owner) -> Position:
-        """Give the epoch to a loop, or the next epoch if the last loop left this one early."""
-        before = self.epoch_ended(count) if self.state is EpochState.LEFT else self
-        warm_up = not before.has_epochs and before.done_before_resume is None
-        return before._replace(owner=owner, start=count if warm_up else before.start, inferred=None)
-
-    def given_up(self, count: float) -> Position:
-        """Take the epoch back from a loop that was left early."""
-        if self.state is EpochState.OUT_OF_DATA or self.completed(count) > self.epoch:
-            return self.epoch_ended(count)._replace(owner=Owner.COUNT)
-        return self._replace(owner=Owner.COUNT, state=EpochState.LEFT)
-
-    def released(self, count: float) -> Position:
-        """Take the epoch back from a loop that has ended between two epochs."""
-        return self._replace(owner=Owner.COUNT)
-
-    def pass_begun(self, count: float, size: int | None, alone: bool, anew: bool) -> Position:
-        """Open a pass of `size` items. Unless it begins `anew`, it goes on after a break.
-
-        `alone` says that no other pass is open.
-        """
-        new = self
-        if not anew and self.state is EpochState.LEFT:
-            new = self._replace(state=EpochState.OPEN)
-        if new.owner in (Owner.COUNT, Owner.PASS) and new.unit == "epoch":
-            # The count divides long or endless passes into epochs, and overlapping passes too.
-            given = new.given_epoch_length
-            one_epoch = not given or (size is not None and _fits(size, given))
-            owns = one_epoch and (alone or not new.epoch_length)
-            new = new.taken(count, Owner.PASS) if owns else new.released(count)
-        if new.owner is Owner.COUNT:
-            return new
-        return new._replace(state=EpochState.OPEN)._told_size(count, size)
-
     def skipped(self, count: float, items: int) -> Position:
         """Note that a pass which begins at this count will first discard so many `items`."""
         earlier = None if self.owner is Owner.COUNT else self.done_before_resume
@@ -241,32 +222,9 @@ class Position(NamedTuple):
             pass_start=max(0, count - items), pass_length=length, done_before_resume=earlier
         )
 
-    def pass_ended(self, count: float, items: int) -> Position:
-        """Note that a pass ran out after so many `items`, counting those that it discarded."""
-        new = self._replace(pass_length=items)
-        if self.owner is Owner.PASS:
-            skipped_all = items and count == self.start and self.reached(count, 0)
-            return (new if skipped_all else new.epoch_ended(count)).released(count)
-        if self.owner is Owner.COUNT:
-            return new
-        earlier = max(0, (self.done_before_resume or 0) - items)  # A later pass skips the rest.
-        return new._measured(count)._replace(
-            state=EpochState.OUT_OF_DATA, done_before_resume=earlier
-        )
-
-    def epoch_ended(self, count: float) -> Position:
+    def next_epoch(self, count: float) -> Position:
         """End the current epoch here."""
-        return self._measured(count)._next(1, count)
-
-    def epoch_begun(self, count: float, index: int, size: float | None, done: float) -> Position:
-        """Begin a framework's epoch, `done` of whose iterations came before a resume."""
-        return self.sized(count, size)._replace(
-            owner=Owner.FRAMEWORK,
-            state=EpochState.OPEN,
-            epoch=index,
-            start=max(0, count - done),
-            resumed_mid_epoch=done > 0,
-        )
+        return self.measured(count)._next(1, count)
 
     def sized(self, count: float, size: float | None) -> Position:
         """Take the length of an epoch from a framework."""
@@ -276,15 +234,15 @@ class Position(NamedTuple):
     def _next(self, epochs: int, start: float) -> Position:
         return self._replace(
             epoch=self.epoch + epochs,
-            epochs_ended=self.epochs_ended + epochs,
+            newly_ended=self.newly_ended + epochs,
             start=start,
-            state=EpochState.OPEN,
+            state=EpochState.RUNNING,
             loader_length=None,
             resumed_mid_epoch=False,
             done_before_resume=None,
         )
 
-    def _told_size(self, count: float, size: int | None) -> Position:
+    def told_size(self, count: float, size: int | None) -> Position:
         """Take the length of the epoch from its first pass, unless such sizes have misled."""
         if not size or self.given_epoch_length or self.loader_length is not None:
             return self
@@ -295,7 +253,7 @@ class Position(NamedTuple):
         trusted = not (self.len_misleads or self.resumed_mid_epoch)
         return new._replace(seen_epoch_length=size) if trusted else new
 
-    def _measured(self, count: float) -> Position:
+    def measured(self, count: float) -> Position:
         """Learn an epoch's length from this epoch, unless a resume may have repeated items."""
         done = count - self.start
         if done <= 0 or (self.resumed_mid_epoch and self.epoch_length):
@@ -304,6 +262,6 @@ class Position(NamedTuple):
         return self._replace(seen_epoch_length=done, len_misleads=misleads)
 
 
-def _fits(size: int, epoch_length: float) -> bool:
+def is_about_one_epoch(size: int, epoch_length: float) -> bool:
     """Say whether a pass of `size` items is one epoch. It may be a little longer than promised."""
     return size < 2 * epoch_length

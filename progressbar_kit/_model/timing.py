@@ -26,6 +26,7 @@ class Timing:
 
     def __init__(self, elapsed: float, count: float) -> None:
         self.moved_at = elapsed
+        self.epoch_began = 0.0  # This is the elapsed time at which the current epoch began.
         self.moves = 0  # This is how often the count was seen to rise in this process.
         self.window = SpeedWindow(elapsed, count)
         self.estimator = Estimator(elapsed, count)

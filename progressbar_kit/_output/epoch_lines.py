@@ -6,7 +6,7 @@ cannot flood the output.
 
 from __future__ import annotations
 
-from .._model.meter import EndedEpoch
+from .._events import EndedEpoch
 from .panel import Panel
 
 _NEVER_THINNED = 1000

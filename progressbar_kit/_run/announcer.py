@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from .. import _phrases as phrases
-from .._events import Ending, Event, Kind, Outcome
+from .._events import EndedEpoch, Ending, Event, Kind, Outcome
 from .._locks import call_locked
 from .._model.means import MeanSums, means_of
 from .._model.meter import Meter
@@ -105,32 +105,27 @@ class Announcer:
         """Show and record nothing more, not even a closing line."""
         self.panel = self.combiner = self._recorder = None
 
-    def epoch_line(self) -> None:
-        """Give the epoch that has ended its line, if one is due. It takes no more values."""
+    def epoch_line(self, ended: EndedEpoch) -> None:
+        """Judge an epoch that has ended for the best value, and write its line if it gets one."""
         meter, metrics = self._meter, self._meter.values.metrics
-        if (ended := meter.take_ended_epoch()) is None:
-            return
-        try:
-            panel, has_metrics = self.panel, bool(metrics.of_epoch())
-            is_new = ended.saved_values is None or ended.saved_values != metrics.fingerprint()
-            due = recorded = False
-            if is_new and self.has_output:
-                due, recorded = self._epoch_lines.choose(ended, has_metrics, panel)
-            if due or recorded or self.combiner or (has_metrics and meter.best.name):
-                self._read(everything=True)
-                sums = metrics.sums(of_epoch=True)
-                snapshot = meter.snapshot()._replace(
-                    iteration=ended.iteration,
-                    epoch=ended.number,
-                    epoch_detail=ended.number,
-                    fraction=ended.fraction,
-                    metrics=metrics.of_epoch(),
-                    means=means_of(sums.exact),
-                )
-                event = Event.epoch(snapshot, ended.seconds)
-                self._submit(LastingLine(event, sums, due, recorded, ended.number))
-        finally:
-            metrics.close_ended_epoch()
+        has_metrics = bool(metrics.of_epoch())
+        is_new = ended.saved_values is None or ended.saved_values != metrics.fingerprint()
+        shown = recorded = False
+        if is_new and self.has_output:
+            shown, recorded = self._epoch_lines.choose(ended, has_metrics, self.panel)
+        if shown or recorded or self.combiner or (has_metrics and meter.best.name):
+            self._read(everything=True)
+            sums = metrics.sums(of_epoch=True)
+            snapshot = meter.snapshot()._replace(
+                iteration=ended.iteration,
+                epoch=ended.number,
+                epoch_detail=ended.number,
+                fraction=ended.fraction,
+                metrics=metrics.of_epoch(),
+                means=means_of(sums.exact),
+            )
+            event = Event.epoch(snapshot, ended.seconds)
+            self._submit(LastingLine(event, sums, shown, recorded, ended.number))
 
     def log(self, names: list[str]) -> None:
         """Leave a line with these metrics. Without epochs it also has the means, and ends them."""

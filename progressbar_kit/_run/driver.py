@@ -87,11 +87,10 @@ class Driver:
 
     def begin_epoch(self, index: int, size: float | None, done: float) -> None:
         """Open an epoch of `size` iterations, of which `done` were counted before a resume."""
-        self._meter.move(Position.epoch_begun, index, size, done)
-        self._run.begin_epoch()
+        self._run.tell(lambda: self._run.epochs.framework_begins(index, size, done))
 
     def end_epoch(self, *, complete: bool) -> None:
-        self._run.end_epoch(complete=complete)
+        self._run.end_body(complete=complete)
 
     def set_epoch_length(self, size: float) -> None:
         self._meter.move(Position.sized, size)
@@ -141,7 +140,7 @@ class Driver:
             if panel := self._run.announcer.panel:
                 panel.turn_clock_back(meter.now())
             count = self.count
-            meter.restore(meter.position, Timing(0.0, count), count, 0.0, 0.0)
+            meter.restore(meter.position, Timing(0.0, count), count, 0.0)
 
         call_locked(meter.lock, restart)
 

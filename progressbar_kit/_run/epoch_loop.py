@@ -1,11 +1,11 @@
-"""The loop of `ProgressBar.epochs`, which owns each epoch until the loop's body is through."""
+"""The loop of `ProgressBar.epochs`. It decides whether another epoch follows."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from .._model.meter import Meter
-from .._model.position import EpochState, Owner, Position
+from .._model.position import EpochState
 from .run import Run
 
 _UNKNOWN_EPOCH = (
@@ -18,46 +18,35 @@ def epochs(run: Run) -> Iterator[int]:
     """Yield the index of each epoch, and end the epoch when the next is asked for."""
     meter = run.meter
     run.settle_passes()
-    if meter.position.owner is Owner.PASS and meter.step_in_hand() == meter.position.start:
-        meter.move(Position.released)  # A pass has opened, but its items are for our epochs.
-    elif meter.position.owner is not Owner.COUNT:  # An earlier loop was left, but is still held.
-        meter.move(Position.given_up)
-    meter.expect(None)
-    if not run.stopped:
-        meter.move(Position.taken, Owner.LOOP)
-    run.dispatch_epoch_events(final=True)
-    offset = 0
+    token, offset = run.epochs.loop_begins(), 0
+    run.tell(run.epochs.next_begins)
     try:
         while not run.stopped and not _is_done(meter):
-            ended, lacked_its_epoch = meter.position.epochs_ended, meter.position.lacks_its_epoch
+            lacked_its_epoch = meter.position.lacks_its_epoch
             run.check_length()
-            run.begin_epoch()
+            run.tell(run.epochs.begin)
             if not run.stopped:
                 yield meter.position.epoch - offset
-            if not _end_epoch(run):
+            if not _end_body(run):
                 break
             if lacked_its_epoch and (offset := max(0, meter.position.epoch - 1)):
                 # The first pass has shown the count to lie in a later epoch than the one that
                 # we yielded. The indexes stay consecutive all the same.
                 meter.warnings.add("epochs", _UNKNOWN_EPOCH)
     except GeneratorExit:
-        if meter.position.epochs_ended == ended:  # Otherwise a later loop has the epoch by now.
-            meter.move(Position.given_up)
+        run.epochs.loop_is_left(token)
         run.check_length()
         raise
-    meter.move(Position.released)
+    run.epochs.loop_ends()
     run.check_length()
 
 
 def _is_done(meter: Meter) -> bool:
-    """Whole epochs are done when they have ended, even if the last outruns its length."""
-    length = meter.position.given
-    if length and length[1] == "epoch" and length[0] % 1 == 0:
-        return meter.position.epoch >= length[0]
-    return meter.reached()
+    epochs = meter.position.whole_epochs
+    return meter.reached() if epochs is None else meter.position.epoch >= epochs
 
 
-def _end_epoch(run: Run) -> bool:
+def _end_body(run: Run) -> bool:
     """End the epoch, and return whether another may follow."""
     for open_pass in run.passes:
         open_pass.count_if_last()
@@ -65,9 +54,7 @@ def _end_epoch(run: Run) -> bool:
     cut_short = run.meter.reached() or run.stopped
     position = run.meter.position
     # With its data used up, a run that is not measured in epochs would never end.
-    was_empty = run.meter.count == position.start and position.unit != "epoch"
-    was_empty = was_empty and (
-        position.state is EpochState.OUT_OF_DATA or position.unit == "iteration"
-    )
-    run.end_epoch(complete=not cut_short)
+    expected_steps = position.state is EpochState.OUT_OF_DATA or position.unit == "iteration"
+    was_empty = expected_steps and run.meter.count == position.start and position.unit != "epoch"
+    run.end_body(complete=not cut_short)
     return not was_empty

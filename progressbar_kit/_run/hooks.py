@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 class Hooks:
     """Calls no callback before `start` or after `end`."""
 
-    def __init__(self, callbacks: Sequence[object] = ()) -> None:
+    def __init__(self, callbacks: Sequence[object]) -> None:
         self.last_at = 0, 0  # The epoch and the batch of the latest hook.
         self._callbacks = callbacks
         # The bar is held while it runs. Else the garbage collector could run hooks anywhere.
@@ -18,8 +18,13 @@ class Hooks:
 
     def start(self, bar: object, epoch: int) -> None:
         """Call on_train_start."""
-        self._bar, self.last_at = bar, (epoch, 0)
-        self._call("on_train_start")
+        if self._callbacks:  # Without any, the bar should close when the user lets go of it.
+            self._bar, self.last_at = bar, (epoch, 0)
+            self._call("on_train_start")
+
+    def disable(self) -> None:
+        """Call no more hooks, not even on_train_end."""
+        self._bar = None
 
     def begin_epoch(self, epoch: int, batch: int) -> None:
         """Call on_epoch_start, unless an epoch is already open."""
@@ -44,6 +49,8 @@ class Hooks:
 
     def pass_over(self, epochs: range, is_stopped: Callable[[], bool]) -> None:
         """Start and end each of the `epochs`, which the count has passed in one jump."""
+        if self._bar is None:  # A fast loop with no callbacks may pass millions of epochs at once.
+            return
         for epoch in epochs:
             if not is_stopped():
                 self.begin_epoch(epoch, 0)
@@ -69,13 +76,3 @@ class Hooks:
         if (bar := self._bar) is not None:
             for callback in self._callbacks:
                 getattr(callback, name)(bar, *indexes)
-
-
-class NoHooks(Hooks):
-    """Stands in for `Hooks` on a bar that has no callbacks, and does nothing."""
-
-    def start(self, bar: object, epoch: int) -> None:
-        """Do not hold the bar, so that it closes when the user lets go of it."""
-
-    def pass_over(self, epochs: range, is_stopped: Callable[[], bool]) -> None:
-        """Do not walk the epochs, since a fast loop may pass millions at once."""

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from .._model.meter import Meter
-from .._model.position import Owner
 
 
 class OpenPass(Protocol):
@@ -69,7 +68,7 @@ class OpenPasses:
                 return
 
     def _infer_length(self) -> None:
-        if self._meter.position.owner is Owner.COUNT:
+        if self._meter.position.is_divided_by_count:
             self._meter.expect(self._length)
 
     def _length(self) -> float | None:

@@ -19,7 +19,7 @@ from .._checks import size_of
 from .._events import Ending, Outcome, ending_by
 from .._locks import call_locked, locked
 from .._model.counter import HAS_GIL
-from .._model.position import Owner, Position
+from .._model.position import Position
 from .._model.stages import DATA, Stage
 from .lengths import find_length
 from .run import Run
@@ -149,7 +149,7 @@ class Pass:
         self._fetching += 1  # This comes first, so that no other thread ends the pass under us.
         try:
             if self.state is not _OPEN:
-                if self.state is not PassState.USED_UP or run.meter.position.owner is Owner.LOOP:
+                if self.state is not PassState.USED_UP or run.meter.position.is_in_loop:
                     self.open()
                 if self.state is PassState.OVER and not self._ran_out:
                     return False
@@ -175,7 +175,7 @@ class Pass:
                 if self.state is not _OPEN:  # The source has come back to life after its end.
                     return True
             run = self.run
-            if (run.has_callbacks or run.meter.ended_epoch) and not run.begin_step():
+            if (run.has_callbacks or run.epochs.waiting) and not run.begin_step():
                 self.end(exhausted=False)
                 return False
             self._counter.take_item(self)
@@ -223,17 +223,15 @@ class Pass:
         run, anew = self.run, self.state is not PassState.LEFT
         self._before_opening()
         if anew:
-            # A pass that was used up opens after its first item has come, when a hint would be one short.
+            # A used-up pass opens after its first item has come, when a hint would be one short.
             measure = size_of if self.state is PassState.USED_UP else find_length
             self._size, self._skipped, self.finished = measure(self.iterable), 0, 0
             self.fast_steps = 0
             self._ran_out = False
         call_locked(run.meter.lock, self._join_run, anew)
         run.start()
-        run.dispatch_epoch_events(
-            final=anew
-        )  # This pass may have ended an epoch that a loop had left.
-        run.begin_epoch()
+        run.tell(run.epochs.next_begins if anew else run.epochs.catch_up)
+        run.epochs.begin()
 
     @locked
     def end(self, *, exhausted: bool) -> None:
@@ -262,8 +260,7 @@ class Pass:
 
     def _join_run(self, anew: bool) -> None:
         run, meter = self.run, self.run.meter
-        if not run.stopped:
-            meter.move(Position.pass_begun, self._size, not run.passes, anew)
+        run.epochs.pass_opens(self._size, alone=not run.passes, anew=anew)
         if anew:
             self._skipped = self.to_skip = self._items_to_skip()
             meter.move(Position.skipped, self._skipped)
@@ -276,16 +273,12 @@ class Pass:
         call_locked(self.run.meter.lock, self._leave_run, state, whole)
 
     def _leave_run(self, state: PassState, whole: bool) -> None:
-        meter = self.run.meter
         if self.state is not PassState.OPEN:  # Another thread came first.
             return
         if whole:
-            meter.move(Position.pass_ended, self._skipped - self.to_skip + self.done())
-        elif meter.position.owner is Owner.PASS:
-            was_used = self.done() or self.in_hand
-            meter.move(Position.given_up if was_used else Position.released)
+            self.run.epochs.pass_runs_out(self._skipped - self.to_skip + self.done())
         else:
-            meter.sample()
+            self.run.epochs.pass_is_left(was_used=bool(self.done() or self.in_hand))
         self.state, self.is_fast = state, False
         self._counter.holders.discard(self)
         self.run.passes.remove(self, whole)
@@ -303,7 +296,7 @@ class Pass:
         meter = self.run.meter
         meter.sample()
         position, count = meter.position, meter.count + self.in_hand
-        if position.owner is Owner.LOOP and count - position.start == position.given_epoch_length:
+        if position.is_in_loop and count - position.start == position.given_epoch_length:
             return True
         return position.reached(count, 0) and not position.reached(meter.count, 0)
 
@@ -338,7 +331,7 @@ class BorrowedBarPass(Pass):
         return meter.position.items_done(meter.count, self._size) if self._skip_done else 0
 
     def _after_end(self) -> None:
-        self.run.dispatch_epoch_events()
+        self.run.tell(self.run.epochs.catch_up)
         self.run.announcer.frame_if_due()
 
 

@@ -78,10 +78,9 @@ def _admit(run: Run, values: dict[str, Any], start: bool) -> dict[str, Any]:
         run.start()
     meter.sample()
     if not metrics and not run.has_callbacks:  # Until now, epochs could fly by unseen.
-        ended = meter.position.epochs_ended
-        run.dispatch_epoch_events()
-        if meter.position.epochs_ended != ended and meter.count != meter.position.start:
-            run.dispatch_epoch_events(final=True)  # That epoch ended some steps ago.
+        run.tell(run.epochs.catch_up)
+        if meter.count != meter.position.start:  # The last epoch ended some steps ago.
+            run.tell(run.epochs.next_begins)
         meter.counter.interrupt()
     # A pass tells us when its next step begins, so its values always count as following a step.
     steps = 1 if run.passes else meter.timing.moves

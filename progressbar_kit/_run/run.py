@@ -23,12 +23,13 @@ from .._events import Ending, Outcome, ending_by
 from .._locks import call_locked, locked, within
 from .._model.counter import Holder
 from .._model.meter import Meter
-from .._model.position import Owner, Position
+from .._model.position import Position
 from .._output.display import CLOSING_TIMEOUT, DISPLAY
 from .._output.environment import rank_and_world, watch_cell
 from ..snapshot import Snapshot
 from .announcer import Announcer
-from .hooks import Hooks, NoHooks
+from .epochs import Epochs
+from .hooks import Hooks
 from .memory import Memory
 from .open_passes import OpenPasses
 
@@ -70,7 +71,8 @@ class Run:
         self.stopped_at = 0, 0  # The epoch and the batch.
         self.has_reached_length = False  # `epochs()` must cut its pass short. See `check_length`.
         self.is_unused = False  # No loop took an item, so there is no closing line to write.
-        self._hooks = Hooks(callbacks) if callbacks else NoHooks()
+        self._hooks = Hooks(callbacks)
+        self.epochs = Epochs(meter, self._hooks, announcer.epoch_line, lambda: self.stopped)
         self._bar = ref(bar)
         self._pid = os.getpid()
         self._remember = remember
@@ -78,7 +80,6 @@ class Run:
         self._ending: Ending | None = None
         # A bar that was made inside an `except` clause has not failed by that exception.
         self._earlier_error = id(sys.exc_info()[1])
-        self._epochs_dispatched = 0
         self._last_items: _LastItems | None = None
         self._on_close: list[Callable[[], object]] = []
 
@@ -100,7 +101,6 @@ class Run:
         """Follow the meter to the state that was just loaded into it."""
         self._last_items = None
         self.announcer.resume()
-        self._hooks.forget_epoch()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -150,10 +150,7 @@ class Run:
             return
         meter.sample()
         self._confirm_last_item()
-        self._close_ended_epochs(final=False)  # These ended before this step.
-        self.begin_epoch(n)
-        self._hooks.end_batch()
-        self.dispatch_epoch_events()  # This step may have ended another.
+        self.epochs.step_is_counted(n)
         self.announcer.frame_if_due()
         call_locked(meter.lock, self._schedule_checkpoint, n)
 
@@ -169,8 +166,8 @@ class Run:
 
     def begin_step(self) -> bool:
         """Call the hooks that come before a tracked item, and say whether the loop may have it."""
-        self.dispatch_epoch_events(final=True)
-        self.begin_epoch()
+        self.tell(self.epochs.next_begins)
+        self.epochs.begin()
         if self.stopped and self.has_callbacks:
             return False
         self._hooks.begin_batch()
@@ -185,9 +182,8 @@ class Run:
     def check_length(self) -> float:
         """Note whether `epochs()` must cut its pass, and return the iterations until it may."""
         meter, position = self.meter, self.meter.position
-        length = position.given if position.owner is Owner.LOOP else None
-        # Whole epochs end when their data does, whatever its len() said.
-        if length is None or length[0] == math.inf or (length[1] == "epoch" and length[0] % 1 == 0):
+        length = position.given if position.is_in_loop else None
+        if length is None or length[0] == math.inf or position.whole_epochs is not None:
             self.has_reached_length = False
             return math.inf
         self.has_reached_length = position.reached(meter.count, meter.elapsed)
@@ -202,7 +198,7 @@ class Run:
         if meter.best.name is None or getattr(self.announcer.combiner, "combines", False):
             return snapshot  # Combined figures are judged only when the other ranks' have come.
         # An `on_epoch_end` hook may want to know whether its epoch is the best.
-        return snapshot._replace(best=meter.best_with_ended_epoch())
+        return snapshot._replace(best=self.epochs.best())
 
     def count_last_item(self, holder: Holder) -> None:
         """Count the last item after a break. The count is undone if the run then fails."""
@@ -220,58 +216,19 @@ class Run:
         """Deal with what earlier loops have left, before a loop begins or ends an epoch."""
         self.start()
         self.passes.leave_dropped()
-        self.dispatch_epoch_events()
+        self.tell(self.epochs.catch_up)
 
     @locked
-    def dispatch_epoch_events(self, *, final: bool = False) -> None:
-        """Tell the callbacks and the display of every epoch that has ended.
-
-        An epoch's line waits for the next step, since its validation may be reported until then.
-        `final` says that no more values will come for it.
-        """
+    def tell(self, event: Callable[[], None]) -> None:
+        """Call one of the methods of `epochs` that may run hooks, if the bar is running."""
         if self.phase is Phase.RUNNING:
             self._confirm_last_item()
-            by_count = self.meter.end_epochs_by_count()
-            self._close_ended_epochs(final=final)
-            if by_count and self._is_sure_to_go_on():
-                self.begin_epoch()  # The hook must come before the epoch's first step.
+            event()
 
-    def begin_epoch(self, done: float = 0) -> None:
-        """Call on_epoch_start, unless an epoch is open. `done` of its count is the present step."""
-        if not self.stopped:
-            position = self.meter.position
-            batch = max(0, math.floor(self.meter.count - done - position.start))
-            self._hooks.begin_epoch(position.epoch, batch)
-
-    @locked
-    def end_epoch(self, *, complete: bool) -> None:
-        """End the epoch for its loop or framework. One cut short ends only for the callbacks."""
-        meter = self.meter
-        meter.sample()
-        if complete or meter.position.completed(meter.count) > meter.position.epoch:
-            meter.move(Position.epoch_ended)
-        self.dispatch_epoch_events(final=True)
-        self._hooks.end_epoch()
+    def end_body(self, *, complete: bool) -> None:
+        """End the epoch for its loop or framework, and show where the run then stands."""
+        self.tell(lambda: self.epochs.body_ends(complete=complete))
         self.announcer.frame_if_due()
-
-    def _close_ended_epochs(self, *, final: bool) -> None:
-        """Every epoch that has ended comes here: for its hooks, its means, and last its line."""
-        meter, position = self.meter, self.meter.position
-        ended, self._epochs_dispatched = (
-            position.epochs_ended - self._epochs_dispatched,
-            position.epochs_ended,
-        )
-        if (waiting := meter.ended_epoch) and (ended or final or meter.count != waiting.iteration):
-            self.announcer.epoch_line()
-        if ended > 0:
-            try:
-                self._hooks.end_epoch()
-                jumped = range(position.epoch - ended + 1, position.epoch)
-                self._hooks.pass_over(jumped, lambda: self.stopped)
-            finally:
-                meter.close_epochs()
-            if final:
-                self.announcer.epoch_line()
 
     # The fork and the exit of the process.
 
@@ -280,7 +237,7 @@ class Run:
 
         def close(has_lock: bool) -> None:
             if not has_lock:  # The hooks would get stuck here as well.
-                self._hooks = NoHooks()
+                self._hooks.disable()
             self._close(ending_by(error))
 
         within(self.lock, max(0.0, until - monotonic()), close)
@@ -288,7 +245,8 @@ class Run:
     def disown(self) -> None:
         """Give the run up in a forked child, which lacks the threads that may hold its locks."""
         self.meter.renew_lock()
-        self.phase, self.lock, self._hooks = Phase.FORKED, threading.RLock(), NoHooks()
+        self.phase, self.lock = Phase.FORKED, threading.RLock()
+        self._hooks.disable()
         self.announcer.forget_display()
         self.meter.counter.interrupt()
 
@@ -319,13 +277,9 @@ class Run:
     def _schedule_checkpoint(self, step: float) -> None:
         meter = self.meter
         limit = min(self.announcer.iterations_to_frame(), self.check_length())
-        if self.has_callbacks or (meter.ended_epoch and meter.values.metrics):
+        if self.has_callbacks or (self.epochs.waiting and meter.values.metrics):
             limit = 0  # The very next step has a hook to call, or an epoch's line to write.
         meter.schedule_checkpoint(step, limit, self.announcer.is_watching)
-
-    def _is_sure_to_go_on(self) -> bool:
-        meter = self.meter
-        return (meter.position.fraction(meter.count, meter.elapsed) or 1) < 1
 
     def _confirm_last_item(self) -> None:
         """The run has gone on, so an item that `count_last_item` counted stays counted."""
@@ -351,7 +305,7 @@ class Run:
             self.phase = Phase.CLOSED
             try:
                 self.meter.freeze()
-                self._close_ended_epochs(final=True)
+                self.epochs.run_is_closed()
             finally:
                 self._write_closing_line_and_release(ending or self._ending)
 
@@ -365,13 +319,8 @@ class Run:
                 meter.counter.add(-last.how_many)
                 meter.move(lambda position, count: last.position_before)
             if not failed:
-                if meter.position.owner is not Owner.COUNT:
-                    meter.move(Position.given_up)
                 self._confirm_last_item()
-                meter.sample()
-                meter.end_epochs_by_count()
-                self._close_ended_epochs(final=False)
-                self._hooks.end_epoch()
+                self.epochs.run_ends_well()
         finally:
             self._hooks.end()
 

@@ -11,14 +11,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _checks as checks
+from .._events import EndedEpoch
 from .._formatting import MAX_NAMES, MAX_TEXT
 from .._locks import call_locked
 from .._model.means import Mean
-from .._model.meter import EndedEpoch, Meter
+from .._model.meter import Meter
 from .._model.metrics import MetricsState
-from .._model.position import EpochState, Owner, Position
+from .._model.position import EpochState, Position
 from .._model.timing import Timing
 from ..snapshot import Best, LoggedBest
+from .run import Run
 
 VERSION = 4
 
@@ -26,32 +28,24 @@ _MOST_STAGES = MAX_NAMES + 2  # "data" and "other" come on top of the user's own
 _MOST_METRICS = 4 * MAX_NAMES  # A resumed run may hold names of its own beside the saved ones.
 
 
-def save(meter: Meter, more_to_come: bool) -> dict[str, Any]:
-    """Return the state, in which the items in hand count as done.
-
-    `more_to_come` says whether an open pass may have more items.
-    """
+def save(run: Run) -> dict[str, Any]:
+    """Return the state, in which the items in hand count as done."""
+    meter = run.meter
+    run.announcer.wait_for_best()
     meter.values.read(everything=True)
-    state, metrics = call_locked(meter.lock, _state_and_metrics, meter, more_to_come)
+    state, metrics = call_locked(meter.lock, _state_and_metrics, run)
     return {**state, "metrics": _saved_metrics(metrics)}  # That may wait for a device.
 
 
-def _state_and_metrics(meter: Meter, more_to_come: bool) -> tuple[dict[str, Any], MetricsState]:
+def _state_and_metrics(run: Run) -> tuple[dict[str, Any], MetricsState]:
+    meter = run.meter
     meter.sample()
-    now, count = meter.position, min(meter.count + meter.counter.in_hand(), checks.LARGEST)
-    unfinished = now.owner is Owner.LOOP and now.state is EpochState.OPEN and more_to_come
-    if now.owner is Owner.COUNT:
-        position = now.counted(count)
-        # The count has passed the epoch's end only if a state was loaded that way.
-        unfinished = position.completed(count) > position.epoch
-    elif now.completed(count) > now.epoch and not unfinished:
-        position = now.epoch_ended(count)
-    else:
-        position = now
-    metrics, ended, began = meter.values.metrics.state(), meter.ended_epoch, meter.epoch_began
-    best = meter.best.best
-    if closing := meter.epoch_to_close(position, count):
-        metrics, ended, began = metrics.after_the_epoch(), closing, meter.elapsed
+    count = min(meter.count + meter.counter.in_hand(), checks.LARGEST)
+    epoch = run.epochs.save(count, run.may_have_more_items())
+    position, ended, began = epoch.position, epoch.waiting, meter.timing.epoch_began
+    metrics, best = meter.values.metrics.state(), meter.best.best
+    if epoch.has_just_ended:
+        metrics, began = metrics.after_the_epoch(), meter.elapsed
     if ended is None or metrics.ended is None:  # A signal may come while only one of them is set.
         metrics, ended = metrics._replace(ended=None), None
     return {
@@ -62,7 +56,7 @@ def _state_and_metrics(meter: Meter, more_to_come: bool) -> tuple[dict[str, Any]
         "epoch_start": min(position.start, count),
         "epoch_began": began,
         "epoch_length": position.epoch_length,
-        "epoch_unfinished": unfinished,
+        "epoch_unfinished": epoch.is_unfinished,
         "pass_start": position.pass_start and min(position.pass_start, count),
         "pass_length": position.pass_length,
         "last_epoch_took": ended and ended.seconds,
@@ -95,8 +89,9 @@ def _saved_metrics(metrics: MetricsState) -> dict[str, Any]:
     }
 
 
-def load(meter: Meter, state: Mapping[str, Any]) -> None:
-    """Have `meter` go on from `state`, or raise and leave it as it was."""
+def load(run: Run, state: Mapping[str, Any]) -> None:
+    """Have `run` go on from `state`, or raise and leave it as it was."""
+    meter = run.meter
     if not isinstance(state, Mapping):
         raise TypeError(checks.wrong("state", "a dict from state_dict()", state))
     version = state.get("version")
@@ -134,10 +129,13 @@ def load(meter: Meter, state: Mapping[str, Any]) -> None:
             fraction = position.fraction(count, elapsed)
             values = meter.values.metrics.fingerprint()
             ended = EndedEpoch(position.epoch, count, fraction, took, began, values)
-        meter.restore(position, timing, count, elapsed, began, ended, steps_seen)
+        timing.epoch_began = began
+        meter.restore(position, timing, count, elapsed, steps_seen)
+        run.epochs.restore(ended)
         meter.values.restart_tallies(tallies)
 
     call_locked(meter.lock, restore)
+    run.resume()
 
 
 def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
@@ -185,7 +183,7 @@ def _position(now: Position, state: Mapping[str, Any], count: float) -> Position
         raise ValueError("its counts contradict each other")
     position = now._replace(
         seen_epoch_length=_number_or_none(state, "epoch_length", positive=True),
-        state=EpochState.OPEN,
+        state=EpochState.RUNNING,
         epoch=checks.whole("epoch", state["epoch"]),
         start=start,
         pass_start=pass_start,
