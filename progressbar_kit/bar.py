@@ -183,13 +183,21 @@ class ProgressBar:
         checks.iterable("iterable", iterable)
         return wrap(iterable, self, None, skip_done)
 
-    def epochs(self) -> Iterator[int]:
+    def epochs(self, *, finish_epoch: bool | None = None) -> Iterator[int]:
         """Yield the index of each epoch, until the run's length is reached or it is stopped.
 
         The indexes count from 0, or from where a loaded state left off, while the display counts
         from 1. An epoch ends with the loop's body, so its time and its line include validation.
+
+        Args:
+            finish_epoch: What to do after loading a state that was saved in the last batch of an
+                epoch's `track` loop. With True, that epoch is resumed like any other, so the rest
+                of its body runs, and ``skip_done`` leaves it no batches. With False, the run goes
+                on with the next epoch. None is False with a warning.
         """
-        yield from epochs(self._run)  # This is a generator of our own, so that it holds the bar.
+        if finish_epoch is not None:
+            checks.flag("finish_epoch", finish_epoch)
+        return epochs(self, self._run, finish_epoch)
 
     def remote(self) -> Remote:
         """Return a handle through which worker processes on this machine count and report.

@@ -181,6 +181,10 @@ class Metrics:
         self._earlier.update(self._current)
         self._ended, self._current = self._current, {}
 
+    def reopen_epoch(self) -> None:
+        """Undo `end_epoch`."""
+        self._current, self._ended = {**(self._ended or {}), **self._current}, None
+
     def close_ended_epoch(self) -> None:
         """Give the epoch that has ended no more values."""
         self._ended = None

@@ -6,22 +6,38 @@ from collections.abc import Iterator
 
 from .._model.meter import Meter
 from .._model.position import EpochState
+from .._output.display import DISPLAY
+from .._output.environment import is_first_rank
 from .run import Run
 
 _UNKNOWN_EPOCH = (
     "epochs() could not know which epoch the earlier run had reached, so its indexes began at 0; "
     "give the bar an epoch_length"
 )
+_SKIPPED_BODY = (
+    "the state was saved in the last batch of epoch {}, so the rest of that epoch's body, such as "
+    "validation, is skipped; use bar.epochs(finish_epoch=True) to run it, or finish_epoch=False "
+    "to skip it without this warning"
+)
 
 
-def epochs(run: Run) -> Iterator[int]:
-    """Yield the index of each epoch, and end the epoch when the next is asked for."""
+def epochs(bar: object, run: Run, finish_epoch: bool | None) -> Iterator[int]:
+    """Yield the index of each epoch, and end the epoch when the next is asked for.
+
+    The generator holds `bar`, which keeps that open while the loop runs.
+    """
     meter = run.meter
     run.settle_passes()
+    must_finish = bool(finish_epoch) and run.epochs.resume_last_batch()
     token, offset = run.epochs.loop_begins(), 0
     run.tell(run.epochs.next_begins)
+    if not finish_epoch and (saved_in := run.epochs.skip_last_batch()) is not None:
+        is_skipped = saved_in != meter.position.epoch or _is_done(meter)
+        if is_skipped and finish_epoch is None and is_first_rank():
+            DISPLAY.warn(_SKIPPED_BODY.format(saved_in + 1))
     try:
-        while not run.stopped and not _is_done(meter):
+        while not run.stopped and (must_finish or not _is_done(meter)):
+            must_finish = False
             lacked_its_epoch = meter.position.lacks_its_epoch
             run.check_length()
             run.tell(run.epochs.begin)

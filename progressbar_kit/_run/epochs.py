@@ -34,6 +34,14 @@ from ..snapshot import Best
 from .hooks import Hooks
 
 
+class LastBatch(NamedTuple):
+    """The epoch in whose last batch a state was saved, with the rest of its body still to run."""
+
+    epoch: int
+    start: float  # This is the count at which the epoch began.
+    began: float  # This is the elapsed time then.
+
+
 class SavedEpoch(NamedTuple):
     """What a saved state holds of the epochs."""
 
@@ -41,6 +49,7 @@ class SavedEpoch(NamedTuple):
     is_unfinished: bool  # The epoch goes on after a resume, even if its length is used up.
     waiting: EndedEpoch | None
     has_just_ended: bool  # The means of `waiting` have yet to be closed.
+    last_batch: LastBatch | None
 
 
 class Epochs:
@@ -60,6 +69,9 @@ class Epochs:
         self._meter, self._hooks = meter, hooks
         self._write_line, self._is_stopped = write_line, is_stopped
         self._is_in_end_hook = False
+        self._last_batch: LastBatch | None = (
+            None  # It is from a loaded state, until a loop uses it.
+        )
         self._loop: object = None  # This stands for the latest loop over `epochs()`.
 
     # What loops report. These only move the position, so a finalizer may call them.
@@ -76,6 +88,23 @@ class Epochs:
             meter.move(_taken, Owner.LOOP)
         self._loop = token = object()
         return token
+
+    def resume_last_batch(self) -> bool:
+        """Go back into the epoch in whose last batch the loaded state was saved, if it was.
+
+        A state has that epoch as ended, since only `bar.epochs()` can run the rest of its body.
+        """
+        meter, last = self._meter, self._last_batch
+        if last and last.epoch != meter.position.epoch:
+            self.waiting, meter.timing.epoch_began = None, last.began
+            meter.values.metrics.reopen_epoch()
+            meter.move(_reopened, last)
+        return last is not None
+
+    def skip_last_batch(self) -> int | None:
+        """Decide against `resume_last_batch`, and return the index of that epoch, if any."""
+        last, self._last_batch = self._last_batch, None
+        return last and last.epoch
 
     def loop_is_left(self, token: object) -> None:
         """Take the epoch back after a `break` or an exception, unless a later loop has it."""
@@ -95,10 +124,12 @@ class Epochs:
 
     def pass_runs_out(self, items: int) -> None:
         """Note that a pass ran out after so many `items`, counting those that it discarded."""
+        self._last_batch = None
         self._meter.move(_pass_ran_out, items)
 
     def pass_is_left(self, *, was_used: bool) -> None:
         """Note that a pass has ended early. Unless it `was_used`, it leaves no trace."""
+        self._last_batch = None
         if self._meter.position.owner is Owner.PASS:
             self._meter.move(_given_up if was_used else _released)
         else:
@@ -120,6 +151,8 @@ class Epochs:
 
     def step_is_counted(self, n: float) -> None:
         """Follow a step of `n`, which may both begin an epoch and end one."""
+        if n:
+            self._last_batch = None
         self._close_ended()  # These ended before this step.
         self.begin(n)
         self._hooks.end_batch()
@@ -142,7 +175,7 @@ class Epochs:
 
     def body_ends(self, *, complete: bool) -> None:
         """End the epoch for its loop or framework. One cut short ends only for the callbacks."""
-        meter = self._meter
+        meter, self._last_batch = self._meter, None
         meter.sample()
         if complete or meter.position.has_all_steps(meter.count):
             meter.move(Position.next_epoch)
@@ -176,10 +209,13 @@ class Epochs:
         candidate = ended and meter.best.candidate_in(values, ended.number, ended.iteration)
         return candidate if meter.best.beats(candidate) else meter.best.best
 
-    def save(self, count: float, more_to_come: bool) -> SavedEpoch:
+    def save(self, count: float, *, in_a_pass: bool, more_to_come: bool) -> SavedEpoch:
         """Describe the epochs as of `count`. With `more_to_come`, a pass may have more items."""
-        position = self._meter.position
-        unfinished = position.is_in_loop and position.state is EpochState.RUNNING and more_to_come
+        meter, position, last_batch = self._meter, self._meter.position, self._last_batch
+        in_batches = position.is_in_loop and position.state is EpochState.RUNNING and in_a_pass
+        unfinished = in_batches and more_to_come
+        if in_batches and (not more_to_come or position.reached(count, meter.elapsed)):
+            last_batch = LastBatch(position.epoch, position.start, meter.timing.epoch_began)
         if position.owner is Owner.COUNT:
             position = position.counted(count)
             # The count has passed the epoch's end only if a state was loaded that way.
@@ -187,11 +223,11 @@ class Epochs:
         elif position.has_all_steps(count) and not unfinished:
             position = position.next_epoch(count)
         ended = self._newly_ended(position, count)
-        return SavedEpoch(position, unfinished, ended or self.waiting, ended is not None)
+        return SavedEpoch(position, unfinished, ended or self.waiting, bool(ended), last_batch)
 
-    def restore(self, waiting: EndedEpoch | None) -> None:
+    def restore(self, waiting: EndedEpoch | None, last_batch: LastBatch | None) -> None:
         """Go on from a state that has been loaded into the meter."""
-        self.waiting = waiting
+        self.waiting, self._last_batch = waiting, last_batch
         self._hooks.forget_epoch()
 
     def _close_ended(self) -> None:
@@ -254,6 +290,10 @@ def _given_up(position: Position, count: float) -> Position:
 def _released(position: Position, count: float) -> Position:
     """Take the epoch back from a loop that has ended between two epochs."""
     return position._replace(owner=Owner.COUNT)
+
+
+def _reopened(position: Position, count: float, last: LastBatch) -> Position:
+    return position._replace(epoch=last.epoch, start=last.start).resumed(count)
 
 
 def _pass_opened(

@@ -20,6 +20,7 @@ from .._model.metrics import MetricsState
 from .._model.position import EpochState, Position
 from .._model.timing import Timing
 from ..snapshot import Best, LoggedBest
+from .epochs import LastBatch
 from .run import Run
 
 VERSION = 4
@@ -41,7 +42,9 @@ def _state_and_metrics(run: Run) -> tuple[dict[str, Any], MetricsState]:
     meter = run.meter
     meter.sample()
     count = min(meter.count + meter.counter.in_hand(), checks.LARGEST)
-    epoch = run.epochs.save(count, run.may_have_more_items())
+    epoch = run.epochs.save(
+        count, in_a_pass=bool(run.passes), more_to_come=run.may_have_more_items()
+    )
     position, ended, began = epoch.position, epoch.waiting, meter.timing.epoch_began
     metrics, best = meter.values.metrics.state(), meter.best.best
     if epoch.has_just_ended:
@@ -57,6 +60,7 @@ def _state_and_metrics(run: Run) -> tuple[dict[str, Any], MetricsState]:
         "epoch_began": began,
         "epoch_length": position.epoch_length,
         "epoch_unfinished": epoch.is_unfinished,
+        "last_batch": epoch.last_batch and epoch.last_batch._asdict(),
         "pass_start": position.pass_start and min(position.pass_start, count),
         "pass_length": position.pass_length,
         "last_epoch_took": ended and ended.seconds,
@@ -109,6 +113,7 @@ def load(run: Run, state: Mapping[str, Any]) -> None:
         position = _position(meter.position, state, count)
         if began > elapsed:
             raise ValueError("its times contradict each other")
+        last_batch = _last_batch(state["last_batch"], position, began)
         stages = _amounts(state, "stages", _MOST_STAGES)
         tallies = _amounts(state, "tallies", MAX_NAMES)
         named, steps_seen = _flag(state, "stages_named"), checks.whole("steps", state["steps_seen"])
@@ -131,7 +136,7 @@ def load(run: Run, state: Mapping[str, Any]) -> None:
             ended = EndedEpoch(position.epoch, count, fraction, took, began, values)
         timing.epoch_began = began
         meter.restore(position, timing, count, elapsed, steps_seen)
-        run.epochs.restore(ended)
+        run.epochs.restore(ended, last_batch)
         meter.values.restart_tallies(tallies)
 
     call_locked(meter.lock, restore)
@@ -170,7 +175,7 @@ def _from_version_2(state: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_3(state: Mapping[str, Any]) -> dict[str, Any]:
-    return {**state, "best_is_logged": False}
+    return {**state, "best_is_logged": False, "last_batch": None}
 
 
 _MIGRATIONS = _from_version_1, _from_version_2, _from_version_3
@@ -190,6 +195,16 @@ def _position(now: Position, state: Mapping[str, Any], count: float) -> Position
         pass_length=_number_or_none(state, "pass_length"),
     )
     return position.resumed(count) if _flag(state, "epoch_unfinished") else position.rejoined(count)
+
+
+def _last_batch(saved: Any, position: Position, began: float) -> LastBatch | None:
+    if saved is None:
+        return None
+    start, its_time = (checks.number(key, saved[key]) for key in ("start", "began"))
+    last = LastBatch(checks.whole("epoch", saved["epoch"]), start, its_time)
+    if last.epoch > position.epoch or last.start > position.start or last.began > began:
+        raise ValueError("its last batch lies in the future")
+    return last
 
 
 def _metrics(saved: Mapping[str, Any]) -> MetricsState:

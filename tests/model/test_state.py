@@ -33,6 +33,7 @@ FIRST_HALF = """
 """
 VERSION_1 = json.loads((DATA / "state_v1.json").read_text())
 VERSION_3 = json.loads((DATA / "state_v3.json").read_text())
+VERSION_4 = json.loads((DATA / "state_v4_last_batch.json").read_text())
 VERSION_2 = json.loads((DATA / "state_v2.json").read_text())
 
 
@@ -95,7 +96,7 @@ def damaged(state):
         yield {other: state[other] for other in state if other != key}
         for junk in ("x", -1, float("nan"), [["x"]], [[1, 2, 3]]):
             yield {**state, key: junk}
-        if key in ("eta", "timing", "metrics"):
+        if key in ("eta", "timing", "metrics", "last_batch"):
             yield from ({**state, key: inner} for inner in damaged(value))
 
 
@@ -111,6 +112,7 @@ def test_a_damaged_state_is_refused_and_changes_nothing(make_bar, steps):
         *damaged(VERSION_1),
         *damaged(VERSION_2),
         *damaged(VERSION_3),
+        *damaged(VERSION_4),
     ):
         with pytest.raises((TypeError, ValueError), match="state must"):
             bar.load_state_dict(state)
@@ -121,7 +123,7 @@ def nested(depth):
     return functools.reduce(lambda inner, _: [inner], range(depth), [])
 
 
-@pytest.mark.parametrize("saved", [VERSION_1, VERSION_2, VERSION_3], ids="123")
+@pytest.mark.parametrize("saved", [VERSION_1, VERSION_2, VERSION_3, VERSION_4], ids="1234")
 @pytest.mark.parametrize(
     "junk", [nested(100_000), 10**400, 10**5000], ids=["deep", "e400", "e5000"]
 )
