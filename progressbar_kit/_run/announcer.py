@@ -193,6 +193,8 @@ class Announcer:
 
     def rest(self, resting: bool) -> None:
         """Say whether the bar is open with no loop running, so that later bars are not in it."""
+        if recorder := self._recorder:
+            recorder.resting = resting
         if (panel := self.panel) and panel.resting != resting:
             panel.resting = resting
             DISPLAY.update_nesting(panel)
