@@ -14,6 +14,7 @@ from progressbar_kit import ProgressBar
 from progressbar_kit._model import meter
 from progressbar_kit._output import display, worker
 from progressbar_kit._output.record import recorder as record
+from progressbar_kit._output.sharing import screen
 from progressbar_kit._run import shortcut
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -23,9 +24,10 @@ for name in (
     *("CI", "NO_COLOR", "FORCE_COLOR", "CLICOLOR_FORCE", "PROGRESSBAR_KIT_MODE"),
     *("PROGRESSBAR_KIT_RECORD", "COLORTERM"),
     *("RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"),
-    *("MV2_COMM_WORLD_RANK", "JSM_NAMESPACE_RANK"),
+    *("MV2_COMM_WORLD_RANK", "JSM_NAMESPACE_RANK", "HOROVOD_RANK", "PMIX_RANK", "PALS_RANKID"),
     *("WORLD_SIZE", "LOCAL_RANK", "NODE_RANK", "SLURM_JOB_END_TIME", "TF_BUILD", "TMUX"),
     *("PYTHONUNBUFFERED", "PYTHONIOENCODING", "COLUMNS", "LINES"),
+    "PYTHONDONTWRITEBYTECODE",  # With it, each of hundreds of children would compile the package.
 ):
     os.environ.pop(name, None)
 os.environ.update(TERM="xterm-256color", PYTHONUTF8="1")
@@ -93,7 +95,9 @@ def tick(clock, monkeypatch):
     def tick(seconds=0):
         clock.now += seconds
         for each in workers.copy():
-            each.submit(each._tick, TIMEOUT)
+            done = []
+            each.submit(lambda each=each, done=done: done.append(each._tick()), TIMEOUT)
+            assert done, "the tick hung or raised"
 
     # The threads' own time stands still in the past, so their next tick never falls due.
     past = time.monotonic() - TIMEOUT
@@ -163,6 +167,7 @@ def terminal(monkeypatch, tick):
     if os.name != "posix":
         pytest.skip("needs a pty")
     terminals = []
+    screen._load_terminal.cache_clear()  # blessed reads variables such as NO_COLOR only once.
     with monkeypatch.context() as patch:
 
         def open_one(**options):
@@ -175,6 +180,7 @@ def terminal(monkeypatch, tick):
     tick()
     for opened in terminals:
         opened.dispose()
+    screen._load_terminal.cache_clear()
 
 
 class Recorder:

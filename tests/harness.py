@@ -11,8 +11,8 @@ import subprocess
 import sys
 import textwrap
 import threading
-import time
 from contextlib import suppress
+from time import monotonic, sleep
 
 import pyte
 import pytest
@@ -65,10 +65,10 @@ def run(folder, *sources, env=None, status=0, **options):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT
+    deadline = monotonic() + TIMEOUT
     while not condition():
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.01)
+        assert monotonic() < deadline, "timed out"
+        sleep(0.01)
 
 
 def is_plain(text):
@@ -216,12 +216,12 @@ class Pty(Emulated):
 
     def wait_for(self, pattern):
         """Until the screen matches, and is not in the middle of a frame."""
-        deadline = time.monotonic() + TIMEOUT
+        deadline = monotonic() + TIMEOUT
         while True:
             alive = self.read()
             if re.search(pattern, self.text, re.MULTILINE) and not self.screen.savepoints:
                 return self.lines
-            assert alive and time.monotonic() < deadline, f"no {pattern!r} in:\n{self.text}"
+            assert alive and monotonic() < deadline, f"no {pattern!r} in:\n{self.text}"
 
     def release(self, name="go"):
         (self.folder / name).touch()
@@ -229,9 +229,9 @@ class Pty(Emulated):
     def finish(self, status=0, release=True):
         if release:
             self.release()
-        deadline = time.monotonic() + TIMEOUT
+        deadline = monotonic() + TIMEOUT
         while self.read():
-            assert time.monotonic() < deadline, f"still running:\n{self.text}"
+            assert monotonic() < deadline, f"still running:\n{self.text}"
         assert self.process.wait(TIMEOUT) == status, self.text
         return self.lines
 

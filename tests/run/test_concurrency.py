@@ -5,20 +5,48 @@ import pickle
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from harness import needs_posix, run
+from preemption import PACKAGE, points, switch
 
 from progressbar_kit import ProgressBar
 
+pytestmark = pytest.mark.interpreter
+
 
 @pytest.mark.slow
+@pytest.mark.threads
+@pytest.mark.usefixtures("tick")
+@pytest.mark.parametrize("amount", [1, 0.5])
+def test_two_threads_count_exactly_wherever_they_switch(clock, amount):
+    def count(bar, n):
+        for seconds in (1, 0, 0):
+            clock.now += seconds
+            bar.update(n)
+        bar.snapshot()
+
+    def new_bar():
+        return ProgressBar(epoch_length=2, mode="off")
+
+    for point in points(lambda: partial(count, new_bar(), amount), inside=PACKAGE):
+        bar = new_bar()
+        switch(partial(count, bar, amount), partial(count, bar, 1), point)
+        snapshot, total = bar.snapshot(), 3 * amount + 3
+        assert (snapshot.iteration, snapshot.epoch) == (total, total // 2), point
+
+
+@pytest.mark.slow
+@pytest.mark.threads
 @pytest.mark.parametrize("amounts", [[1] * 8, [1, 2, 0.5, 1] * 2])
 def test_eight_threads_count_exactly(out, amounts):
+    """Without the GIL there are no switches to choose, so only a short stress test can tell."""
+
     def count(n):
-        for index in range(30_000):
+        for index in range(10_000):
             bar.update(n)
-            if index % 3000 == 0:
+            if index % 1000 == 0:
                 bar.snapshot()
 
     interval = sys.getswitchinterval()
@@ -31,7 +59,7 @@ def test_eight_threads_count_exactly(out, amounts):
             list(pool.map(count, amounts))
     finally:
         sys.setswitchinterval(interval)
-    assert bar.snapshot().iteration == 30_000 * sum(amounts)
+    assert bar.snapshot().iteration == 10_000 * sum(amounts)
 
 
 FORKS = """
@@ -86,7 +114,7 @@ def test_a_pool(pty, method):
     terminal.wait_for("ETA")
     lines = terminal.finish()
     assert sorted(re.findall(r"result (\d)\.", terminal.text)) == list("012345")
-    assert lines[-1].startswith("Finished 6") and len(lines) == 7
+    assert "Finished 6" in lines[-1] and len(lines) == 7
 
 
 def test_a_childs_own_bar_does_not_fight_the_block(pty):
@@ -134,11 +162,11 @@ def test_exit_while_a_daemon_thread_counts(tmp_path):
             while True:
                 bar.update()
         threading.Thread(target=count, daemon=True).start()
-        time.sleep(0.05)
+        while bar.snapshot().iteration < 10:
+            time.sleep(0.01)
     """
-    for _ in range(5):
-        done = run(tmp_path, source)
-        assert done.stderr == "" and "hook" in done.stdout and "left: Finished 1" in done.stdout
+    done = run(tmp_path, source)
+    assert done.stderr == "" and "hook" in done.stdout and "left: Finished 1" in done.stdout
 
 
 def test_a_bar_in_an_exit_handler_that_runs_after_ours(tmp_path):

@@ -1,132 +1,138 @@
-"""Real signals at random moments, and other ways in which a job's own life crosses ours."""
+"""Interrupts at chosen points, and other ways in which a job's own life crosses ours."""
+
+import gc
+import os
+import threading
+import time
+from functools import partial
+from unittest import mock
 
 import pytest
-from harness import needs_posix, run
+from harness import TIMEOUT, needs_posix, run, wait_until
+from preemption import break_in, interrupt, points
 
-INTERRUPTING = """
-    import gc, io, random, signal, threading
-    rng, armed = random.Random(0), False
-    sys.unraisablehook = lambda info: None  # Python only prints one that lands in a finalizer
+from progressbar_kit import ProgressBar, track
 
-    def on_alarm(*_):
-        global armed
-        if armed:
-            armed = False
-            raise KeyboardInterrupt
-
-    def repeat(action):  # apart from the `try`, which Python 3.13 would skip at a loop's end
-        while armed:
-            action()
-
-    def interrupt(action, within):
-        global armed
-        try:
-            armed = True
-            signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-6, within))
-            repeat(action)
-        except KeyboardInterrupt:
-            pass
-
-    signal.signal(signal.SIGALRM, on_alarm)
-"""
+pytestmark = pytest.mark.interpreter
 
 
-@needs_posix
-def test_the_count_after_an_interrupt(tmp_path):
-    source = """
-        def step():
-            global done
-            bar.update()
-            done += 1
-        for _ in range(1500):
-            bar, done = ProgressBar(mode="off", epoch_length=50), 0
-            interrupt(step, 0.001)
-            assert bar.state_dict()["iteration"] - done in (0, 1)
-            ProgressBar(mode="off").load_state_dict(bar.state_dict())
-    """
-    run(tmp_path, INTERRUPTING, source)
+class Job:
+    """A bar, and the job's own count of the steps that it has finished."""
+
+    def __init__(self, clock, **options):
+        self.clock, self.done = clock, 0
+        self.bar = ProgressBar(mode="off", **options)
+
+    def updates(self):
+        # The first steps are slow, so each reads the clock. Of the quick ones, only some do.
+        for seconds in (1, 1, 0, 0, 0, 0):
+            self.clock.now += seconds
+            self.bar.update()
+            self.done += 1
+
+    def loop(self):
+        for seconds in self.bar.track((1, 1, 0, 0, 0, 0)):
+            self.clock.now += seconds
+            self.done += 1
+
+    def with_metrics(self):
+        for _ in range(3):
+            self.bar.average(loss=1.0)
+            self.bar.update()
+            self.done += 1
+            self.bar.report(val=2.0)
+
+    def saved_count(self):
+        """Return the count in a state that is saved now, having checked that the state loads."""
+        ProgressBar(mode="off").load_state_dict(state := self.bar.state_dict())
+        return state["iteration"]
 
 
-@needs_posix
-@pytest.mark.parametrize("loop", ["range(10**9): bar.update()", "bar.track(range(10**9))"])
-def test_a_signal_handler_may_save_and_count(tmp_path, loop):
-    source = f"""
-        import signal
-        def on_alarm(*_):
-            global extra
-            state = bar.state_dict()
-            ProgressBar(mode="off").load_state_dict(state)
-            assert state["iteration"] - done - extra in (0, 1), (state["iteration"], done, extra)
-            bar.update()
-            extra += 1
-            signal.setitimer(signal.ITIMER_REAL, 0.0001)
-        signal.signal(signal.SIGALRM, on_alarm)
-        bar, done, extra = ProgressBar(mode="off").__enter__(), 0, 0
-        signal.setitimer(signal.ITIMER_REAL, 0.0001)
-        for _ in {loop.replace(": ", ":" + chr(10) + " " * 12) + ":" * (":" not in loop)}
-            done += 1
-            if extra >= 2000:
-                signal.signal(signal.SIGALRM, signal.SIG_IGN)  # first: `break` uncounts its item
-                break
-    """
-    run(tmp_path, source)
+def is_free_for_another_thread(action):
+    (thread := threading.Thread(target=action, daemon=True)).start()
+    thread.join(TIMEOUT)
+    return not thread.is_alive()
 
 
-@needs_posix
-def test_interrupts_while_bars_start_draw_and_close(tmp_path):
-    source = """
-        def short_bars():
-            with ProgressBar(3, update_interval=rng.choice([1, None]), mode="live") as bar:
-                for _ in bar.track("ab"):
-                    with bar.stage("inner"):
-                        print("text")
-                list(track("ab", mode="live"))
-        for _ in range(3000):
-            interrupt(short_bars, 0.001)
-        gc.collect()
-        while "write" in vars(sys.stdout) or threading.active_count() > 1:
-            time.sleep(0.01)
-        list(track("abc", "last", mode="live"))
-    """
-    done = run(tmp_path, INTERRUPTING, source)
-    assert "last: Finished 3" in done.stdout and done.stderr == ""
+@pytest.mark.slow
+@pytest.mark.usefixtures("tick")
+@pytest.mark.parametrize(
+    ("steps", "options"),
+    [
+        (Job.updates, {"epoch_length": 4}),
+        (Job.with_metrics, {"epoch_length": 2, "minimize": "loss"}),
+    ],
+)
+def test_after_an_interrupt_the_state_loads_and_has_the_count(clock, steps, options):
+    for point in points(lambda: partial(steps, Job(clock, **options))):
+        job = Job(clock, **options)
+        interrupt(partial(steps, job), point)
+        assert job.saved_count() - job.done in (0, 1), point
+        assert is_free_for_another_thread(job.bar.close), point
 
 
-@needs_posix
-def test_interrupts_in_a_series_of_short_bars_on_a_terminal(tmp_path):
-    source = """
-        import subprocess
-        master, slave = os.openpty()  # our own, since an emulator would not keep up
-        reader = subprocess.Popen(["cat"], stdin=master, stdout=subprocess.DEVNULL)
-        out = open(slave, "w")
-        descriptors = len(os.listdir("/dev/fd"))
-        sys.unraisablehook = lambda interrupt_in_a_finalizer: None
-        for _ in range(3000):
-            interrupt(lambda: list(track("ab", out=out, mode="live")), 0.0005)
-        gc.collect()
-        while "write" in vars(out) or threading.active_count() > 1:
-            time.sleep(0.01)
-        reader.kill()
-        print(len(os.listdir("/dev/fd")) - descriptors, "leaked")
-    """
-    assert run(tmp_path, INTERRUPTING, source).stdout == "0 leaked\n"
+@pytest.mark.slow
+@pytest.mark.usefixtures("tick")
+@pytest.mark.parametrize("steps", [Job.updates, Job.loop])
+def test_a_signal_handler_may_save_and_count(clock, steps):
+    def handler():
+        errors.append(job.saved_count() - job.done)
+        job.bar.update()
+
+    def started():
+        job = Job(clock)
+        job.bar.__enter__()
+        return job
+
+    for point in points(lambda: partial(steps, started())):
+        job, errors = started(), []
+        break_in(partial(steps, job), point, handler)
+        assert errors in ([0], [1]) and job.saved_count() == 7, point
 
 
-def test_interrupted_prints_leave_the_terminal_free(pty):
-    source = """
-        def prints():
-            print("text", end="\\r")
-        with ProgressBar() as bar:
-            for _ in range(2000):
-                interrupt(prints, 0.0002)
+def nested_bars(interval):
+    with ProgressBar(3, update_interval=interval) as bar:
+        for _ in bar.track("ab"):
+            with bar.stage("inner"):
+                print("text")
+        list(track("ab"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "scenario",
+    [partial(nested_bars, None), partial(nested_bars, 1), lambda: list(track("ab"))],
+    ids=["nested", "nested with frames", "short"],
+)
+def test_interrupts_while_bars_start_draw_and_close(terminal, tick, scenario):
+    screen, chosen = terminal(), points(lambda: scenario, most=200)
+    descriptors = len(os.listdir("/dev/fd"))
+    for point in chosen:
+        interrupt(scenario, point)
+    gc.collect()
+    tick()
+    assert "write" not in vars(screen.out) and len(os.listdir("/dev/fd")) <= descriptors
+    list(track("abc", "last"))
+    assert "last" in screen.lines[-1] and "Finished 3" in screen.lines[-1]
+    assert "warning" not in screen.text
+
+
+@pytest.mark.parametrize("end", ["\r", "\n"])
+def test_interrupted_prints_leave_the_terminal_free(terminal, tick, end):
+    screen = terminal()
+    with ProgressBar() as bar:
+
+        def print_over_the_block():
             print()
-            thread = threading.Thread(target=bar.log, kwargs={"seen": 1})
-            thread.start()
-            hold()
-    """
-    terminal = pty([INTERRUPTING, source])
-    terminal.wait_for("seen")
-    assert terminal.finish()[-1].startswith("Finished")
+            tick()
+            return partial(print, "text", end=end)
+
+        for point in points(print_over_the_block):
+            interrupt(print_over_the_block(), point)
+        print()
+        bar.log(seen=1)
+        assert "seen" in screen.text
+    assert "Finished" in screen.lines[-1]
 
 
 @pytest.mark.parametrize("mode", ["off", "plain"])
@@ -154,20 +160,15 @@ def test_the_training_timer_on_a_pipe_that_nobody_reads(tmp_path, full_pipe):
     run(tmp_path, source, stdout=full_pipe, status=7)
 
 
-def test_the_jobs_mocks_of_the_clock_are_its_own(tmp_path):
-    source = """
-        from unittest import mock
-        sleep = time.sleep
-        monotonic = mock.patch("time.monotonic", side_effect=[0, 5])
-        with monotonic, mock.patch("time.time", side_effect=[1]):
-            with ProgressBar(2, mode="live") as bar:
-                bar.log(a=1)
-                sleep(0.3)
-                bar.update(2)
-            assert (time.monotonic(), time.monotonic(), time.time()) == (0, 5, 1)
-    """
-    done = run(tmp_path, source)
-    assert "0/2" in done.stdout and "Finished 2" in done.stdout and done.stderr == ""
+def test_the_jobs_mocks_of_the_clock_are_its_own(out, capsys):
+    monotonic = mock.patch("time.monotonic", side_effect=[0, 5])
+    with monotonic, mock.patch("time.time", side_effect=[1]):
+        with ProgressBar(2, mode="live", out=out) as bar:
+            bar.log(a=1)
+            wait_until(lambda: "0/2" in out.getvalue())
+            bar.update(2)
+        assert (time.monotonic(), time.monotonic(), time.time()) == (0, 5, 1)
+    assert "Finished 2" in out.getvalue() and capsys.readouterr().err == ""
 
 
 @needs_posix
@@ -176,9 +177,11 @@ def test_gevent(tmp_path, patch_first):
     pytest.importorskip("gevent")
     patch = "from gevent import monkey; monkey.patch_all()\n"
     source = """
-        import signal
-        for _ in track(range(3), mode="live"):
-            time.sleep(0.15)
+        import io, signal
+        for _ in track(range(3), out=(out := io.StringIO()), mode="live"):
+            while "ETA" not in out.getvalue():
+                time.sleep(0.01)
+        print(out.getvalue())
         assert signal.pthread_sigmask(signal.SIG_BLOCK, []) == set()
     """
     if patch_first:
@@ -187,16 +190,14 @@ def test_gevent(tmp_path, patch_first):
     assert "ETA" in done.stdout and "Finished 3" in done.stdout and done.stderr == ""
 
 
-def test_two_handles_on_one_file(tmp_path):
-    source = """
-        with open("log", "a") as one, open("log", "a") as other:
-            first, second = ProgressBar(out=one).__enter__(), ProgressBar(out=other).__enter__()
-            first.close()
-            one.close()
-            second.update(2)
-            second.close()
-    """
-    assert run(tmp_path, source).stderr == "" and "Finished 2" in (tmp_path / "log").read_text()
+def test_two_handles_on_one_file(tmp_path, capsys):
+    with open(tmp_path / "log", "a") as one, open(tmp_path / "log", "a") as other:
+        first, second = ProgressBar(out=one).__enter__(), ProgressBar(out=other).__enter__()
+        first.close()
+        one.close()
+        second.update(2)
+        second.close()
+    assert capsys.readouterr().err == "" and "Finished 2" in (tmp_path / "log").read_text()
 
 
 def test_a_thousand_open_bars(tmp_path):
@@ -208,18 +209,3 @@ def test_a_thousand_open_bars(tmp_path):
     """
     done = run(tmp_path, source)
     assert done.stderr == "" and "] 1 iter" in done.stdout
-
-
-@needs_posix
-def test_a_state_with_metrics_loads_after_an_interrupt(tmp_path):
-    source = """
-        def step():
-            bar.average(loss=1.0)
-            bar.update()
-            bar.report(val=2.0)
-        for _ in range(1500):
-            bar = ProgressBar(mode="off", epoch_length=2, minimize="loss")
-            interrupt(step, 0.001)
-            ProgressBar(mode="off").load_state_dict(bar.state_dict())
-    """
-    run(tmp_path, INTERRUPTING, source)

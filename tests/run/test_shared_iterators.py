@@ -7,9 +7,11 @@ import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import pytest
+from preemption import PACKAGE, points, switch
 
 from progressbar_kit import ProgressBar, track
 from progressbar_kit.callbacks import LambdaCallback
@@ -58,7 +60,52 @@ WAYS_TO_SHARE = {
 }
 
 
+def check_every_switch(out, start):
+    """`start` returns a function that takes items from three, and one that ends the bar."""
+
+    def take_into(taken, take):
+        taken += take()
+
+    for point in points(lambda: start()[0], most=60, inside=PACKAGE):
+        out.seek(0)
+        out.truncate()
+        (take, close), ours, theirs = start(), [], []
+        switch(partial(take_into, ours, take), partial(take_into, theirs, take), point)
+        close()
+        assert sorted(ours + theirs) == [0, 1, 2] and endings(out) == ["Finished 3"], point
+
+
 @pytest.mark.slow
+@pytest.mark.threads
+@pytest.mark.usefixtures("tick")
+@pytest.mark.parametrize("share", WAYS_TO_SHARE.values(), ids=WAYS_TO_SHARE)
+@pytest.mark.parametrize("own_bar", [True, False])
+def test_every_item_arrives_once_wherever_two_threads_switch(out, share, own_bar):
+    def start():
+        if own_bar:
+            return share(track(Locked(3), total=3, out=out)), lambda: None
+        bar = ProgressBar(3, out=out)
+        return share(bar.track(Locked(3))), bar.close
+
+    check_every_switch(out, start)
+
+
+@pytest.mark.slow
+@pytest.mark.threads
+@pytest.mark.usefixtures("tick")
+@pytest.mark.parametrize("kind", [list, dict.fromkeys])
+def test_the_iterator_of_a_container_wherever_two_threads_switch(out, kind):
+    def start():
+        return partial(list, iter(track(kind(range(3)), out=out))), lambda: None
+
+    check_every_switch(out, start)
+
+
+# Without the GIL there are no switches to choose, so two short stress tests follow.
+
+
+@pytest.mark.slow
+@pytest.mark.threads
 @pytest.mark.parametrize("share", WAYS_TO_SHARE.values(), ids=WAYS_TO_SHARE)
 @pytest.mark.parametrize("source", [lambda: iter(range(200)), lambda: Locked(200)])
 @pytest.mark.parametrize("own_bar", [True, False])
@@ -71,6 +118,7 @@ def test_every_item_arrives_once_and_is_counted(in_four_threads, out, share, sou
     assert endings(out) == ["Finished 200"] * 5
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("kind", [list, tuple, lambda items: items, dict.fromkeys])
 def test_threads_share_the_iterator_of_a_container(in_four_threads, out, kind):
     for _ in range(5):
