@@ -13,11 +13,18 @@ pytest.importorskip("torch")
 pytestmark = needs_posix
 
 START = """
-    import math, torch
+    import math, threading, torch
+    from progressbar_kit.integrations import _ranks
     from progressbar_kit.integrations.torch import watch_ranks
     rank, world, port = map(int, sys.argv[1:])
     torch.distributed.init_process_group("gloo", f"tcp://127.0.0.1:{port}", None, world, rank)
     barrier = torch.distributed.barrier
+
+    def wait_for_calls(owner, name, how_many):  # These are calls by the watcher's thread.
+        calls, original = threading.Semaphore(0), getattr(owner, name)
+        setattr(owner, name, lambda *arguments: (original(*arguments), calls.release())[0])
+        for _ in range(how_many):
+            calls.acquire()
 """
 
 
@@ -161,10 +168,10 @@ def test_a_nan_on_any_rank_is_told_with_the_rank(tmp_path):
 
 def test_an_earlier_bars_reports_blame_nobody(tmp_path):
     source = """
-        now = 0
+        now, _ranks.seconds_between_reports = 0, lambda world: 0.1
         with ProgressBar(mode="off") as bar:
             watch_ranks(bar)
-            time.sleep(1.5)
+            wait_for_calls(_ranks, "publish", 1)
             barrier()
         with ProgressBar(99, clock=lambda: now, leave=False) as bar:
             if rank == 0:  # The other rank has yet to begin its second bar.
@@ -172,7 +179,7 @@ def test_an_earlier_bars_reports_blame_nobody(tmp_path):
                 for now in range(1, 9):
                     bar.update()
                 now += 60
-                time.sleep(5)
+                wait_for_calls(_ranks.Judge, "look", _ranks._MISSED_REPORTS + 2)
                 print(f'{{"event": "stall", "where": "{bar.snapshot().stall}"}}')
             barrier()
     """
@@ -194,12 +201,14 @@ def test_the_others_end_quietly_after_the_stores_host(tmp_path, ending):
         with ProgressBar(leave=False) as bar:
             watch_ranks(bar, combine=True)
             bar.average(loss=1.0)
-            time.sleep(1.2)
+            wait_for_calls(_ranks, "publish", 1)
             barrier()
             if rank == 0:
+                print('{{"event": "host ends"}}', flush=True)
                 {ending}
             else:
-                time.sleep(6)
+                while any("ranks" in thread.name for thread in threading.enumerate()):
+                    time.sleep(0.01)
                 bar.log()
     """
-    assert of_kind(launch(tmp_path, source), "end") == []
+    assert of_kind(launch(tmp_path, source), "host ends", "end") == [{"event": "host ends"}]

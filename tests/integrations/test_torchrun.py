@@ -52,7 +52,7 @@ def test_one_bar(torchrun, pty):
     terminal = pty(SOURCE, command=torchrun, columns=200)
     assert "".join(terminal.wait_for(r"iter 20/30")).count("total ━") == 1
     text = "".join(terminal.finish())
-    assert text.count("Finished") == 1 and "(30 iter)" in text and "━" not in text
+    assert text.count("Finished") == 1 and "(30 iter)" in text and "%" not in text
 
 
 WATCHED = """
@@ -103,9 +103,18 @@ def test_the_rank_that_holds_the_others_up(pty, torchrun, fault, verdict):
 
 
 def test_in_an_even_run_nobody_is_blamed(pty, torchrun):
-    terminal = watched(pty, torchrun)
-    terminal.wait_for(r"0:(08|09|[1-5]\d) elapsed")
-    terminal.finish()
+    stop_after_eight_verdicts = """
+        from progressbar_kit.integrations._ranks import Judge
+        look, looks = Judge.look, []
+        def counted(judge):
+            looks.append(look(judge))
+            len(looks) < 8 or open("go", "w").close()
+            return looks[-1]
+        Judge.look = counted
+        in_data = in_forward = lambda: None
+    """
+    terminal = pty([stop_after_eight_verdicts, WATCHED], command=torchrun, columns=200)
+    terminal.finish(release=False)
     assert not re.search(rb"is slow|no step", terminal.raw)
 
 
