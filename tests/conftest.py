@@ -69,6 +69,13 @@ def lines_in_order(monkeypatch):
 
 
 @pytest.fixture
+def short_timeouts(monkeypatch):
+    """For a test whose stream is sure to be blocked, so that waiting for it only costs time."""
+    monkeypatch.setattr(display, "_LINE_TIMEOUT", 0.05)
+    monkeypatch.setattr(display, "CLOSING_TIMEOUT", 0.05)
+
+
+@pytest.fixture
 def clock():
     return Clock()
 

@@ -1,4 +1,4 @@
-"""Real signals at random moments. Run these with ``pytest tests/storms.py``.
+"""Real signals, forks and exits at random moments. Run these with ``pytest tests/storms.py``.
 
 They are left out of the usual run, since a fault shows only if a signal happens to land on it.
 When one fails, add its scenario to `run/test_interrupts.py`, which tries chosen points.
@@ -160,3 +160,25 @@ def test_exits_while_a_daemon_thread_draws(tmp_path):
     """
     for _ in range(30):
         assert run(tmp_path, source).stderr == ""
+
+
+@needs_posix
+def test_forks_while_lines_are_written(tmp_path):
+    source = """
+        import threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        with ProgressBar(update_interval=1) as bar:
+            done = False
+            def draw():
+                while not done:
+                    bar.update()
+            (thread := threading.Thread(target=draw)).start()
+            for index in range(300):
+                if (child := os.fork()) == 0:
+                    print(f"child {index}.")
+                    sys.exit()
+                os.waitpid(child, 0)
+            done = True
+            thread.join()
+    """
+    assert run(tmp_path, source).stdout.count("child") == 300

@@ -29,6 +29,14 @@ def errors(path, seconds=job, steps=1000, until=None, **options):
     return found
 
 
+def rehearse(path, seconds=job, steps=1000):
+    """Run the job only so that it is remembered."""
+    with ProgressBar(steps, mode="off", clock=(clock := Clock()), remember=path) as bar:
+        for step in range(steps):
+            clock.now += seconds(step)
+            bar.update()
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "new folder" / "pace.json"
@@ -43,7 +51,7 @@ def test_the_second_run_knows_from_its_first_step(path):
 @pytest.mark.slow
 @pytest.mark.parametrize(("then", "now"), [(400, 0), (400, 200), (0, 400), (200, 400)])
 def test_cached_items_in_one_run_do_not_scale_the_other(path, then, now):
-    errors(path, lambda step: 0.001 if step < then else 1)
+    rehearse(path, lambda step: 0.001 if step < then else 1)
     found = errors(path, lambda step: 0.001 if step < now else 1)
     assert max(found[now + 10 :]) < 0.35
 
@@ -51,7 +59,7 @@ def test_cached_items_in_one_run_do_not_scale_the_other(path, then, now):
 @pytest.mark.slow
 @pytest.mark.parametrize("frozen", [3, 10, 20, 31, 100])
 def test_an_early_freeze_does_not_scale_the_memory(path, frozen):
-    errors(path, lambda step: 1)
+    rehearse(path, lambda step: 1)
     assert max(errors(path, lambda step: 1 + 1800 * (step == frozen))[frozen + 2 :]) < 0.01
 
 
@@ -65,14 +73,14 @@ def test_the_first_format_opens(path):
 @pytest.mark.slow
 @pytest.mark.parametrize("factor", [0.3, 2])
 def test_it_is_scaled_to_todays_speed(path, factor):
-    errors(path)
+    rehearse(path)
     assert max(errors(path, lambda step: factor * job(step))[20:]) < 0.1
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("steps", [500, 2000])
 def test_a_shorter_or_longer_run(path, steps):
-    errors(path)
+    rehearse(path)
     assert max(errors(path, steps=steps)) < 0.05
     assert max(errors(path)) < 0.01  # and the short one has not cut the memory
 
@@ -95,7 +103,7 @@ def test_another_batch_size_and_a_generators_first_epoch(path):
 
 @pytest.mark.slow
 def test_wrong_memory_is_dropped_and_replaced(path):
-    errors(path)
+    rehearse(path)
     assert max(errors(path, lambda step: 1)[230:]) < 0.02
     assert max(errors(path, lambda step: 1)) < 0.01
 
@@ -121,14 +129,14 @@ def test_a_run_that_is_killed_is_remembered(path, tmp_path):
 @pytest.mark.slow
 def test_several_runs_at_once(path, capsys):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(errors, [path] * 8))
+        list(pool.map(rehearse, [path] * 8))
     assert max(errors(path)) < 0.01 and os.listdir(path.parent) == [path.name]
     assert capsys.readouterr().err == ""
 
 
 def test_only_the_first_rank_writes(path, monkeypatch):
     monkeypatch.setenv("PMI_RANK", "1")
-    errors(path, steps=10)
+    rehearse(path, steps=10)
     assert not path.exists()
 
 
@@ -151,7 +159,7 @@ OURS = json.loads((DATA / "remember_v1.json").read_text())
 def test_a_file_that_is_not_to_be_written(tmp_path, capsys, text):
     (path := tmp_path / "pace.json").write_text(text)
     text == json.dumps(OURS) and path.chmod(0o444)
-    errors(path, steps=50)
+    rehearse(path, steps=50)
     assert path.read_text() == text and capsys.readouterr().err.count("cannot remember") == 1
 
 
@@ -167,7 +175,7 @@ def test_paths_that_are_no_files(tmp_path, capsys):
 @pytest.mark.parametrize("text", ["", "\n"])
 def test_an_empty_file_is_used(tmp_path, capsys, text):
     (path := tmp_path / "pace.json").write_text(text)
-    errors(path)
+    rehearse(path)
     assert max(errors(path)) < 0.01 and capsys.readouterr().err == ""
 
 
@@ -177,7 +185,7 @@ def test_rewriting_keeps_the_mode(tmp_path, mode):
     (path := tmp_path / "pace.json").touch()
     path.chmod(mode)
     for steps in (50, 100):
-        errors(path, steps=steps)
+        rehearse(path, steps=steps)
         assert json.loads(path.read_text())["points"][-1][0] == steps
         assert stat.S_IMODE(path.stat().st_mode) == mode
 
@@ -189,14 +197,14 @@ def test_rewriting_keeps_the_group(tmp_path):
         pytest.skip("needs a second group")
     (path := tmp_path / "pace.json").touch()
     os.chown(path, -1, group := groups.pop())
-    errors(path, steps=50)
+    rehearse(path, steps=50)
     assert path.stat().st_gid == group and path.stat().st_size > 0
 
 
 @pytest.mark.slow
 def test_the_size_limit_has_a_message_of_its_own(tmp_path, capsys):
     (path := tmp_path / "pace.json").write_text(text := json.dumps(OURS).ljust(2**20 + 1))
-    errors(path, steps=50)
+    rehearse(path, steps=50)
     assert path.read_text() == text and "larger than 1 MiB" in capsys.readouterr().err
     path.write_text(text[:-1])
     assert max(errors(path)) < 0.01
@@ -216,7 +224,7 @@ def test_jobs_that_are_killed_while_writing_leave_no_growing_litter(tmp_path):
     for _ in range(3):
         assert subprocess.run(script(tmp_path, source)).returncode == 9
         assert len(os.listdir(folder)) == len(others) + 1
-    errors(path, steps=10)
+    rehearse(path, steps=10)
     assert sorted(os.listdir(folder)) == sorted([*others, path.name])
 
 
@@ -225,7 +233,7 @@ def test_the_memory_is_still_used_after_a_freeze(path):
     def frozen(step):
         return job(step) + 1800 * (step == 433)
 
-    errors(path)
+    rehearse(path)
     assert max(errors(path, frozen)[440:]) < 0.05
 
 

@@ -8,6 +8,7 @@ from harness import is_plain, run
 
 real = pytest.importorskip("tqdm")
 
+from progressbar_kit import ProgressBar
 from progressbar_kit.integrations.tqdm import install, tqdm, trange
 
 
@@ -102,25 +103,25 @@ def test_real_clients(tmp_path, client):
     assert done.stderr.count("Finished 5 iter") == 2 and is_plain(done.stderr) and not done.stdout
 
 
-HELD = """
-    from tqdm.auto import tqdm
-    from progressbar_kit.integrations.tqdm import install
-    install()
-    with ProgressBar(2):
-        for index in tqdm(range(100), "library", leave=False):
-            index < 50 or hold()
-"""
+def lines_halfway(screen, tick):
+    with install(), ProgressBar(2):
+        for index in real.tqdm(range(100), "library", leave=False):
+            if index == 50:
+                tick(3)
+                lines = screen.lines
+    return lines
 
 
-def test_a_librarys_bar_nests_in_the_block(pty):
-    terminal = pty(HELD)
-    lines = terminal.wait_for(r"^library .* 50%")
-    assert len(lines) == 2 and "0/2" in lines[0]
-    assert len(terminal.finish()) == 1 and b"it/s" not in terminal.raw
+def test_a_librarys_bar_nests_in_the_block(terminal, tick):
+    screen = terminal()
+    lines = lines_halfway(screen, tick)
+    assert len(lines) == 2 and "0/2" in lines[0] and re.match(r" *library .* 50%", lines[1])
+    assert len(screen.lines) == 1 and b"it/s" not in screen.raw
 
 
-def test_a_librarys_bar_is_live_in_a_log(pty):
-    terminal = pty(HELD, env={"CI": "true"}, columns=120)
-    terminal.wait_for(r"\] library:  50.00% \| 50 iter / 100 iterations")
-    terminal.finish()
-    assert is_plain(terminal.raw.decode().replace("\r\n", "\n"))
+def test_a_librarys_bar_is_live_in_a_log(terminal, tick, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    screen = terminal(columns=120)
+    assert "] library:  50.00% | 50 iter / 100 iterations" in "".join(lines_halfway(screen, tick))
+    screen.read()
+    assert is_plain(screen.raw.decode().replace("\r\n", "\n"))

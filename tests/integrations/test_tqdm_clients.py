@@ -17,7 +17,7 @@ real = pytest.importorskip("tqdm")
 
 from tqdm.asyncio import tqdm as for_asyncio
 
-from progressbar_kit import track
+from progressbar_kit import ProgressBar, track
 from progressbar_kit.integrations.tqdm import install
 
 tqdm = real.tqdm
@@ -168,38 +168,43 @@ DOWNLOAD = """
 """
 
 
-def test_a_complete_and_idle_bar_leaves_the_block_until_it_moves(pty):
-    training = """
-    hold("shown")
-    with ProgressBar(2, label="train") as bar:
-        bar.update()
-        hold("hidden")
+def test_a_complete_and_idle_bar_leaves_the_block_until_it_moves(terminal, tick):
+    def shown():
+        return re.findall(r"^([XY]) .*?(\d+%|$)", screen.text, re.MULTILINE)
+
+    screen = terminal()
+    with install():
+        bars = [tqdm(desc=name, total=0, unit="B", unit_scale=True) for name in "XY"]
         bars[0].total += 500
-        hold()
-        bar.update()
-    """
-    terminal = pty([INSTALLED, DOWNLOAD, training])
-    terminal.wait_for(r"^X.*100[\s\S]*^Y")
-    terminal.release("shown")
-    terminal.wait_for(r"\AFetching: Finished.*\ntrain(?![\s\S]*^[XY])")
-    terminal.release("hidden")
-    terminal.wait_for(r"^X.* 50")
-    assert any(line.startswith("train: Finished 2 iter") for line in terminal.finish())
+        bars[0].update(500)
+        tick(0.1)
+        assert shown() == [("X", "100%"), ("Y", "")]
+        with ProgressBar(2, label="train") as bar:
+            bar.update()
+            tick(2)
+            assert shown() == [] and screen.text.startswith("train")
+            bars[0].total += 500
+            tick(0.1)
+            assert shown() == [("X", "50%")]
+            bar.update()
+        assert re.match(r"train.* Finished 2 iter", screen.text)
+        for left_open in bars:
+            left_open.close()
 
 
-def test_a_bar_whose_text_is_its_news_stays_in_the_block(pty):
-    source = """
-    from tqdm import tqdm
-    status = tqdm(total=0, bar_format="{desc}", desc="   status")
-    busy, idle = tqdm(total=0, desc="busy"), tqdm(total=0, desc="idle")
-    while not os.path.exists("go"):
-        busy.set_postfix(now=time.time())
-        time.sleep(0.02)
-    """
-    terminal = pty([INSTALLED, source])
-    terminal.wait_for("^idle")
-    terminal.wait_for(r"\A   status.*\nbusy(?![\s\S]*^idle)")
-    terminal.finish()
+def test_a_bar_whose_text_is_its_news_stays_in_the_block(terminal, tick):
+    screen = terminal()
+    with install():
+        status = tqdm(total=0, bar_format="{desc}", desc="   status")
+        busy, idle = tqdm(total=0, desc="busy"), tqdm(total=0, desc="idle")
+        tick(0.1)
+        assert "idle" in screen.text
+        for step in range(4):
+            busy.set_postfix(step=step)
+            tick(0.5)
+        assert re.match(r"   status.*\nbusy", screen.text) and "idle" not in screen.text
+        for bar in (status, busy, idle):
+            bar.close()
 
 
 def test_a_later_crash_is_not_blamed_on_a_complete_bar(tmp_path):
@@ -207,21 +212,17 @@ def test_a_later_crash_is_not_blamed_on_a_complete_bar(tmp_path):
     assert "X: Finished 500 B" in done.stderr and "Failed" not in done.stderr
 
 
-@pytest.mark.slow
-def test_reset_starts_a_new_clock_and_the_log_keeps_its_pace(tmp_path):
-    epochs = """
-    bar = tqdm(total=5)
-    while not os.path.getsize("log"):
-        time.sleep(0.2)
-        bar.reset()
-    bar.reset(total=7)
-    bar.update(7)
-    bar.close()
-    """
-    with open(tmp_path / "log", "w") as log:
-        run(tmp_path, INSTALLED, epochs, stderr=log, env={"PROGRESSBAR_KIT_MODE": "json"})
-    *_, frame, end = map(json.loads, (tmp_path / "log").read_text().splitlines())
-    assert frame["elapsed"] < 1.9 and end["elapsed"] < 1.9 and end["iteration"] == 7
+def test_reset_starts_a_new_clock_and_the_log_keeps_its_pace(tick, out, monkeypatch):
+    monkeypatch.setenv("PROGRESSBAR_KIT_MODE", "json")
+    with install(), tqdm(total=5, file=out) as bar:
+        for _ in range(3):
+            bar.reset()
+            tick(0.75)
+        bar.reset(total=7)
+        tick(0.25)
+        bar.update(7)
+    frame, end = map(json.loads, out.getvalue().splitlines())
+    assert (frame["elapsed"], end["elapsed"], end["iteration"]) == (0.75, 0.25, 7)
 
 
 @pytest.mark.parametrize(
@@ -270,16 +271,14 @@ def test_numbers_in_a_postfix_stay_numbers(out, monkeypatch):
     }
 
 
-@pytest.mark.parametrize("outer", ["[0]", "tqdm([0])"])
-def test_values_in_a_long_description_are_shown(pty, outer):
-    loop = f"""
-    for _ in {outer}:
-        for _ in tqdm([0], " ".join(f"metric{{n}}=0.{{n}}25" for n in range(9))):
-            hold()
-    """
-    terminal = pty([INSTALLED, loop])
-    terminal.wait_for(r"metric0=0.025[\s\S]*metric8=0.825[\s\S]*0/1")
-    terminal.finish()
+@pytest.mark.parametrize("outer", [list, tqdm])
+def test_values_in_a_long_description_are_shown(terminal, tick, outer):
+    screen = terminal()
+    with install():
+        for _ in outer([0]):
+            for _ in tqdm([0], " ".join(f"metric{n}=0.{n}25" for n in range(9))):
+                tick(0.1)
+                assert re.search(r"(?s)metric0=0.025.*metric8=0.825.*0/1", screen.text)
 
 
 class Finding(tqdm):

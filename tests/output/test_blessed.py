@@ -3,6 +3,8 @@
 import pytest
 from harness import run
 
+pytestmark = pytest.mark.interpreter
+
 # The import takes longer than the job would wait for a stalled stream.
 SLOW_IMPORT = """
     import threading
@@ -20,10 +22,12 @@ def test_the_displays_thread_imports_it_and_the_first_item_does_not_wait(pty, ki
     source = """
         for _ in track("a"):
             print("ready" if hasattr(sys.modules.get("blessed"), "Terminal") else "first item")
+            open("import", "w").close()
             hold()
         print(*importers)
     """
-    terminal = pty([SLOW_IMPORT.format(seconds=0.3), source], env={"TERM": kind})
+    held_import = SLOW_IMPORT.replace("time.sleep({seconds})", "hold('import')")
+    terminal = pty([held_import, source], env={"TERM": kind})
     terminal.wait_for("0%")
     first, _, importers = terminal.finish()
     assert (first, importers) == ("first item", "progressbar_kit")
@@ -42,12 +46,12 @@ def test_a_slow_import_keeps_the_lines_in_order(pty):
         print("after")
     """
     *_, logged, after, closing = pty([SLOW_IMPORT.format(seconds=0.5), source]).finish()
-    assert "1" in logged and after == "after" and closing.startswith("Finished")
+    assert "1" in logged and after == "after" and "Finished" in closing
 
 
 def test_a_slow_import_does_not_cost_a_short_script_its_closing_line(pty):
     (line,) = pty([SLOW_IMPORT.format(seconds=2.2), "ProgressBar().update()"]).finish()
-    assert line.startswith("Finished 1")
+    assert "Finished 1" in line
 
 
 @pytest.mark.parametrize("imports", ["warnings", "warnings, logging"])

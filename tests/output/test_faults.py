@@ -11,6 +11,8 @@ from harness import TIMEOUT, needs_posix, run, wait_until
 
 from progressbar_kit import ProgressBar, track
 
+pytestmark = pytest.mark.interpreter
+
 JOB = """
     for _ in track(range(20), update_interval=1):
         pass
@@ -97,20 +99,18 @@ def test_an_error_that_only_our_flush_met_still_reaches_the_job(size):
     out.close()
 
 
-def test_a_stream_that_its_owner_has_closed_is_no_fault(tmp_path):
-    source = """
-        import io
-        class Proxy:
-            def write(self, text):
-                return log.write(text)
-        for mode in ("plain", "live", "json"):
-            for proxied in (False, True):
-                log = io.StringIO()
-                with ProgressBar(out=Proxy() if proxied else log, mode=mode) as bar:
-                    log.close()
-                    bar.log(seen=1)
-    """
-    assert run(tmp_path, source).stderr == ""
+def test_a_stream_that_its_owner_has_closed_is_no_fault(capsys):
+    class Proxy:
+        def write(self, text):
+            return log.write(text)
+
+    for mode in ("plain", "live", "json"):
+        for proxied in (False, True):
+            log = io.StringIO()
+            with ProgressBar(out=Proxy() if proxied else log, mode=mode) as bar:
+                log.close()
+                bar.log(seen=1)
+    assert capsys.readouterr().err == ""
 
 
 def test_an_out_that_is_open_for_reading():
@@ -198,7 +198,7 @@ def test_ctrl_s(pty):
     assert "Finished" not in terminal.text
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("short_timeouts")
 def test_a_stream_that_blocks_gets_its_closing_line_later():
     class Blocked:
         text, opened = "", threading.Event()
@@ -226,12 +226,16 @@ def test_without_threads(tmp_path):
 
 def test_a_tick_while_the_stream_is_being_opened(tmp_path):
     source = """
-        import io
-        class SlowToTap(io.StringIO):
-            def fileno(self):
-                time.sleep(0.15)
-                return super().fileno()
-        list(track("abc", out=(out := SlowToTap()), mode="live"))
+        import io, threading
+        from progressbar_kit._output.display import DISPLAY
+        from progressbar_kit._output.streams.plain import PlainStream
+        shown, redraw_all, open_stream = threading.Event(), DISPLAY._redraw_all, PlainStream.open
+        def open_after_a_tick(stream):
+            DISPLAY._redraw_all = lambda: (redraw_all(), shown.set())
+            shown.wait()
+            open_stream(stream)
+        PlainStream.open = open_after_a_tick
+        list(track("abc", out=(out := io.StringIO()), mode="live"))
         print(out.getvalue())
     """
     done = run(tmp_path, source)

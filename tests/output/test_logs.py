@@ -90,10 +90,9 @@ def test_long_epochs_get_a_line_with_their_validation(make_bar, clock, out):
     ]
 
 
-def test_a_stalled_loop_still_logs(make_bar, clock, out):
+def test_a_stalled_loop_still_logs(make_bar, tick, out):
     make_bar(10).update(3)
-    clock.now = 100
-    wait_until(out.getvalue)
+    tick(100)
     assert out.getvalue().startswith("[0:01:40]  30.00% | 3 iter")
 
 

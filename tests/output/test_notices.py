@@ -31,16 +31,16 @@ def test_log_leaves_a_line_each_time(make_bar, out):
     ]
 
 
-def test_on_a_terminal_lasting_lines_stay_above_the_block(pty):
-    terminal = pty("""
-        with ProgressBar((3, "epoch")) as bar:
-            for epoch in bar.epochs():
-                for step in bar.track(range(2)):
-                    bar.average(loss=epoch)
-                epoch == 1 and bar.log(val=float("inf"))
-            hold()
-    """)
-    lines = terminal.wait_for(r"^ +3 ")
+def test_on_a_terminal_lasting_lines_stay_above_the_block(terminal, tick):
+    screen = terminal()
+    with ProgressBar((3, "epoch")) as bar:
+        for epoch in bar.epochs():
+            for _ in bar.track(range(2)):
+                bar.average(loss=epoch)
+                tick(0.1)
+            if epoch == 1:
+                bar.log(val=math.inf)
+        lines = screen.lines
     assert [line.split()[0] for line in lines[:8]] == [
         *("epoch", "1", "!", "iter", "4", "epoch", "2", "3")
     ]
@@ -57,21 +57,20 @@ def test_a_value_that_is_not_finite_is_told_once(make_bar, out, give, kind):
     assert out.getvalue() == "[0:00:00] loss is nan at iteration 40\n"
 
 
-@pytest.mark.slow
-def test_a_hung_job_says_so_and_does_not_flood_the_log(make_bar, steps, clock, out):
+def test_a_hung_job_says_so_and_does_not_flood_the_log(make_bar, steps, tick, out):
     bar = make_bar(1000)
     steps(bar, 30, 0.3)
     with bar.stage("backward"):
-        clock.now += 1
+        tick(1)
         assert bar.snapshot().idle == pytest.approx(1) and "no step" not in block(bar)
-        clock.now += 13
+        tick(13)
         assert "no step for 0:00:14 (in backward)" in block(bar) and "iters/sec" not in block(bar)
-        wait_until(lambda: out.getvalue().count("no step") == 2)  # the notice, and a frame
+        assert out.getvalue().count("no step") == 2  # These are the notice and a frame.
         for _ in range(3):
-            clock.now += 0.5
-            time.sleep(0.11)
+            tick(0.5)
     assert "] no step for 0:00:14 (in backward) at iteration 30\n" in out.getvalue()
     steps(bar, 1)
+    tick()
     assert out.getvalue().count("no step") == 2 and bar.snapshot().idle == 0
 
 
@@ -93,7 +92,7 @@ def test_a_pause_that_is_due_is_no_stall(make_bar, steps, clock, epoch_length):
     assert "no step for 0:02:25" in block(bar)
 
 
-def test_slow_steps_and_moving_nested_bars_are_no_stall(make_bar, clock, out):
+def test_slow_steps_and_moving_nested_bars_are_no_stall(make_bar, clock, tick, out):
     bar = make_bar(mode="off")
     for _ in range(3):
         clock.now += 200
@@ -103,9 +102,11 @@ def test_slow_steps_and_moving_nested_bars_are_no_stall(make_bar, clock, out):
     for _ in range(9):
         clock.now += 0.5
         outer.update()
-    for _ in track(range(3), out=out, clock=clock, mode="live"):
-        clock.now += 20
-        wait_until(lambda: "no step" not in block(outer))
+    for _ in track(range(3), out=out, mode="live"):
+        tick(20)
+        assert "no step" not in block(outer)
+    tick(20)
+    assert "no step" in block(outer)
 
 
 @pytest.mark.slow
@@ -178,6 +179,7 @@ def test_to_a_logger(caplog, mode, line):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("short_timeouts")
 def test_lasting_lines_outlast_a_stalled_stream_up_to_a_limit(capsys):
     class Blocked:
         def __init__(self):
@@ -211,26 +213,27 @@ def test_a_line_made_in_the_body_names_the_step_in_hand(out, own_bar, source):
     ]
 
 
-def test_a_progress_line_between_epochs_has_the_latest_values(make_bar, clock, out):
+def test_a_progress_line_between_epochs_has_the_latest_values(make_bar, tick, out):
     bar = make_bar((2, "epoch"))
     for epoch in bar.epochs():
         if epoch:
-            clock.now += 100  # The loader is starting its workers.
-            wait_until(lambda: "[0:01:40]" in out.getvalue())
+            tick(100)  # The loader is starting its workers.
         for _ in bar.track(range(3)):
             bar.average(loss=1.0)
         bar.report(val=2)
     assert re.search(r"\[0:01:40\] +50.00%.* loss=1 val=2", out.getvalue())
 
 
-def test_a_stall_that_ends_leaves_a_line_on_a_terminal(make_bar, steps, clock, out):
+def test_a_stall_that_ends_leaves_a_line_on_a_terminal(make_bar, steps, tick, out):
     bar = make_bar(1000, mode="live")
     steps(bar, 30, 0.3)
     with bar.stage("backward"):
-        clock.now += 134
-        wait_until(lambda: "no step for" in out.getvalue())
+        tick(134)
+        assert "no step for" in out.getvalue()
     bar.update()
-    wait_until(lambda: "stalled for 0:02:14 (in backward) at iteration 30" in out.getvalue())
+    tick()
+    assert "stalled for 0:02:14 (in backward) at iteration 30" in out.getvalue()
+    tick(0.1)
     bar.close()
     assert out.getvalue().count("stalled for") == 1
 

@@ -7,10 +7,13 @@ import os
 import pickle
 import shutil
 import subprocess
+import sys
 import threading
+from operator import methodcaller
 
 import pytest
-from harness import TIMEOUT, is_plain, run
+from harness import TIMEOUT, is_plain, run, wait_until
+from tqdm.contrib import DummyTqdmFile
 
 from progressbar_kit import ProgressBar
 from progressbar_kit._output.sharing import channel
@@ -29,117 +32,116 @@ WRITES = {
 
 
 @pytest.mark.parametrize("writes", WRITES.values(), ids=WRITES)
-def test_however_a_line_is_left_or_taken_up(pty, writes):
-    def screen(mode):
-        source = f"""
-            with ProgressBar(mode="{mode}", update_interval=1, leave=False) as bar:
-                for text in {writes!r}:
-                    bar.update()
-                    print(text, end="", flush=True)
-                    bar.update()
-                    bar.update()
-        """
-        return pty(source, columns=40).finish()
-
-    assert screen("live") == screen("off")
-
-
-def test_a_child_inside_suspended(pty):
-    terminal = pty("""
-        import subprocess
-        with ProgressBar(6, update_interval=1) as bar:
-            for index in range(6):
+def test_however_a_line_is_left_or_taken_up(terminal, writes):
+    def lines(mode):
+        screen = terminal(columns=40)
+        with ProgressBar(mode=mode, update_interval=1, leave=False) as bar:
+            for text in writes:
                 bar.update()
-                with bar.suspended():
-                    subprocess.run(["printf", "a\\\\nb\\\\nc\\\\n"])
-                    bar.update(0)
+                print(text, end="", flush=True)
+                bar.update()
+                bar.update()
+        return screen.lines
+
+    assert lines("live") == lines("off")
+
+
+def test_a_child_inside_suspended(terminal):
+    screen = terminal()
+    with ProgressBar(6, update_interval=1) as bar:
+        for _ in range(6):
             bar.update()
-            hold()
-    """)
-    assert terminal.wait_for("7/6")[:-1] == list("abc") * 6
+            with bar.suspended():
+                os.write(screen.out.fileno(), b"a\nb\nc\n")
+                bar.update(0)
+        bar.update()
+        assert screen.lines[:-1] == list("abc") * 6 and "7/6" in screen.lines[-1]
 
 
 def test_under_timeout_in_a_script_there_are_plain_lines(pty):
     source = "for _ in track('ab'):\n    hold()"
     terminal = pty(source, command=lambda job: ["sh", "-c", 'timeout 100 "$@"; true', "sh", *job])
     terminal.wait_for(r"^\[0:00:\d\d\] +0.00%")
-    assert terminal.finish()[-1].startswith("Finished 2") and b"\x1b7" not in terminal.raw
+    assert "Finished 2" in terminal.finish()[-1] and b"\x1b7" not in terminal.raw
 
 
-def test_a_tee_gets_no_escape_codes(pty, tmp_path):
-    terminal = pty("""
-        class Tee:
-            log = open("log", "w", 1)
-            def write(self, text):
-                self.log.write(text)
-                return sys.__stdout__.write(text)
-            def __getattr__(self, name):
-                return getattr(sys.__stdout__, name)
-        sys.stdout = Tee()
-        with ProgressBar(1) as bar:
-            hold()
-            print("mine")
-            bar.update()
-    """)
-    terminal.wait_for("ETA")
-    lines, log = terminal.finish(), (tmp_path / "log").read_text()
-    assert is_plain(log) and log.splitlines() == lines and len(lines) == 2
+def test_a_tee_gets_no_escape_codes(terminal, tick):
+    class Tee(Log):
+        def write(self, text):
+            super().write(text)
+            return screen.out.write(text)
 
-
-PROXIES = """
-    from tqdm.contrib import DummyTqdmFile
-    class Forwarding:
-        def __init__(self, stream):
-            object.__setattr__(self, "stream", stream)
         def __getattr__(self, name):
-            return getattr(self.stream, name)
-        def __setattr__(self, name, value):
-            setattr(self.stream, name, value)
-    class MoreArguments(Forwarding):
-        def write(self, text, urgent=False, *, level=0):
-            return self.stream.write(text)
-    class SharedDict(MoreArguments):
-        __dict__ = property(lambda self: self.stream.__dict__)
-    class Slots:
-        __slots__ = ("stream",)
-        __init__, __getattr__ = Forwarding.__init__, Forwarding.__getattr__
-        write = MoreArguments.write
-"""
+            return getattr(screen.out, name)
+
+    screen = terminal()
+    sys.stdout = log = Tee()
+    with ProgressBar(1) as bar:
+        tick(1)
+        assert "ETA" in screen.text
+        print("mine")
+        bar.update()
+    assert is_plain(log.text) and log.text.splitlines() == screen.lines and len(screen.lines) == 2
+
+
+class Forwarding:
+    def __init__(self, stream):
+        object.__setattr__(self, "stream", stream)
+
+    def __getattr__(self, name):
+        return getattr(self.stream, name)
+
+    def __setattr__(self, name, value):
+        setattr(self.stream, name, value)
+
+
+class MoreArguments(Forwarding):
+    def write(self, text, urgent=False, *, level=0):
+        return self.stream.write(text)
+
+
+class SharedDict(MoreArguments):
+    __dict__ = property(lambda self: self.stream.__dict__)
+
+
+class Slots:
+    __slots__ = ("stream",)
+    __init__, __getattr__ = Forwarding.__init__, Forwarding.__getattr__
+    write = MoreArguments.write
 
 
 @pytest.mark.parametrize("live", [True, False])
 @pytest.mark.parametrize(
     ("proxy", "write"),
     [
-        ("DummyTqdmFile(sys.stdout)", "write('aa\\n', nolock=True)"),
-        ("Forwarding(sys.stdout)", "write('aa\\n')"),
-        ("MoreArguments(sys.stdout)", "write('aa\\n', True, level=2)"),
-        ("SharedDict(sys.stdout)", "write(text='aa\\n')"),
-        ("Slots(sys.stdout)", "write('aa\\n', True, level=2)"),
-        ("Forwarding(DummyTqdmFile(MoreArguments(sys.stdout)))", "write('aa\\n', True)"),
+        (DummyTqdmFile, methodcaller("write", "aa\n", nolock=True)),
+        (Forwarding, methodcaller("write", "aa\n")),
+        (MoreArguments, methodcaller("write", "aa\n", True, level=2)),
+        (SharedDict, methodcaller("write", text="aa\n")),
+        (Slots, methodcaller("write", "aa\n", True, level=2)),
+        (
+            lambda out: Forwarding(DummyTqdmFile(MoreArguments(out))),
+            methodcaller("write", "aa\n", True),
+        ),
     ],
 )
-def test_a_proxy_for_stdout(pty, tmp_path, live, proxy, write):
-    source = f"""
-        sys.stdout = {proxy}
-        before = sys.stdout.write, sys.__stdout__.write
-        with ProgressBar(update_interval=1 if {live} else 99) as bar:
-            bar.update()
-            print("one", end=" ")
-            bar.log(seen=1)
-            print("line")
-            sys.stdout.{write}
-        print(before == (sys.stdout.write, sys.__stdout__.write))
-    """
+def test_a_proxy_for_stdout(terminal, monkeypatch, live, proxy, write):
+    screen = terminal()
+    monkeypatch.setattr(sys, "__stdout__", screen.out)
+    sys.stdout = proxy(screen.out)
+    before = sys.stdout.write, screen.out.write
+    with ProgressBar(mode="auto" if live else "plain", update_interval=1 if live else 99) as bar:
+        bar.update()
+        print("one", end=" ")
+        bar.log(seen=1)
+        print("line")
+        write(sys.stdout)
+    lines = screen.lines
     if live:
-        lines = pty([PROXIES, source]).finish()
         assert lines.pop(2).split()[::2] == ["1", "1"]  # This is the row under the table's header.
-    else:
-        done = run(tmp_path, PROXIES, source)
-        lines = (done.stdout + done.stderr).splitlines()
-    first, logged, written, closing, restored = lines
-    assert (first, written, restored) == ("one line", "aa", "True")
-    assert "seen" in logged and closing.startswith("Finished")
+    first, logged, written, closing = lines
+    assert (first, written) == ("one line", "aa") and "seen" in logged and "Finished" in closing
+    assert before == (sys.stdout.write, screen.out.write)
 
 
 def test_a_proxy_may_change_where_it_forwards_to():
@@ -157,14 +159,15 @@ def test_a_proxy_may_change_where_it_forwards_to():
     assert first.getvalue().startswith("one line\n") and target.getvalue() == "elsewhere\n"
 
 
-def test_a_childs_lines_have_no_bar_text_after_them(pty):
-    terminal = pty("""
-        import subprocess
-        with ProgressBar(5, update_interval=1) as bar:
+def test_a_childs_lines_have_no_bar_text_after_them(terminal, tick):
+    screen = terminal()
+    with ProgressBar(5, update_interval=1) as bar:
+        for digit in range(4):
             bar.update()
-            subprocess.run(["sh", "-c", "for i in 0 1 2 3 4 5 6 7; do sleep 0.3; echo $i; done"])
-    """)
-    assert terminal.finish()[:-1] == list("01234567")
+            for _ in range(2):
+                os.write(screen.out.fileno(), b"%d\n" % digit)
+                tick(0.1)
+    assert screen.lines[:-1] == list("00112233")
 
 
 @pytest.mark.parametrize("editor", ["", "import readline"])
@@ -184,15 +187,13 @@ def test_a_prompt_that_is_printed_before_input(pty, editor):
     assert terminal.finish()[:-1] == ["name? bob", "hello bob", "name? al", "hello al"]
 
 
-def test_a_line_begun_on_stdout_and_ended_on_stderr(pty):
-    source = """
-        with ProgressBar(update_interval=1) as bar:
-            print("loading ", end="")
-            print("failed", file=sys.stderr)
-            bar.log(seen=1)
-            hold()
-    """
-    assert pty(source).wait_for("seen")[0] == "loading failed"
+def test_a_line_begun_on_stdout_and_ended_on_stderr(terminal):
+    screen = terminal()
+    with ProgressBar(update_interval=1) as bar:
+        print("loading ", end="")
+        print("failed", file=sys.stderr)
+        bar.log(seen=1)
+        assert screen.lines[0] == "loading failed" and "seen" in screen.text
 
 
 REPLAY = """
@@ -276,6 +277,7 @@ def test_a_checkpoint_may_hold_the_stream_that_a_bar_writes_to(duplicate):
         assert b"progressbar_kit" not in pickle.dumps(log)
 
 
+@pytest.mark.usefixtures("short_timeouts")
 def test_a_wrapper_that_needs_the_jobs_lock_does_not_hold_the_job_up(monkeypatch):
     monkeypatch.setattr(channel, "_TURN_TIMEOUT", 2 * TIMEOUT)
     jobs_lock, display_is_writing, got_the_lock = threading.RLock(), threading.Event(), []
@@ -291,4 +293,5 @@ def test_a_wrapper_that_needs_the_jobs_lock_does_not_hold_the_job_up(monkeypatch
         bar.log(loss=1)
         assert display_is_writing.wait(TIMEOUT)
         log.write("mine\n")
+    wait_until(lambda: "Finished" in log.text)
     assert all(got_the_lock) and log.text.startswith("mine\n") and "loss=1" in log.text

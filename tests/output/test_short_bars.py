@@ -1,14 +1,18 @@
 """A bar that ends before its first frame and so writes only its closing line."""
 
+import os
 import re
 import subprocess
 
 import pytest
 from harness import needs_posix, run, wait_until
 
-SERIES = """
-    for index in range(3000):  # with the interval, one that the scheduler delays draws no frame
-        list(track("abc", f"é{index}", update_interval=9))
+from progressbar_kit import ProgressBar, track
+
+BARS = 1200  # Their lines are more than the 64 kB that a pty may hold.
+SERIES = f"""
+    for index in range({BARS}):  # With the interval, one that the scheduler delays draws no frame.
+        list(track("abc", f"é{{index}}", update_interval=9))
     open("done", "w").close()
     hold()
     assert os.get_blocking(1)
@@ -26,9 +30,9 @@ def labels(terminal):
 def test_a_terminal_that_fills_up_holds_nobody_and_loses_nothing(pty, tmp_path):
     terminal = pty(SERIES)
     wait_until((tmp_path / "done").exists)
-    terminal.wait_for("é2999: Finished")
+    terminal.wait_for(f"é{BARS - 1}.* Finished")
     terminal.finish(7)
-    assert labels(terminal) == [f"é{index}" for index in range(3000)]
+    assert labels(terminal) == [f"é{index}" for index in range(BARS)] and len(terminal.raw) > 2**16
 
 
 def test_ctrl_s_before_the_first(pty):
@@ -39,7 +43,7 @@ def test_ctrl_s_before_the_first(pty):
     terminal.release("start")
     wait_until((terminal.folder / "done").exists)
     terminal.type("\x11")
-    assert len(terminal.wait_for("é2999: Finished")) == 1 + 3000
+    assert len(terminal.wait_for(f"é{BARS - 1}.* Finished")) == 1 + BARS
 
 
 @needs_posix
@@ -63,25 +67,22 @@ def test_buffered_text_that_a_stalled_terminal_has_no_room_for(tmp_path, bufferi
     run(tmp_path, source, status=7)
 
 
-def test_the_jobs_text_comes_in_order(pty):
-    source = """
-        sys.stdout.reconfigure(line_buffering=False, write_through=False)
-        print("before")
-        list(track("abc", "first"))
-        os.write(1, b"behind our back\\n")
-        for _ in track("abc", "second"):
-            print("x", end="")
-    """
-    lines = [line.split(" iter")[0] for line in pty(source).finish()]
-    assert lines == ["before", "first: Finished 3", "behind our back", "xxx", "second: Finished 3"]
+def test_the_jobs_text_comes_in_order(terminal):
+    screen = terminal()
+    screen.out.reconfigure(line_buffering=False)
+    print("before")
+    list(track("abc", "first"))
+    os.write(screen.out.fileno(), b"behind our back\n")
+    for _ in track("abc", "second"):
+        print("x", end="")
+    lines = [re.sub(r"\W+Finished 3.*", " ended", line) for line in screen.lines]
+    assert lines == ["before", "first ended", "behind our back", "xxx", "second ended"]
 
 
-def test_warnings_and_delayed_lines_are_not_lost(pty):
-    source = """
-        list(track("abc", "x" * 1001))
-        with ProgressBar(delay=60) as bar:
-            bar.log(seen=1)
-            raise KeyError
-    """
-    text = "".join(pty(source).finish(1))
-    assert re.search("Finished 3.*texts are cut.*seen.*1.*Failed", text)
+def test_warnings_and_delayed_lines_are_not_lost(terminal):
+    screen = terminal()
+    list(track("abc", "x" * 1001))
+    with pytest.raises(KeyError), ProgressBar(delay=60) as bar:
+        bar.log(seen=1)
+        raise KeyError
+    assert re.search("Finished 3.*texts are cut.*seen.*1.*Failed", "".join(screen.lines))

@@ -1,12 +1,18 @@
 """The live block on a real pty."""
 
+import logging
+import os
 import re
 import signal
-import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
-from harness import is_plain
+from harness import TIMEOUT, is_plain
+
+from progressbar_kit import ProgressBar, Renderer, track
 
 HALFWAY = """
     with ProgressBar((2, "epoch"), epoch_length=5) as bar:
@@ -15,75 +21,81 @@ HALFWAY = """
         hold()
         bar.update(6)
 """
-CLASSIC = HALFWAY.replace("epoch_length=5", "epoch_length=5, renderer=Renderer()")
+
+
+def halfway(bar, tick):
+    bar.report(loss=0.5)
+    tick(1)
+    bar.update(4)
+    tick()
 
 
 def blocks(lines):
     return sum("%" in line and "this epoch" not in line for line in lines)
 
 
-def test_one_block_and_then_a_table_and_one_line(pty):
-    terminal = pty(HALFWAY)
-    lines = terminal.wait_for(r"0:(?!00)\d\d elapsed")  # Time moves in a stalled loop.
-    assert lines[:2] == [
-        f"     total {'━' * 20}{'─' * 30}  40%",
-        f"this epoch {'━' * 40}{'─' * 10}  80%",
-    ]
-    assert lines[2].strip().startswith("epoch 1/2 · iter  4/10") and len(lines) == 5
-    header, epoch, closing = terminal.finish()
+def test_one_block_and_then_a_table_and_one_line(terminal, tick):
+    screen = terminal()
+    with ProgressBar((2, "epoch"), epoch_length=5) as bar:
+        halfway(bar, tick)
+        lines = screen.lines
+        assert lines[:2] == [
+            f"     total {'━' * 20}{'─' * 30}  40%",
+            f"this epoch {'━' * 40}{'─' * 10}  80%",
+        ]
+        assert lines[2].strip().startswith("epoch 1/2 · iter  4/10") and len(lines) == 5
+        tick(1)
+        assert "0:02 elapsed" in screen.text  # Time moves in a stalled loop.
+        bar.update(6)
+    header, epoch, closing = screen.lines
     assert header.split() == ["epoch", "time", "loss"] and epoch.split()[::2] == ["2", "0.5000"]
-    assert re.fullmatch(r"Finished 2 epochs \(10 iter\) in 0:\d\d · .* · loss 0.5000", closing)
+    assert re.fullmatch(r"Finished 2 epochs \(10 iter\) in 0:02 · .* · loss 0.5000", closing)
 
 
-def test_the_classic_block_and_then_one_line(pty):
-    terminal = pty(CLASSIC)
-    lines = terminal.wait_for(r"elapsed 0:00:(?!00)")  # time moves in a stalled loop
-    assert lines[:2] == [
-        f"     total [{'#' * 20}{'.' * 30}] 40.00%",
-        f"this epoch [{'#' * 40}{'.' * 10}] 80.00%",
-    ]
-    assert lines[2].startswith("         4 iter, 0 epoch / 2 epochs") and lines[4:] == ["loss=0.5"]
-    assert terminal.screen.buffer[1][12].fg == "cyan"
-    epoch, closing = terminal.finish()
+def test_the_classic_block_and_then_one_line(terminal, tick):
+    screen = terminal()
+    with ProgressBar((2, "epoch"), epoch_length=5, renderer=Renderer()) as bar:
+        halfway(bar, tick)
+        lines = screen.lines
+        assert lines[:2] == [
+            f"     total [{'#' * 20}{'.' * 30}] 40.00%",
+            f"this epoch [{'#' * 40}{'.' * 10}] 80.00%",
+        ]
+        assert lines[2].startswith("         4 iter, 0 epoch / 2 epochs")
+        assert lines[4:] == ["loss=0.5"] and screen.screen.buffer[1][12].fg == "cyan"
+        tick(1)
+        assert "elapsed 0:00:02" in screen.text  # Time moves in a stalled loop.
+        bar.update(6)
+    epoch, closing = screen.lines
     assert re.fullmatch(r"\[.*\] epoch 2 took .* \| loss=0.5", epoch)
-    assert re.fullmatch(r"Finished 10 iter, 2 epoch in 0:00:\d\d \(.*\) loss=0.5", closing)
+    assert re.fullmatch(r"Finished 10 iter, 2 epoch in 0:00:02 \(.*\) loss=0.5", closing)
 
 
-def test_epoch_lines_are_thinned(pty):
-    terminal = pty("""
-        now = 0
-        with ProgressBar((40, "epoch"), epoch_length=1, clock=lambda: now) as bar:
-            for _ in range(40):
-                now += 0.25
-                bar.update()
-    """)
-    numbers = re.findall(r"(\d+) +0.25s", "\n".join(terminal.finish()))
-    assert numbers == [str(number) for number in range(4, 41, 4)]
+def test_epoch_lines_are_thinned(terminal, steps):
+    screen = terminal()
+    with ProgressBar((40, "epoch"), epoch_length=1) as bar:
+        steps(bar, 40, 0.25)
+    assert re.findall(r"(\d+) +0.25s", screen.text) == [str(number) for number in range(4, 41, 4)]
 
 
 @pytest.mark.parametrize("rows", [8, 24])
-def test_the_jobs_output_stays_whole_above_the_block(pty, rows):
-    source = """
-        import logging, warnings
-        logging.basicConfig(format="%(message)s")
-        warnings.formatwarning = lambda message, *_: f"{message}\\n"
-        with ProgressBar(60) as bar:
-            hold("shown")
-            for index in range(60):
-                print("print", index)
-                logging.warning("log %d\\nmore", index)
-                warnings.warn(f"warning {index}")
-                time.sleep(0.005)
-                bar.update()
-            hold()
-    """
-    terminal = pty(source, rows=rows)
-    terminal.wait_for("ETA")
-    terminal.release("shown")
-    messages = [m for i in range(60) for m in (f"print {i}", f"log {i}", "more", f"warning {i}")]
-    lines = terminal.wait_for("100%")
-    assert lines[:-1] == messages and blocks(lines) == 1
-    assert terminal.finish()[:-1] == messages
+def test_the_jobs_output_stays_whole_above_the_block(terminal, tick, rows):
+    screen, logger = terminal(rows=rows), logging.Logger("job")
+    logger.addHandler(logging.StreamHandler())  # It holds the stream from before the bar.
+    with ProgressBar(60) as bar:
+        for index in range(60):
+            if index % 7 == 0:
+                tick(0.1)
+            print("print", index)
+            logger.warning("log %d\nmore", index)
+            print("warning", index, file=sys.stderr)
+            bar.update()
+        tick(0.1)
+        messages = [
+            m for i in range(60) for m in (f"print {i}", f"log {i}", "more", f"warning {i}")
+        ]
+        assert screen.lines[:-1] == messages and "100%" in screen.lines[-1]
+    assert screen.lines[:-1] == messages
 
 
 def test_streams_keep_their_nature_and_their_destinations(pty, tmp_path):
@@ -109,41 +121,40 @@ def test_streams_keep_their_nature_and_their_destinations(pty, tmp_path):
     assert (tmp_path / "err").read_text() == "to err\n"
 
 
-def test_a_wrapper_around_stdout_sees_the_bar_and_may_outlive_it(pty):
-    terminal = pty("""
-        class Tee:
-            seen = ""
-            def write(self, text):
-                Tee.seen += text
-                return sys.__stdout__.write(text)
-            def __getattr__(self, name):
-                return getattr(sys.__stdout__, name)
-        sys.stdout = Tee()
-        with ProgressBar(1, update_interval=1) as bar:
+def test_a_wrapper_around_stdout_sees_the_bar_and_may_outlive_it(terminal):
+    class Tee:
+        seen = ""
+
+        def write(self, text):
+            Tee.seen += text
+            return screen.out.write(text)
+
+        def __getattr__(self, name):
+            return getattr(screen.out, name)
+
+    screen = terminal()
+    sys.stdout = Tee()
+    with ProgressBar(1, update_interval=1) as bar:
+        bar.update()
+        print("inside")
+        inner = sys.stdout.write
+        sys.stdout.write = lambda text: inner(text.upper())
+    print("after", "Finished" in Tee.seen)
+    inside, closing, after = screen.lines
+    assert (inside, after) == ("inside", "AFTER TRUE") and "Finished 1" in closing
+
+
+def test_partial_lines_stay_whole_also_at_the_margin(terminal):
+    screen = terminal(columns=40)
+    with ProgressBar(100, update_interval=1) as bar:
+        for index in range(100):
+            print(index % 10, end="", flush=True)
             bar.update()
-            print("inside")
-            inner = sys.stdout.write
-            sys.stdout.write = lambda text: inner(text.upper())
-        print("after", "Finished" in Tee.seen)
-    """)
-    inside, closing, after = terminal.finish()
-    assert (inside, closing[:10], after) == ("inside", "Finished 1", "AFTER TRUE")
+        assert "".join(screen.lines[:3]) == "0123456789" * 10 and "100%" in screen.text
+    assert "".join(screen.lines[:3]) == "0123456789" * 10 and "Finished" in screen.lines[3]
 
 
-def test_partial_lines_stay_whole_also_at_the_margin(pty):
-    source = """
-        with ProgressBar(100, update_interval=1) as bar:
-            for index in range(100):
-                print(index % 10, end="", flush=True)
-                bar.update()
-            hold()
-    """
-    terminal = pty(source, columns=40)
-    assert "".join(terminal.wait_for("100%")[:3]) == "0123456789" * 10
-    lines = terminal.finish()
-    assert "".join(lines[:3]) == "0123456789" * 10 and lines[3].startswith("Finished")
-
-
+@pytest.mark.interpreter
 @pytest.mark.parametrize(("editor", "keys"), [("", "bob"), ("import readline", "ob\x01b\x02")])
 def test_input(pty, editor, keys):
     terminal = pty([editor, "for _ in track('a'):\n    print('hello', input('name? '))"])
@@ -157,6 +168,7 @@ def test_input(pty, editor, keys):
     assert terminal.finish()[:-1] == ["name? bob", "hello bob"]
 
 
+@pytest.mark.interpreter
 def test_breakpoint(pty):
     terminal = pty("for item in track([41]):\n    breakpoint()\n    pass")
     terminal.wait_for(r"(?s)\(Pdb\).*ETA")
@@ -166,6 +178,7 @@ def test_breakpoint(pty):
     assert terminal.finish()[-4:-1] == ["(Pdb) p item + 1", "42", "(Pdb) c"]
 
 
+@pytest.mark.interpreter
 def test_typed_ahead_keys_are_left_and_nothing_is_asked(pty):
     terminal = pty(["hold('typed')", HALFWAY, "print('got', input())"])
     terminal.type("early\n")
@@ -176,100 +189,109 @@ def test_typed_ahead_keys_are_left_and_nothing_is_asked(pty):
     assert all(re.fullmatch(rb"\x1b([D78]|\(B|\[\d*[AJKm]|\[\?7[hl])", code) for code in sent)
 
 
-def test_nothing_written_behind_our_back_is_lost(pty):
-    terminal = pty("""
-        import subprocess
-        for index in track(range(30)):
-            subprocess.run(["sh", "-c", f"echo child {index}a; echo child {index}b"])
-            os.write(1, b"native ")
-            time.sleep(0.02)
-            os.write(1, b"%d.\\n" % index)
-    """)
-    text = "\n".join(terminal.finish())
+def test_nothing_written_behind_our_back_is_lost(terminal, tick):
+    screen = terminal()
+    for index in track(range(30)):
+        os.write(screen.out.fileno(), b"child %da\nchild %db\nnative " % (index, index))
+        if index % 3:
+            tick(0.1)
+        os.write(screen.out.fileno(), b"%d.\n" % index)
+        if index % 2:
+            tick(0.1)
+    text = screen.text
     for index in range(30):
         assert all(part in text for part in (f"d {index}a", f"d {index}b", f"native {index}."))
 
 
-def test_a_tiny_terminal_says_how_much_is_hidden(pty):
-    terminal = pty(HALFWAY, columns=20, rows=3)
-    first, second = terminal.wait_for(r"\+3")
-    assert first.endswith("─  40%") and second == "  epoch 1/2 · +3"
-    assert "%" not in "".join(terminal.finish())
+def test_a_tiny_terminal_says_how_much_is_hidden(terminal, tick):
+    screen = terminal(columns=20, rows=3)
+    with ProgressBar((2, "epoch"), epoch_length=5) as bar:
+        halfway(bar, tick)
+        first, second = screen.lines
+        assert first.endswith("─  40%") and second == "  epoch 1/2 · +3"
+        bar.update(6)
+    assert "%" not in screen.text
 
 
-def test_a_tiny_terminal_keeps_the_most_useful_classic_figures(pty):
-    terminal = pty(CLASSIC, columns=20, rows=3)
-    lines = terminal.wait_for("40.00% ETA")
-    assert len(lines) == 2 and "4 iter" in " ".join(lines)
-    assert "ETA" not in "".join(terminal.finish())
+def test_a_tiny_terminal_keeps_the_most_useful_classic_figures(terminal, tick):
+    screen = terminal(columns=20, rows=3)
+    with ProgressBar((2, "epoch"), epoch_length=5, renderer=Renderer()) as bar:
+        halfway(bar, tick)
+        assert len(screen.lines) == 2 and "40.00% ETA" in screen.text
+        assert "4 iter" in " ".join(screen.lines)
+        bar.update(6)
+    assert "ETA" not in "".join(screen.lines)
 
 
-def test_more_bars_than_rows(pty):
-    source = """
-        bars = [ProgressBar(9, label=f"bar{index}").__enter__() for index in range(30)]
-        hold()
-    """
-    terminal = pty(source, rows=5)
-    labels = [line.split()[0] for line in terminal.wait_for("bar29")]
-    assert labels[:3] == ["bar0", "bar28", "bar29"] and "27 more bars hidden" in terminal.text
-    assert [line[:13] for line in terminal.finish()] == ["bar0: Stopped"]
+def test_more_bars_than_rows(terminal, tick):
+    screen = terminal(rows=5)
+    with ExitStack() as stack:
+        for index in range(30):
+            stack.enter_context(ProgressBar(9, label=f"bar{index}"))
+        tick(1)
+        labels = [line.split()[0] for line in screen.lines]
+        assert labels[:3] == ["bar0", "bar28", "bar29"] and "27 more bars hidden" in screen.text
+    (closing,) = screen.lines
+    assert re.match("bar0.* Stopped", closing)
 
 
-def test_a_nested_bar_is_one_line_and_then_gone(pty):
-    terminal = pty("""
-        with ProgressBar(2):
-            for index in track(range(4), "validate"):
-                index < 1 or hold("seen")
-            print("validated")
-            hold()
-    """)
-    outer, inner = terminal.wait_for("25%")
-    assert "0/2" in outer and re.match(r"validate ━[━╸─]+  25%  1/4", inner)
-    terminal.release("seen")
-    assert len(terminal.wait_for(r"validated\n.*0/2.*\Z")) == 2
+def test_a_nested_bar_is_one_line_and_then_gone(terminal, tick):
+    screen = terminal()
+    with ProgressBar(2):
+        for index in track(range(4), "validate"):
+            tick(1)
+            if index == 1:
+                outer, inner = screen.lines
+        assert "0/2" in outer and re.match(r"validate ━[━╸─]+  25%  1/4", inner)
+        print("validated")
+        assert re.fullmatch(r"validated\n.*0/2.*", screen.text)
 
 
-def test_bars_of_several_threads_share_the_block(pty):
-    terminal = pty("""
-        from concurrent.futures import ThreadPoolExecutor
-        def work(name):
-            for _ in track("ab", name):
-                hold()
-        list(ThreadPoolExecutor(3).map(work, "XYZ"))
-    """)
-    assert len(terminal.wait_for(r"(?s)(ETA.*){3}")) == 3
-    assert sorted(line[:11] for line in terminal.finish()) == [f"{n}: Finished" for n in "XYZ"]
+def test_bars_of_several_threads_share_the_block(terminal, tick):
+    def work(name):
+        for _ in track("a", name):
+            meeting.wait()
+            meeting.wait()
+
+    screen, meeting = terminal(), threading.Barrier(4, timeout=TIMEOUT)
+    with ThreadPoolExecutor(3) as pool:
+        results = pool.map(work, "XYZ")
+        meeting.wait()
+        tick(1)
+        block = screen.lines
+        meeting.wait()
+        list(results)
+    assert len(block) == 3 and all("ETA" in line for line in block)
+    assert sorted(re.match(r"(\w).* Finished", line)[1] for line in screen.lines) == list("XYZ")
 
 
-def test_wide_labels_and_many_metrics(pty):
-    source = """
-        with ProgressBar(2, label="学習中 🚀" * 8) as bar:
-            bar.report(**{f"metric{index}": index / 8 for index in range(20)})
-            hold()
-    """
-    lines = pty(source, columns=60).wait_for("metric19 2.3750")
+def test_wide_labels_and_many_metrics(terminal, tick):
+    screen = terminal(columns=60)
+    with ProgressBar(2, label="学習中 🚀" * 8) as bar:
+        bar.report(**{f"metric{index}": index / 8 for index in range(20)})
+        tick(1)
+        lines = screen.lines
     assert "".join(lines[:2]).replace(" ", "") == "学習中🚀" * 8 and blocks(lines) == 1
     shown = [field for line in lines[3:] for field in line.strip().split(" · ")]
     assert shown == [f"metric{i} {i / 8:.4f}" for i in range(20)]
 
 
 @pytest.mark.parametrize("mode", ["live", "plain"])
-def test_users_text_stays_text(pty, mode):
-    source = f"""
-        text = "a\\n\\x1b[2J{{0}}%s[b]"
-        print("kept")
-        with ProgressBar(2, label=text, unit=text, update_interval=1, mode="{mode}") as bar:
-            bar.report(**{{text: text}})
-            with bar.stage(text):
-                bar.update()
-            bar.stop(text)
-    """
-    terminal = pty(source, columns=400)
-    lines = terminal.finish()
+def test_users_text_stays_text(terminal, clock, mode):
+    screen, text = terminal(columns=400), "a\n\x1b[2J{0}%s[b]"
+    print("kept")
+    with ProgressBar(2, label=text, unit=text, update_interval=1, mode=mode) as bar:
+        bar.report(**{text: text})
+        with bar.stage(text):
+            clock.now += 1
+            bar.update()
+        bar.stop(text)
+    lines = screen.lines
     assert lines[0] == "kept" and lines[-1].count(r"a\n\x1b[2J{0}%s[b]") == 7
-    assert b"\x1b[2J" not in terminal.raw
+    assert b"\x1b[2J" not in screen.raw
 
 
+@pytest.mark.interpreter
 @pytest.mark.parametrize("opening", ["with ProgressBar(5) as bar:", "if bar := ProgressBar(5):"])
 def test_a_traceback_is_whole(pty, opening):
     terminal = pty(
@@ -282,11 +304,12 @@ def test_a_traceback_is_whole(pty, opening):
     assert (rest[0], rest[-1]) == ("Traceback (most recent call last):", "KeyError: 'mine'")
 
 
+@pytest.mark.interpreter
 @pytest.mark.parametrize("sent", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_signals_leave_a_sane_terminal(pty, sent):
     sent = getattr(signal, sent)
     terminal = pty(HALFWAY)
-    terminal.wait_for("ETA")
+    terminal.wait_for(r"(?s)40%.*ETA")
     modes = set(terminal.screen.mode)
     if sent == signal.SIGINT:
         terminal.type("\x03")
@@ -341,10 +364,7 @@ def test_ctrl_z_and_fg(pty):
     terminal.wait_for(r"(?s)job.py.*total")
     terminal.release()
     lines = terminal.wait_for(r"status \d")
-    assert lines[lines.index("status 0") - 1].startswith("Finished 2 epochs")
-
-
-FIVE_FRAMES = "list(track(range(5), '学習é', update_interval=1, renderer=Renderer(style='blocks')))"
+    assert "Finished 2 epochs" in "".join(lines[: lines.index("status 0")])
 
 
 @pytest.mark.parametrize(
@@ -355,13 +375,16 @@ FIVE_FRAMES = "list(track(range(5), '学習é', update_interval=1, renderer=Rend
         {"env": {"TERM": "xterm-color", "JPY_PARENT_PID": "1"}},
         {"env": {"TERM": "dumb"}},
         {"env": {"TERM": None}},
-        {"columns": 0, "rows": 0},
+        {"size": {"columns": 0, "rows": 0}},
     ],
 )
-def test_terminals_that_get_plain_lines(pty, options):
-    terminal = pty(FIVE_FRAMES, **options)
-    terminal.finish()
-    text = terminal.raw.decode().replace("\r\n", "\n")
+def test_terminals_that_get_plain_lines(terminal, monkeypatch, options):
+    for name, value in options.get("env", {}).items():
+        monkeypatch.delenv(name) if value is None else monkeypatch.setenv(name, value)
+    screen = terminal(**options.get("size", {}))
+    list(track(range(5), update_interval=1))
+    screen.read()
+    text = screen.raw.decode().replace("\r\n", "\n")
     assert is_plain(text) and text.count("\n") == 6
 
 
@@ -376,14 +399,17 @@ def test_terminals_that_get_plain_lines(pty, options):
         ({"TERM": "newfangled"}, True),
     ],
 )
-def test_terminals_that_are_redrawn(pty, env, coloured):
-    terminal = pty(FIVE_FRAMES, env=env)
-    assert len(terminal.finish()) == 1 and "█".encode() in terminal.raw
-    assert bool(re.search(rb"\x1b\[3\dm", terminal.raw)) == coloured
+def test_terminals_that_are_redrawn(terminal, monkeypatch, env, coloured):
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    screen = terminal()
+    list(track(range(5), update_interval=1, renderer=Renderer(style="blocks")))
+    assert len(screen.lines) == 1 and "█".encode() in screen.raw
+    assert bool(re.search(rb"\x1b\[3\dm", screen.raw)) == coloured
 
 
 @pytest.mark.parametrize(("encoding", "label"), [("ascii", b"???"), ("latin-1", b"??\xe9")])
-def test_narrow_encodings(pty, encoding, label):
-    terminal = pty(FIVE_FRAMES, env={"PYTHONIOENCODING": encoding}, stdin=subprocess.DEVNULL)
-    assert len(terminal.finish()) == 1
-    assert b"#####" in terminal.raw and label in terminal.raw
+def test_narrow_encodings(terminal, encoding, label):
+    screen = terminal(encoding=encoding)
+    list(track(range(5), "学習é", update_interval=1, renderer=Renderer(style="blocks")))
+    assert len(screen.lines) == 1 and b"#####" in screen.raw and label in screen.raw

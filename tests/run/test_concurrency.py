@@ -71,7 +71,7 @@ FORKS = """
             while not done:
                 bar.update()
         (thread := threading.Thread(target=draw)).start()
-        for index in range(40):
+        for index in range(15):
             if (child := os.fork()) == 0:
                 print(f"child {index}.")
                 sys.exit()
@@ -90,7 +90,7 @@ def test_forking_while_frames_are_written(pty, tmp_path, live):
         )
     else:
         text = run(tmp_path, FORKS).stdout
-    assert re.findall(r"child (\d+)\.", text) == list(map(str, range(40)))
+    assert re.findall(r"child (\d+)\.", text) == list(map(str, range(15)))
     assert text.count("Finished") == 1 and not re.search("Stopped|Failed|elapsed", text)
 
 

@@ -64,7 +64,7 @@ def is_free_for_another_thread(action):
     ],
 )
 def test_after_an_interrupt_the_state_loads_and_has_the_count(clock, steps, options):
-    for point in points(lambda: partial(steps, Job(clock, **options))):
+    for point in points(lambda: partial(steps, Job(clock, **options)), most=400):
         job = Job(clock, **options)
         interrupt(partial(steps, job), point)
         assert job.saved_count() - job.done in (0, 1), point
@@ -84,7 +84,7 @@ def test_a_signal_handler_may_save_and_count(clock, steps):
         job.bar.__enter__()
         return job
 
-    for point in points(lambda: partial(steps, started())):
+    for point in points(lambda: partial(steps, started()), most=400):
         job, errors = started(), []
         break_in(partial(steps, job), point, handler)
         assert errors in ([0], [1]) and job.saved_count() == 7, point

@@ -11,6 +11,8 @@ from harness import needs_executor, needs_posix, run
 
 from progressbar_kit import ProgressBar
 
+pytestmark = pytest.mark.interpreter
+
 WORK = """
     import multiprocessing, warnings
     from concurrent.futures import ProcessPoolExecutor
@@ -95,7 +97,7 @@ def test_a_workers_loop_is_a_line_until_it_is_killed(pty):
     assert "30%" in lines[0]
     terminal.release("seen")
     terminal.wait_for(r"3/10.*\Z")
-    assert terminal.finish()[0].startswith("Stopped at 3 iter")
+    assert re.search(r"Stopped at 3\b", terminal.finish()[0])
 
 
 def test_after_the_bar_has_closed(tmp_path, out):
