@@ -152,8 +152,9 @@ def test_json_lines(make_bar, clock, out, monkeypatch):
     assert {event["event"] for event in events} == {"progress", "epoch", "log", "notice", "end"}
     fields = "event time label iteration epoch fraction elapsed speed eta metrics tallies stages"
     extras = {"end": ["outcome", "reason"], "notice": ["text"]}
+    last = ["best", "ranks", "means"]
     for event in events:
-        assert list(event) == fields.split() + extras.get(event["event"], []) + ["best", "ranks"]
+        assert list(event) == fields.split() + extras.get(event["event"], []) + last
         assert event["label"] == "a\n学" and abs(event["time"] - time.time()) < TIMEOUT
     assert [(e["epoch"], e["metrics"]) for e in events if e["event"] == "epoch"] == [
         (1, {"loss": 0.5, "val": 1}),
