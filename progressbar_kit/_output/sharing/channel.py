@@ -25,20 +25,20 @@ LONGEST_SILENCE = 299.0  # A log gets a line every five minutes, with a moment t
 _MOST_WAITING_LINES = 1000
 _PRINT_SECONDS = 0.02  # Another thread needs this long for the several writes of one print().
 # A write of the job's waits at most this many seconds for the display's thread, so that the two
-# cannot deadlock. `Channel.wait_for_turn` explains the shorter limit.
+# cannot deadlock. `Channel._wait_for_turn` explains the shorter limit.
 _TURN_TIMEOUT, _TURN_TIMEOUT_IN_A_WRAPPER = 1.0, 0.05
 
 _channels: dict[Hashable, Channel] = {}
 
 
 class Channel:
-    """`lock` is held for each write, the job's or ours, and guards all the fields."""
+    """The lock is held for each write, the job's or ours, and guards all the fields."""
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self._lock = threading.RLock()
         self.screen: Screen | None = None
-        self.waiting: list[tuple[Tap, str]] = []  # These lines wait for the end of the job's line.
-        self.is_writing = False  # A write that comes now is a proxy passing the same text on.
+        self._waiting: list[tuple[Tap, str]] = []  # These wait for the end of the job's line.
+        self._is_writing = False  # A write that comes now is a proxy passing the same text on.
         self._taps: dict[int, Tap] = {}
         self._block_tap: Tap | None = None  # The block is written to this tap's stream.
         self._job_tap: Tap | None = None  # The job last wrote to this tap's stream.
@@ -49,12 +49,12 @@ class Channel:
         """Return the tap on `stream`, which is installed if need be."""
         # It is listed before it is installed, so that it is sure to be removed.
         if id(stream) not in self._taps:
-            self._taps[id(stream)] = Tap(stream, self)
+            self._taps[id(stream)] = Tap(stream, self.pass_on)
         self._taps[id(stream)].install()
         # If the stream is a proxy that only forwards `write`, the stream behind it needs the tap.
         behind = getattr(stream.write, "__self__", stream)
-        if behind is not stream and not isinstance(behind, Tap) and hasattr(behind, "write"):
-            self._taps.setdefault(id(behind), Tap(behind, self)).install()
+        if behind is not stream and hasattr(behind, "write"):
+            self._taps.setdefault(id(behind), Tap(behind, self.pass_on)).install()
         return self._taps[id(stream)]
 
     def send(self, tap: Tap, lines: list[str], block: list[str] | None, *, closing: bool) -> None:
@@ -66,52 +66,32 @@ class Channel:
             if closing and self._is_mid_line():
                 sleep(_PRINT_SECONDS)
             files.wait_until_writable(tap.stream)
-            call_locked(self.lock, self._send, tap, lines, closing)
+            call_locked(self._lock, self._send, tap, lines, closing)
 
-    def wait_for_turn(self) -> bool:
-        """Take `lock` for a write of the job's, or give up and return False.
+    def pass_on(self, tap: Tap, text: Any, write: Callable[[Any], Any] | None = None, /) -> Any:
+        """Pass on a write of the job's, while the display's thread is kept from writing.
 
-        A wrapper that we are writing to may need a lock that the job holds, such as a log
-        handler's. Each would then wait for the other, so the job gives up sooner.
+        Every word of every print comes through here, so the usual case calls nothing else of
+        ours. The lock is taken as in `_locks.within`.
         """
-        give_up_at = monotonic() + _TURN_TIMEOUT
-        while not self.lock.acquire(timeout=_TURN_TIMEOUT_IN_A_WRAPPER):
-            if self._is_in_wrapper or monotonic() >= give_up_at:
-                return False
-        return True
-
-    def call_wrapper(self, write: Callable[[str], Any], text: str) -> None:
-        """Write our text through a `write` that runs code of the user's."""
+        write = write or tap.original
+        if not isinstance(text, str) or not text:
+            return write(text)
+        if error := tap.error_for_job:
+            tap.error_for_job = None
+            raise error
+        lock = self._lock
         try:
-            self._is_in_wrapper = True
-            write(text)
+            has_turn = lock.acquire(False) or self._wait_for_turn()
+            tap.last_text = text
+            if (self.screen or self._waiting) and has_turn and not self._is_writing:
+                return self._write_for_job(tap, text, write)
+            return write(text)
         finally:
-            self._is_in_wrapper = False
-
-    def write_for_job(self, tap: Tap, text: str, write: Callable[[str], Any]) -> Any:
-        """Do a write of the job's, with the lock held. Only that write's own error may escape."""
-        screen = self.screen
-        try:
-            self.is_writing = True
-            if screen and (screen.is_painted or screen.in_worker):
-                with suppress(Exception):
-                    self._draw(screen.erase())
-                screen.mark_erased()
-            if screen and tap is not self._job_tap:
-                # The cursor is followed in the order of the writes, so no text may lag behind.
-                if self._job_tap and self._job_tap.is_mid_line:
-                    self._job_tap.flush_for_job()
-                self._job_tap = tap
-            written = write(text)
-            if screen:
-                screen.cursor.follow(text)
-            is_due = "\n" in text and (self.waiting or (screen and screen.claim_repaint()))
-            if is_due and not self._is_mid_line():
-                with suppress(Exception):
-                    self._write_ours(force=False)
-            return written
-        finally:
-            self.is_writing = False
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:  # We never had the lock.
+                pass
 
     def must_stay(self) -> bool:
         """Return whether the taps are needed even when no bar is open."""
@@ -127,9 +107,54 @@ class Channel:
 
     def inherit(self) -> None:
         """Adapt to being in a forked child, which must erase its parent's block to write."""
-        self.lock, self.is_writing, self.waiting = threading.RLock(), False, []
+        self._lock, self._is_writing, self._waiting = threading.RLock(), False, []
         if self.screen:
             self.screen.in_worker = self._is_inherited = True
+
+    def _wait_for_turn(self) -> bool:
+        """Take the lock for a write of the job's, or give up and return False.
+
+        A wrapper that we are writing to may need a lock that the job holds, such as a log
+        handler's. Each would then wait for the other, so the job gives up sooner.
+        """
+        give_up_at = monotonic() + _TURN_TIMEOUT
+        while not self._lock.acquire(timeout=_TURN_TIMEOUT_IN_A_WRAPPER):
+            if self._is_in_wrapper or monotonic() >= give_up_at:
+                return False
+        return True
+
+    def _write_through(self, tap: Tap, text: str) -> None:
+        """Write our text to a stream, which may be a wrapper that runs code of the user's."""
+        try:
+            self._is_in_wrapper = not tap.is_bare
+            tap.write_ours(text)
+        finally:
+            self._is_in_wrapper = False
+
+    def _write_for_job(self, tap: Tap, text: str, write: Callable[[str], Any]) -> Any:
+        """Do a write of the job's, with the lock held. Only that write's own error may escape."""
+        screen = self.screen
+        try:
+            self._is_writing = True
+            if screen and (screen.is_painted or screen.in_worker):
+                with suppress(Exception):
+                    self._draw(screen.erase())
+                screen.mark_erased()
+            if screen and tap is not self._job_tap:
+                # The cursor is followed in the order of the writes, so no text may lag behind.
+                if self._job_tap and self._job_tap.is_mid_line:
+                    self._job_tap.flush_for_job()
+                self._job_tap = tap
+            written = write(text)
+            if screen:
+                screen.cursor.follow(text)
+            is_due = "\n" in text and (self._waiting or (screen and screen.claim_repaint()))
+            if is_due and not self._is_mid_line():
+                with suppress(Exception):
+                    self._write_ours(force=False)
+            return written
+        finally:
+            self._is_writing = False
 
     def _is_mid_line(self) -> bool:
         if self.screen:
@@ -137,25 +162,25 @@ class Channel:
         return any(tap.is_mid_line for tap in list(self._taps.values()))
 
     def _send(self, tap: Tap, lines: list[str], closing: bool) -> None:
-        self.waiting += [(tap, line) for line in lines]
+        self._waiting += [(tap, line) for line in lines]
         overdue = monotonic() - self._last_line_at > LONGEST_SILENCE
         try:
-            self.is_writing = True
-            self._write_ours(force=closing or overdue or len(self.waiting) >= _MOST_WAITING_LINES)
+            self._is_writing = True
+            self._write_ours(force=closing or overdue or len(self._waiting) >= _MOST_WAITING_LINES)
         finally:
-            self.is_writing = False
+            self._is_writing = False
 
     def _write_ours(self, force: bool) -> None:
         """Write the waiting lines and the block. With `force`, end the job's line for it."""
         for tap in list(self._taps.values()):
             tap.flush_for_job()
-        if self.waiting and (force or not self._is_mid_line()):
+        if self._waiting and (force or not self._is_mid_line()):
             self._write_waiting_lines()
         if screen := self.screen:
             self._draw(screen.paint())
 
     def _write_waiting_lines(self) -> None:
-        waiting, self.waiting = self.waiting, []
+        waiting, self._waiting = self._waiting, []
         erase, new_line = "", "\n" if self._is_mid_line() else ""
         if screen := self.screen:
             with suppress(Exception):  # The lines matter more than the block.
@@ -169,10 +194,10 @@ class Channel:
         for tap, its_lines in groupby(waiting, itemgetter(0)):
             text = new_line + "".join(f"{line}\n" for _, line in its_lines)
             if tap.is_bare:
-                tap.write_ours(erase + text)
+                self._write_through(tap, erase + text)
             else:
                 self._draw(erase)
-                tap.write_ours(text)
+                self._write_through(tap, text)
             erase = new_line = ""
 
     def _draw(self, codes: str) -> None:
@@ -180,7 +205,7 @@ class Channel:
         if codes and self.screen and self.screen.tty is not None:
             files.write_unbuffered(tap.stream, codes)  # A wrapper may keep a log, so go past it.
         elif codes:
-            tap.write_ours(codes)
+            self._write_through(tap, codes)
 
 
 def join(stream: Any, place: Hashable) -> tuple[Channel, Tap]:
@@ -210,8 +235,7 @@ def say(stream: Any, line: str) -> None:
     if channel := _channels.get(files.destination(stream)):
         channel.send(channel.tap(stream), [line], None, closing=False)
     elif stream is not None:
-        channel = Channel()
-        tap = Tap(stream, channel)
+        tap = Tap(stream, Channel().pass_on)
         files.wait_until_writable(stream)
         tap.flush_for_job()
         tap.write_ours(line + "\n")

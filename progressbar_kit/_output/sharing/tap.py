@@ -8,28 +8,29 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import files
 
-if TYPE_CHECKING:
-    from .channel import Channel
-
 
 class Tap:
-    """`install` and `remove` may be repeated, so an interrupt in either does no harm."""
+    """Hands each write of the job's to ``on_write(tap, text)``, which must pass it on.
 
-    def __init__(self, stream: Any, channel: Channel) -> None:
+    `install` and `remove` may be repeated, so an interrupt in either does no harm.
+    """
+
+    def __init__(self, stream: Any, on_write: Callable[..., Any]) -> None:
         self.stream = stream
+        self.original = stream.write
         self.is_bare = files.is_bare_file(stream)
         self.last_text = "\n"
         self.flush_failed = False
-        self._original = stream.write
-        self._channel = channel
+        self.error_for_job: OSError | None = None  # The job's next write must raise this.
+        self._write = partial(on_write, self)
         self._was_patched = "write" in getattr(stream, "__dict__", ())
         self._is_installed = False
-        self._error_for_job: OSError | None = None
 
     @property
     def is_mid_line(self) -> bool:
@@ -51,43 +52,18 @@ class Tap:
         with suppress(Exception):
             if self.stream.write == self._stand_in():
                 if self._was_patched:
-                    object.__setattr__(self.stream, "write", self._original)
+                    object.__setattr__(self.stream, "write", self.original)
                 else:
                     object.__delattr__(self.stream, "write")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Stand in for a `write` that may take any arguments. The first is taken for the text."""
         text = next(iter([*args, *kwargs.values()]), None)
-        return self.write(text, lambda _: self._original(*args, **kwargs))
+        return self._write(text, lambda _: self.original(*args, **kwargs))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Have a copy or a pickle of the stream get the stream's own `write` in our place."""
-        return itemgetter(0), ([self._original],)
-
-    def write(self, text: Any, original: Callable[[Any], Any] | None = None, /) -> Any:
-        """Pass on a write of the job's, while the display's thread is kept from writing.
-
-        Every word of every print comes through here, so the usual case calls nothing else of
-        ours. The lock is taken as in `_locks.within`.
-        """
-        channel, original = self._channel, original or self._original
-        if not isinstance(text, str) or not text:
-            return original(text)
-        if error := self._error_for_job:
-            self._error_for_job = None
-            raise error
-        lock = channel.lock
-        try:
-            has_turn = lock.acquire(False) or channel.wait_for_turn()
-            self.last_text = text
-            if (channel.screen or channel.waiting) and has_turn and not channel.is_writing:
-                return channel.write_for_job(self, text, original)
-            return original(text)
-        finally:
-            try:  # noqa: SIM105
-                lock.release()
-            except RuntimeError:  # We never had the lock.
-                pass
+        return itemgetter(0), ([self.original],)
 
     def flush_for_job(self) -> None:
         """Send the job's buffered text ahead of ours, without hiding an error from the job."""
@@ -102,17 +78,17 @@ class Tap:
                 # itself. It drops a long text, and then a second flush has nothing to fail on.
                 self.flush_failed = True
                 self.stream.flush()
-                self._error_for_job = error
+                self.error_for_job = error
 
     def write_ours(self, text: str) -> None:
         if self.is_bare:
             files.write_unbuffered(self.stream, text)
         else:
             files.raise_if_unwritable(self.stream)
-            self._channel.call_wrapper(self._original, text)
+            self.original(text)
             if hasattr(self.stream, "flush"):
                 self.stream.flush()
-        self.flush_failed = self._error_for_job is not None
+        self.flush_failed = self.error_for_job is not None
 
     def _stand_in(self) -> Callable[..., Any]:
-        return self.write if self.is_bare else self
+        return self._write if self.is_bare else self
