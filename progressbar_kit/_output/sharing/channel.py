@@ -1,8 +1,9 @@
 """Makes the job and its bars take turns on a terminal or a file that they both write to.
 
 Our lines wait until the job's own line is finished. On a terminal, the block is erased before the
-job writes, and painted again afterwards. Streams that end in the same place, as stdout and stderr
-often do, share one channel.
+job writes over it, and painted again afterwards, in the same write if that is possible.
+
+Streams that end in the same place, as stdout and stderr often do, share one channel.
 """
 
 from __future__ import annotations
@@ -11,8 +12,6 @@ import sys
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from itertools import groupby
-from operator import itemgetter
 from time import monotonic, sleep
 from typing import Any
 
@@ -136,15 +135,24 @@ class Channel:
         screen = self.screen
         try:
             self._is_writing = True
-            if screen and (screen.is_painted or screen.in_worker):
+            if screen and tap is not self._job_tap:
+                # The cursor is followed in the order of the writes, so no text may lag behind.
+                for other in list(self._taps.values()):
+                    if other.is_mid_line and other is not tap:
+                        other.flush_for_job()
+                self._job_tap = tap
+            if (
+                screen
+                and (screen.is_painted or screen.in_worker)
+                and _needs_erasing(screen, tap, text)
+            ):
+                # No code of ours may come inside a sequence that the job has not finished.
+                is_whole = "\x1b" not in text or text.endswith("\n")
+                if tap.is_bare and is_whole and not self._waiting and screen.claim_repaint():
+                    return _write_with_block(screen, tap, text)
                 with suppress(Exception):
                     self._draw(screen.erase())
                 screen.mark_erased()
-            if screen and tap is not self._job_tap:
-                # The cursor is followed in the order of the writes, so no text may lag behind.
-                if self._job_tap and self._job_tap.is_mid_line:
-                    self._job_tap.flush_for_job()
-                self._job_tap = tap
             written = write(text)
             if screen:
                 screen.cursor.follow(text)
@@ -174,31 +182,33 @@ class Channel:
         """Write the waiting lines and the block. With `force`, end the job's line for it."""
         for tap in list(self._taps.values()):
             tap.flush_for_job()
-        if self._waiting and (force or not self._is_mid_line()):
-            self._write_waiting_lines()
+        is_due = self._waiting and (force or not self._is_mid_line())
+        text = self._write_waiting_lines() if is_due else ""
         if screen := self.screen:
-            self._draw(screen.paint())
+            self._draw(text + screen.paint())
 
-    def _write_waiting_lines(self) -> None:
+    def _write_waiting_lines(self) -> str:
+        """Write the waiting lines, but return those that can go out in one write with the block."""
         waiting, self._waiting = self._waiting, []
-        erase, new_line = "", "\n" if self._is_mid_line() else ""
+        held, new_line = "", "\n" if self._is_mid_line() else ""
         if screen := self.screen:
             with suppress(Exception):  # The lines matter more than the block.
-                erase = screen.erase()
+                held = screen.erase()
             screen.mark_erased()
             new_line += "\n" * screen.cursor.rows_up
             screen.cursor.follow(new_line + "\n")
         for tap in list(self._taps.values()):
             tap.last_text = "\n"
         self._last_line_at = monotonic()
-        for tap, its_lines in groupby(waiting, itemgetter(0)):
-            text = new_line + "".join(f"{line}\n" for _, line in its_lines)
-            if tap.is_bare:
-                self._write_through(tap, erase + text)
-            else:
-                self._draw(erase)
+        for tap, line in waiting:
+            text, new_line = f"{new_line}{line}\n", ""
+            if screen and (tap.is_bare or screen.tty is None):
+                held += text
+            else:  # A wrapper may log each write as a record, so it gets one line at a time.
+                self._draw(held)
                 self._write_through(tap, text)
-            erase = new_line = ""
+                held = ""
+        return held
 
     def _draw(self, codes: str) -> None:
         tap = self._block_tap or next(iter(self._taps.values()))
@@ -206,6 +216,26 @@ class Channel:
             files.write_unbuffered(tap.stream, codes)  # A wrapper may keep a log, so go past it.
         elif codes:
             self._write_through(tap, codes)
+
+
+def _needs_erasing(screen: Screen, tap: Tap, text: str) -> bool:
+    """Text that stays on the cursor's row leaves the block alone. A wrapper may add to the text."""
+    return screen.in_worker or not (tap.is_bare and screen.cursor.has_room_for(text))
+
+
+def _write_with_block(screen: Screen, tap: Tap, text: str) -> int:
+    """Erase the block, write the job's text and paint the block, in one write of the job's.
+
+    Between separate writes, the terminal could show a frame with no block.
+    """
+    encoding = tap.stream.encoding
+    text.encode(encoding, tap.stream.errors)  # The job's error must not quote our codes.
+    erase = screen.erase()
+    screen.mark_erased()
+    screen.cursor.follow(text)
+    tap.original(erase + text + screen.paint().encode(encoding, "replace").decode(encoding))
+    tap.flush_for_job()
+    return len(text)
 
 
 def join(stream: Any, place: Hashable) -> tuple[Channel, Tap]:

@@ -48,6 +48,13 @@ class Cursor:
         self._measure()
         return self._column >= self._text_end
 
+    def has_room_for(self, text: str) -> bool:
+        """Return whether `text` would do nothing but add to the cursor's row."""
+        if not (text := _COLOUR.sub("", text)).isprintable():
+            return False
+        self._measure()
+        return self._column + text_width(text) < self._get_width()
+
     def can_be_moved(self) -> bool:
         """Return whether we may draw below the cursor, and then put it back."""
         self._measure()
