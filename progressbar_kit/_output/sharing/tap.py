@@ -6,6 +6,7 @@ log handlers and all else that already holds the stream, and the stream stays th
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -66,8 +67,13 @@ class Tap:
         return itemgetter(0), ([self.original],)
 
     def flush_for_job(self) -> None:
-        """Send the job's buffered text ahead of ours, without hiding an error from the job."""
-        if self.flush_failed:  # Each further try could drop more of the job's text.
+        """Send the job's buffered text ahead of ours, without hiding an error from the job.
+
+        Only a real file is flushed. A wrapper's `flush` may do anything, such as log its last
+        write once more, and a standard stream behind it has a tap of its own.
+        """
+        # After a failure, each further try could drop more of the job's text.
+        if self.flush_failed or not isinstance(self.stream, io.TextIOWrapper):
             return
         with suppress(Exception):
             files.raise_if_unwritable(self.stream)
