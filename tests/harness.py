@@ -27,12 +27,18 @@ needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs a pty, fork o
 UNDER_WINE = os.name == "nt" and hasattr(ctypes.windll.ntdll, "wine_get_version")
 needs_executor = pytest.mark.skipif(UNDER_WINE, reason="needs ProcessPoolExecutor")
 
+# This is for further cases of a costly test, whose first cases everybody runs.
+only_in_ci = pytest.mark.skipif(not os.environ.get("TEST_ALL"), reason="needs TEST_ALL=1")
+
 TIMEOUT = int(os.environ.get("TEST_TIMEOUT", 120))  # only ever reached by a failure
 
 # A script calls hold("name") to wait until the test has seen enough and calls release("name").
+# It waits longer for its lines than a real job does, as `lines_in_order` in conftest.py explains.
 PRELUDE = """\
 import os, sys, time
 from progressbar_kit import ProgressBar, Renderer, track
+from progressbar_kit._output import display as _display
+_display._LINE_TIMEOUT = 1.0
 
 def hold(name="go"):
     while not os.path.exists(name):

@@ -5,6 +5,7 @@ import random
 from itertools import accumulate
 
 import pytest
+from harness import only_in_ci
 from pytest import approx
 from replay import Clock
 
@@ -31,9 +32,7 @@ def with_stall(total, step, stall):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "step", [16_600, pytest.param(16_601, marks=pytest.mark.slow), 600, 601, 1000, 1001, 2001]
-)
+@pytest.mark.parametrize("step", [16_600, 16_601, 600, 601, 1000, 1001, 2001])
 def test_a_stall_at_the_end_of_a_late_epoch_is_an_accident(step):
     looks = range(step + 1, step + 150)
     found = etas(with_stall(20_000, step, 450), looks, epoch_length=100)
@@ -49,7 +48,7 @@ def test_a_pause_at_the_end_of_an_early_epoch_is_expected_again(epoch, before_up
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("total", [300, 600, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("total", [300, 600, pytest.param(2000, marks=only_in_ci)])
 def test_few_places_of_a_freeze_mislead(total):
     steady, misleading = Estimator(0, 0), 0
     for done in range(total - 5):
@@ -139,7 +138,7 @@ def disturbed_run(seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 30)) for seed in range(120)]
+    "seed", [pytest.param(seed, marks=[only_in_ci] * (seed >= 30)) for seed in range(120)]
 )
 def test_any_one_disturbance(seed):
     seconds, epoch_length, start, over = disturbed_run(seed)

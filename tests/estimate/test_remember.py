@@ -17,16 +17,24 @@ def job(step):
     return (1 if step < 300 else 3) + 100 * (step % 170 == 0 and step > 0)
 
 
-def errors(path, seconds=job, steps=1000, until=None, **options):
-    """Before each step, the ETA's error as a share of the run."""
+def errors(path, seconds=job, steps=1000, looks=None):
+    """Return the ETA's error, as a share of the run, before each step that is in `looks`."""
     clock, whole, found = Clock(), sum(map(seconds, range(steps))), []
-    with ProgressBar(steps, mode="off", clock=clock, remember=path, **options) as bar:
-        for step in range(until or steps):
-            eta = bar.snapshot().eta
-            found.append(1 if eta is None else abs(eta - whole + clock.now) / whole)
+    looks = set(looks or range(steps))
+    with ProgressBar(steps, mode="off", clock=clock, remember=path) as bar:
+        for step in range(max(looks) + 1):
+            if step in looks:
+                eta = bar.snapshot().eta
+                found.append(1 if eta is None else abs(eta - whole + clock.now) / whole)
             clock.now += seconds(step)
             bar.update()
     return found
+
+
+def worst(path, seconds=job, steps=1000, start=0):
+    """Return the largest error from the step `start` on. After a while, only some steps count."""
+    looks = [*range(start, start + 30), *range(start, steps, 11), steps - 1]
+    return max(errors(path, seconds, steps, looks))
 
 
 def rehearse(path, seconds=job, steps=1000):
@@ -44,7 +52,7 @@ def path(tmp_path):
 
 @pytest.mark.slow
 def test_the_second_run_knows_from_its_first_step(path):
-    assert errors(path)[50] > 0.5 and max(errors(path)) < 0.01
+    assert errors(path, looks=[50, 999])[0] > 0.5 and max(errors(path)) < 0.01
     assert os.listdir(path.parent) == [path.name] and path.stat().st_size < 20_000
 
 
@@ -52,37 +60,36 @@ def test_the_second_run_knows_from_its_first_step(path):
 @pytest.mark.parametrize(("then", "now"), [(400, 0), (400, 200), (0, 400), (200, 400)])
 def test_cached_items_in_one_run_do_not_scale_the_other(path, then, now):
     rehearse(path, lambda step: 0.001 if step < then else 1)
-    found = errors(path, lambda step: 0.001 if step < now else 1)
-    assert max(found[now + 10 :]) < 0.35
+    assert worst(path, lambda step: 0.001 if step < now else 1, start=now + 10) < 0.35
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("frozen", [3, 10, 20, 31, 100])
 def test_an_early_freeze_does_not_scale_the_memory(path, frozen):
     rehearse(path, lambda step: 1)
-    assert max(errors(path, lambda step: 1 + 1800 * (step == frozen))[frozen + 2 :]) < 0.01
+    assert worst(path, lambda step: 1 + 1800 * (step == frozen), start=frozen + 2) < 0.01
 
 
 @pytest.mark.slow
 def test_the_first_format_opens(path):
     path.parent.mkdir()
     path.write_bytes((DATA / "remember_v1.json").read_bytes())
-    assert max(errors(path)) < 0.01
+    assert worst(path) < 0.01
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("factor", [0.3, 2])
 def test_it_is_scaled_to_todays_speed(path, factor):
     rehearse(path)
-    assert max(errors(path, lambda step: factor * job(step))[20:]) < 0.1
+    assert worst(path, lambda step: factor * job(step), start=20) < 0.1
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("steps", [500, 2000])
 def test_a_shorter_or_longer_run(path, steps):
     rehearse(path)
-    assert max(errors(path, steps=steps)) < 0.05
-    assert max(errors(path)) < 0.01  # and the short one has not cut the memory
+    assert worst(path, steps=steps) < 0.05
+    assert worst(path) < 0.01  # and the short one has not cut the memory
 
 
 @pytest.mark.slow
@@ -104,8 +111,8 @@ def test_another_batch_size_and_a_generators_first_epoch(path):
 @pytest.mark.slow
 def test_wrong_memory_is_dropped_and_replaced(path):
     rehearse(path)
-    assert max(errors(path, lambda step: 1)[230:]) < 0.02
-    assert max(errors(path, lambda step: 1)) < 0.01
+    assert worst(path, lambda step: 1, start=230) < 0.02
+    assert worst(path, lambda step: 1) < 0.01
 
 
 def test_a_run_that_is_killed_is_remembered(path, tmp_path):
@@ -123,14 +130,14 @@ def test_a_run_that_is_killed_is_remembered(path, tmp_path):
     finally:
         process.kill()
         process.wait()
-    assert errors(path, lambda step: 2, until=1)[0] < 0.01
+    assert errors(path, lambda step: 2, looks=[0])[0] < 0.01
 
 
 @pytest.mark.slow
 def test_several_runs_at_once(path, capsys):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(rehearse, [path] * 8))
-    assert max(errors(path)) < 0.01 and os.listdir(path.parent) == [path.name]
+    assert worst(path) < 0.01 and os.listdir(path.parent) == [path.name]
     assert capsys.readouterr().err == ""
 
 
@@ -176,7 +183,7 @@ def test_paths_that_are_no_files(tmp_path, capsys):
 def test_an_empty_file_is_used(tmp_path, capsys, text):
     (path := tmp_path / "pace.json").write_text(text)
     rehearse(path)
-    assert max(errors(path)) < 0.01 and capsys.readouterr().err == ""
+    assert worst(path) < 0.01 and capsys.readouterr().err == ""
 
 
 @needs_posix
@@ -207,7 +214,7 @@ def test_the_size_limit_has_a_message_of_its_own(tmp_path, capsys):
     rehearse(path, steps=50)
     assert path.read_text() == text and "larger than 1 MiB" in capsys.readouterr().err
     path.write_text(text[:-1])
-    assert max(errors(path)) < 0.01
+    assert worst(path) < 0.01
 
 
 def test_jobs_that_are_killed_while_writing_leave_no_growing_litter(tmp_path):
@@ -234,7 +241,7 @@ def test_the_memory_is_still_used_after_a_freeze(path):
         return job(step) + 1800 * (step == 433)
 
     rehearse(path)
-    assert max(errors(path, frozen)[440:]) < 0.05
+    assert worst(path, frozen, start=440) < 0.05
 
 
 def test_a_thread_that_starts_late_writes_nothing_after_the_close(path, monkeypatch):

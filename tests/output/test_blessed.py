@@ -45,7 +45,7 @@ def test_a_slow_import_keeps_the_lines_in_order(pty):
         bar.log(seen=1)
         print("after")
     """
-    *_, logged, after, closing = pty([SLOW_IMPORT.format(seconds=0.5), source]).finish()
+    *_, logged, after, closing = pty([SLOW_IMPORT.format(seconds=1.2), source]).finish()
     assert "1" in logged and after == "after" and "Finished" in closing
 
 

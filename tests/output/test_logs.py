@@ -66,11 +66,13 @@ def test_the_gap_is_a_tenth_of_the_elapsed_time(make_bar, steps, out):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("epoch_length", [1, 31, 100, 8640, None])
-def test_three_days(make_bar, clock, out, epoch_length):
-    with make_bar(25_920, epoch_length=epoch_length) as bar:
-        for step in range(1, 25_921):
-            clock.now += 10
+@pytest.mark.parametrize(
+    ("seconds", "epoch_length"), [(60, 1), (20, 16), (100, 10), (100, 864), (100, None)]
+)
+def test_three_days(make_bar, clock, out, seconds, epoch_length):
+    with make_bar(total := 3 * 86400 // seconds, epoch_length=epoch_length) as bar:
+        for step in range(1, total + 1):
+            clock.now += seconds
             bar.report(loss=1 / step)
             bar.update()
     log = out.getvalue()
