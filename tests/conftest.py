@@ -1,9 +1,12 @@
+import gc
 import inspect
 import io
 import os
 import re
 import sys
 import time
+from functools import cache
+from pathlib import Path
 
 import pytest
 from harness import TIMEOUT, Pty, Terminal
@@ -32,27 +35,38 @@ for name in (
     os.environ.pop(name, None)
 os.environ.update(TERM="xterm-256color", PYTHONUTF8="1")
 os.environ.setdefault("KERAS_BACKEND", "torch")
-
-
-STARTS_A_PROCESS = r"run\(\s*tmp_path|script\(|subprocess"
+# The tests run side by side on tiny arrays, so pools of threads would only spin.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+    parser.addoption("--list-skips", metavar="FILE", help="write the ids of skipped tests there")
+
+
+@cache
+def starts_a_process(function):
+    return bool(re.search(r"run\(\s*tmp_path|script\(|subprocess", inspect.getsource(function)))
 
 
 def pytest_collection_modifyitems(items):
     """Tests that start a process or import a framework are slow without saying so."""
     for item in items:
-        source = inspect.getsource(item.function) if hasattr(item, "function") else ""
-        starts_one = "pty" in item.fixturenames or re.search(STARTS_A_PROCESS, source)
+        starts_one = "pty" in item.fixturenames or starts_a_process(item.function)
         if starts_one or item.path.parent.name == "integrations" or item.path.stem == "test_docs":
             item.add_marker(pytest.mark.slow)
+    gc.freeze()  # Each later collection would otherwise visit all that has been imported.
 
 
 def pytest_sessionfinish(session):
-    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):
+    config = session.config
+    if hasattr(config, "workerinput"):  # xdist's main process hears of every skip.
+        return
+    skipped = config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped", [])
+    if path := config.getoption("--list-skips"):
+        ids = sorted({report.nodeid for report in skipped})
+        Path(path).write_text("".join(f"{each}\n" for each in ids))
+    if config.getoption("--no-skips") and skipped:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
