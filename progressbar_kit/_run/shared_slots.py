@@ -13,6 +13,7 @@ import os
 import struct
 import sys
 import zlib
+from _socket import gethostname  # Importing `socket` itself would slow down every start.
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -100,7 +101,7 @@ class SharedSlots:
         try:
             file.write(token := os.urandom(_TOKEN_BYTES))
             file.truncate(_SIZE)
-            return cls(file, Address(path, inode, token, _host()), remover)
+            return cls(file, Address(path, inode, token, gethostname()), remover)
         except BaseException:
             _close(file, remover)
             raise
@@ -109,7 +110,7 @@ class SharedSlots:
     def attach(cls, address: Address) -> SharedSlots | None:
         """Open a bar's memory. Return None if the bar has closed, and raise OSError on a fault."""
         if address.is_gone():
-            if address.host != _host():
+            if address.host != gethostname():
                 raise OSError(f"the bar is on another machine, {address.host}")
             return None
         try:
@@ -191,7 +192,3 @@ def _close(file: Any, remover: int | None) -> None:
     if remover == os.getpid():
         with suppress(OSError):  # A cleaner of temporary files may have come first.
             os.remove(file.name)
-
-
-def _host() -> str:
-    return os.environ.get("COMPUTERNAME", "") if sys.platform == "win32" else os.uname().nodename
