@@ -74,7 +74,7 @@ class Remote:
         if total is None:
             total = checks.size_of(iterable)
         else:
-            total = None if total == float("inf") else checks.number("total", total)
+            total = None if total in (float("inf"), -1) else checks.number("total", total)
         return self._loop(iterable, label, total)
 
     def __reduce__(self) -> tuple[Any, ...]:
