@@ -9,11 +9,12 @@ from __future__ import annotations
 import atexit
 import io
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping
 from functools import wraps
 from numbers import Number
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
 
+from .._locks import import_late
 from ._common import needs_extra
 from ._tqdm_mirror import POSTFIX, Mirror
 
@@ -184,7 +185,8 @@ def _skipped_if_ours(name: str) -> Callable[..., None]:
 class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
     """The real tqdm, with all its arguments and methods, but drawn as a bar of ours.
 
-    It needs no `install`. Options that only concern looks, such as ``ncols``, are ignored::
+    It needs no `install`, and it serves asyncio as the class of ``tqdm.auto`` does. Options that
+    only concern looks, such as ``ncols``, are ignored::
 
         for path in tqdm(paths, desc="resize"):
             resize(path)
@@ -195,7 +197,7 @@ class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
         @overload
         def __init__(
             self,
-            iterable: Iterable[_Item],
+            iterable: Iterable[_Item] | AsyncIterable[_Item],
             desc: str | None = None,
             total: float | None = None,
             leave: bool | None = True,
@@ -216,6 +218,46 @@ class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
 
     __del__, close, reset, set_postfix = _del, _close, _reset, _set_postfix
     display, clear, moveto = _display, _skipped_if_ours("clear"), _skipped_if_ours("moveto")
+
+    # We do not inherit these from `tqdm.asyncio`. Importing asyncio is slow, and that class calls
+    # iter() on every iterable at once, which would start a DataLoader's workers twice.
+
+    _items: Any = None  # This is the iterator of ``async for``.
+
+    @classmethod
+    def as_completed(cls, fs: Iterable[Awaitable[Any]], **options: Any) -> Iterator[Any]:
+        """Do what `asyncio.as_completed` does, with a bar."""
+        return cast("Iterator[Any]", _for_asyncio().as_completed.__func__(cls, fs, **options))
+
+    @classmethod
+    async def gather(cls, *fs: Awaitable[Any], **options: Any) -> list[Any]:
+        """Do what `asyncio.gather` does, with a bar."""
+        return list(await _for_asyncio().gather.__func__(cls, *fs, **options))
+
+    def send(self, value: object) -> Any:
+        """Send `value` to the generator that the bar wraps."""
+        return self.iterable.send(value)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> _Item:
+        if self._items is None:
+            self._items = (aiter if hasattr(self.iterable, "__aiter__") else iter)(self.iterable)
+        items = self._items
+        try:
+            item: _Item = await anext(items) if hasattr(items, "__anext__") else next(items)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, StopIteration):
+                raise StopAsyncIteration from None
+            raise
+        self.update()
+        return item
+
+
+def _for_asyncio() -> Any:
+    return import_late("tqdm.asyncio").tqdm
 
 
 if TYPE_CHECKING:
