@@ -7,6 +7,7 @@ file and moves the bar. A buffer lies over that, and in text mode a decoder lies
 from __future__ import annotations
 
 import io
+import math
 import os
 import stat
 import sys
@@ -26,7 +27,10 @@ from .callbacks import Callback
 __all__ = ["track_file"]
 
 _LARGEST_READ = 1 << 20  # A call that reads the whole file moves the bar this often.
-_TAR_RECORD = 10240
+# A reader that seeks skips padding and headers. So it is enough if it reads from every part of this
+# size, which is more than the padding at the end of a tar archive.
+_PART = 1 << 14
+_TAR_BLOCK, _TAR_RECORD = 512, 10240
 
 _File = str | bytes | os.PathLike[Any] | IO[bytes] | io.IOBase
 
@@ -120,7 +124,8 @@ def track_file(
 
     Returns:
         A file for reading, which has no ``fileno``. Closing it closes the bar, and closes `file`
-        only if that was a path.
+        only if that was a path. The bar has finished if the reader has come to the end, or has
+        read the whole file in any order.
     """
     if mode in ("off", "plain", "json", "live", "auto"):
         raise ValueError(
@@ -183,9 +188,11 @@ class _CountingReader(io.RawIOBase):
         self._source, self._owns_source, self._bar, self._size = source, owns_source, bar, size
         self._driver = Driver(bar)
         self._position = self._counted = start
-        self._read_to = 0  # The latest read ended here.
-        self._end: int | None = None  # This is where a read has found nothing more.
-        self._has_index = False  # Formats such as zip have one at the end, and are read in parts.
+        self._end = size or None  # A read that finds nothing more corrects this.
+        # Each part has a flag, which a read sets. The parts are counted from the end of the file.
+        self._parts_read = bytearray(math.ceil(max(0, (size or 0) - start) / _PART))
+        self._has_sought = False
+        self._pid = os.getpid()
         self._is_looping = False
         self._error: BaseException | None = None
         # `read1` returns what a pipe has, where `read` would wait to fill our buffer.
@@ -214,10 +221,14 @@ class _CountingReader(io.RawIOBase):
         if data is None:  # A file that does not block has nothing yet.
             return None
         buffer[: len(data)] = data
-        self._position = self._read_to = self._position + len(data)
+        start, self._position = self._position, self._position + len(data)
         self._count_to(self._position)
-        if not data:
-            self._end = None if _still_promised(self._source) else self._position
+        if data and self._size:
+            last = min((self._size - 1 - start) // _PART, len(self._parts_read) - 1)
+            for part in range(max(0, self._size - self._position) // _PART, last + 1):
+                self._parts_read[part] = True
+        elif not data and not _still_promised(self._source):
+            self._end = self._position
         if not data or (self._position == self._size and not self._is_looping):
             self._driver.rest(True)
         return len(data)
@@ -234,15 +245,10 @@ class _CountingReader(io.RawIOBase):
         return whole.getvalue()
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        if self._size and self._read_to and self._size - self._read_to <= _TAR_RECORD:
-            # A library that seeks after reading near the end is following an index there.
-            self._has_index = True
         self._source.seek(offset, whence)
         self._position = int(self._source.tell())
         if whence != os.SEEK_END:  # Libraries seek there only to learn the size.
             self._count_to(self._position)
-        elif offset < 0:
-            self._has_index = True
         return self._position
 
     def note_with(self) -> None:
@@ -254,25 +260,23 @@ class _CountingReader(io.RawIOBase):
         self._is_looping = True
         self._driver.rest(False)
 
-    def note_error(self, error: BaseException | None) -> None:
-        """Note how a ``with`` block has ended."""
-        self._error = error
+    def note_seek(self) -> None:
+        """Note that the reader has sought, if only within the buffer."""
+        self._has_sought = True
 
     def finish(self, position: int) -> None:
         """Close the bar. The reader has come to `position`, and the buffer may have read on."""
+        if os.getpid() != self._pid:  # A forked child shares its parent's position in the file.
+            return
         try:
-            if self._end is None and self._only_padding_follows(position):
-                self._end = self._size
-            if not self._owns_source and position != self._position and self.seekable():
-                self._source.seek(position)
-        except (OSError, ValueError):  # Its owner has already closed the source.
-            pass
+            with suppress(OSError, ValueError):  # Its owner may have closed the source already.
+                if not self._owns_source and position != self._position and self.seekable():
+                    self._source.seek(position)
         finally:
-            is_complete = (self._end is not None or self._has_index) and self._error is None
-            is_whole = is_complete and not self._has_index
+            is_whole = self._is_read_whole(position)
             self._count_to(max(position, self._end or 0) if is_whole else position)
-            error, self._error = self._error, None
-            self._driver.close(Outcome.FINISHED if is_complete else None, error)
+            error, self._error = self._driver.error_at_hand() or self._error, None
+            self._driver.close(Outcome.FINISHED if is_whole else None, error)
 
     def close(self) -> None:
         super().close()
@@ -286,17 +290,14 @@ class _CountingReader(io.RawIOBase):
         elif step < 0:
             self._bar.update_to(max(0, self._driver.count + step))
 
-    def _only_padding_follows(self, position: int) -> bool:
-        """A tar archive is padded with zeros to a whole record, which `tarfile` does not read."""
-        size = self._size
-        if not (size and size % _TAR_RECORD == 0 and 0 < size - position <= _TAR_RECORD):
+    def _is_read_whole(self, position: int) -> bool:
+        """Return whether the reader has come to the end, or has been all over the file."""
+        if (end := self._end) is None:
             return False
-        if not self.seekable():
-            return False
-        self._source.seek(position)
-        rest = self._source.read(size - position)
-        self._position = position + len(rest)
-        return position > 0 and not any(rest)
+        # A tar archive that is read as a stream may have padding left, up to a whole record.
+        may_be_tar = position and position % _TAR_BLOCK == 0 and end % _TAR_RECORD == 0
+        padding = _TAR_RECORD if may_be_tar else 0
+        return position >= end - padding or (self._has_sought and all(self._parts_read))
 
 
 class _BinaryFile(io.BufferedReader):
@@ -312,9 +313,9 @@ class _BinaryFile(io.BufferedReader):
         self.raw.note_with()
         return super().__enter__()
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.raw.note_error(error)
-        self.close()
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        self.raw.note_seek()
+        return super().seek(offset, whence)
 
     def close(self) -> None:
         try:
@@ -325,7 +326,7 @@ class _BinaryFile(io.BufferedReader):
 
 
 class _TextFile(io.TextIOWrapper):
-    """Passes on to the `_BinaryFile` beneath it how the file is used and how that ends."""
+    """Passes on to the `_BinaryFile` beneath it how the file is used."""
 
     buffer: _BinaryFile
     mode = "r"
@@ -337,11 +338,6 @@ class _TextFile(io.TextIOWrapper):
     def __enter__(self) -> Any:
         self.buffer.raw.note_with()
         return super().__enter__()
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self.buffer:  # It is None after detach().
-            self.buffer.raw.note_error(error)
-        self.close()
 
 
 def _check_open_file(file: Any) -> None:
@@ -373,8 +369,10 @@ def _name_of(source: Any) -> str | None:
 
 def _size_of(source: Any) -> int | None:
     """Return the size, if it can be had for nothing. Seeking to the end may decompress a file."""
-    if isinstance(source, io.BytesIO):
-        return source.getbuffer().nbytes
+    if isinstance(source, io.BytesIO):  # Its `getbuffer` would copy bytes that it shares.
+        position, size = source.tell(), source.seek(0, os.SEEK_END)
+        source.seek(position)
+        return size
     if isinstance(raw := getattr(source, "raw", source), io.FileIO):
         with suppress(OSError):
             status = os.fstat(raw.fileno())

@@ -10,6 +10,7 @@ import re
 import shutil
 import tarfile
 import threading
+import tracemalloc
 import zipfile
 from contextlib import contextmanager, nullcontext
 from http.client import IncompleteRead
@@ -19,7 +20,7 @@ from typing import get_type_hints
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
-from harness import needs_posix
+from harness import needs_posix, run
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -118,7 +119,7 @@ def test_a_tar_that_is_listed_before_it_is_read(tracked, out):
     packed.seek(0)
     with tracked(packed) as file, tarfile.open(fileobj=file) as archive:
         assert archive.extractfile(archive.getmembers()[0]).read() == DATA
-    assert closings(out) == ["Finished 3.00 MB"]
+    assert closings(out) == [f"Finished {len(packed.getvalue()) / 1e6:.2f} MB"]
 
 
 @pytest.mark.slow
@@ -128,6 +129,88 @@ def test_torch_load(tmp_path, tracked, out):
     with tracked(path) as file:
         assert torch.load(file).sum() == 250_000
     assert closings(out) == ["a.pt: Finished 1.00 MB"]
+
+
+def test_a_tiff(tmp_path, tracked, out):
+    image = pytest.importorskip("PIL.Image")
+    image.frombytes("L", (1000, 1000), DATA).save(path := tmp_path / "a.tif")
+    with tracked(path) as file:
+        assert image.open(file).tobytes() == DATA[:1_000_000]
+    assert closings(out) == ["a.tif: Finished 1.00 MB"]
+
+
+@pytest.mark.parametrize("mode", ["r", "r|", "r|*"])
+def test_a_tar_has_finished_however_it_is_padded(tracked, out, mode):
+    for blocks in range(25):
+        with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+            (member := tarfile.TarInfo("a")).size = 512 * blocks
+            archive.addfile(member, io.BytesIO(DATA))
+        with tracked(io.BytesIO(packed.getvalue())) as file:
+            assert read_tar(file, mode) == DATA[: 512 * blocks]
+    assert closings(out) == ["Finished 10.2 kB"] * 18 + ["Finished 20.5 kB"] * 7
+
+
+@pytest.mark.parametrize(
+    ("members", "closing"), [("cab", "Finished 3.00 MB"), ("aaaa", "Stopped at 1.00 MB")]
+)
+def test_a_zip_has_finished_only_if_every_member_was_read(tracked, out, members, closing):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name in "abc":
+            archive.writestr(name, DATA[:1_000_000])
+    with tracked(io.BytesIO(packed.getvalue())) as file, zipfile.ZipFile(file) as archive:
+        assert {archive.read(name) for name in members} == {DATA[:1_000_000]}
+    assert closings(out) == [closing]
+
+
+@pytest.mark.parametrize("mode", ["rb", "r"])
+@pytest.mark.parametrize(("lines", "size"), [(10, "100 B"), (100_000, "1.00 MB")])
+@pytest.mark.parametrize("first_pass", [list, lambda file: file.read(1_000_000)])
+@pytest.mark.parametrize("share", [0, 0.1])
+def test_a_file_that_was_read_whole_has_finished_wherever_it_is_left(
+    tracked, out, mode, lines, size, first_pass, share
+):
+    with tracked(io.BytesIO(b"123456789\n" * lines), mode) as file:
+        first_pass(file)
+        file.seek(0)
+        file.read(int(10 * lines * share))
+    assert closings(out) == [f"Finished {size}"]
+
+
+@pytest.mark.parametrize("size", [100, 10_240, 1_000_000])
+def test_a_reader_that_leaves_near_the_end_has_stopped(tracked, out, size):
+    with tracked(io.BytesIO(DATA[:size])) as file:
+        file.read(size - 1)
+    assert closings(out)[0].startswith("Stopped at")
+
+
+def test_a_source_of_unknown_size_that_is_rewound(tracked, out):
+    with tracked(gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(bytes(5000))))) as file:
+        file.read()
+        file.seek(0)
+    assert closings(out) == ["Finished 5.00 kB"]
+
+
+def test_bytes_in_memory_are_not_copied(tracked):
+    tracemalloc.start()
+    with tracked(io.BytesIO(DATA), disable=True):
+        peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(DATA) / 2
+
+
+@needs_posix
+def test_a_forked_child_that_closes_it_leaves_the_parents_file_alone(tmp_path, path):
+    source = """
+        from progressbar_kit import track_file
+        with open("data.bin", "rb", 0) as mine, track_file(mine) as file:
+            first = file.read(10)
+            if not os.fork():
+                file.close()
+                os._exit(0)
+            os.wait()
+            assert first + file.read() == open("data.bin", "rb").read()
+    """
+    assert "progressbar_kit" not in run(tmp_path, source).stderr
 
 
 def test_the_count_follows_seek(path, recorder, out):
@@ -245,9 +328,16 @@ def test_failures(path, tracked, out, mode):
     with pytest.raises(ConnectionError):
         file.read()
     file.close()
+    file = tracked(path, mode)
+    with pytest.raises(IndexError):
+        try:
+            raise IndexError
+        finally:
+            file.close()
     assert closings(out) == [
         "data.bin: Failed (KeyError) at 0 B",
         "Failed (ConnectionError) at 0 B",
+        "data.bin: Failed (IndexError) at 0 B",
     ]
 
 
