@@ -1,4 +1,4 @@
-"""The display's one background thread.
+"""A background thread. The display has one, and so has each `record` or `remember` file.
 
 All output that can block happens in this thread, so the job can always stop waiting for it. The
 job's side uses only bare locks and a deque. Each operation on those is one step in C, whereas an
@@ -56,7 +56,8 @@ class ThreadState:
         if lock.acquire(timeout=max(0.0, since + timeout - monotonic())):
             return True
         # A thread that is importing blessed is not stuck, and its lines should stay in order.
-        if self.stuck_since is None and wait_for_import() and lock.acquire(timeout=timeout):
+        may_wait = timeout and self.stuck_since is None
+        if may_wait and wait_for_import() and lock.acquire(timeout=timeout):
             return True
         self.stuck_since = since
         return False
@@ -66,7 +67,7 @@ class Worker:
     """Runs the submitted tasks in order, and calls `tick` up to ten times a second.
 
     The thread starts when it is needed. It ends after a tick at which `count_bars` returns zero,
-    so a series of short bars shares one thread. `lock` is the display's own lock.
+    so a series of short bars shares one thread. `lock` guards the queue.
     """
 
     def __init__(self, lock: threading.RLock, tick: Task, count_bars: Callable[[], int]) -> None:

@@ -5,7 +5,6 @@ A change to the file's format needs a new version, and a migration from each old
 
 from __future__ import annotations
 
-import _thread
 import glob
 import json
 import os
@@ -24,6 +23,7 @@ from .._estimate.recall import Recall
 from .._model.meter import Meter
 from .._output.display import CLOSING_TIMEOUT, DISPLAY
 from .._output.environment import is_first_rank
+from .._output.worker import Worker
 
 FORMAT, VERSION = "progressbar_kit.remember", 1
 _MOST_BYTES = 1 << 20  # Our files are under 40 KB. A path to a checkpoint must not be read whole.
@@ -35,53 +35,41 @@ _SECONDS_BETWEEN_WRITES = 2.0, 300.0  # The wait is a tenth of the elapsed time,
 class Memory:
     """Gives a meter the job's last run, and saves today's run as it goes.
 
-    Each use of the disk has a thread of its own, so that a hung disk cannot hold up the job.
+    The disk is used in a thread, so that a hung disk cannot hold up the job.
     """
 
     def __init__(self, path: str, meter: Meter) -> None:
         self._path, self._meter = path, meter
         self._known: Profile | None = None  # This is what we last read or wrote.
-        self._writes, self._closed = is_first_rank(), False
-        self._disk = threading.Lock()  # It keeps an older write from landing after the last one.
+        self._writes = is_first_rank()
+        # The thread has nothing to do between its tasks, so it lives only as long as they take.
+        self._worker = Worker(threading.RLock(), tick=lambda: None, count_bars=lambda: 0)
         self._next_write = meter.elapsed + _SECONDS_BETWEEN_WRITES[0]
         self._in_thread(self._read, CLOSING_TIMEOUT)
         meter.recall(Recall(self._known, meter.count, meter.elapsed), self._on_progress)
 
     def close(self) -> None:
-        self._closed = True
         self._in_thread(self._write, CLOSING_TIMEOUT)
 
     def _on_progress(self) -> None:
         """Write now and then, so that a run that is killed is remembered too."""
         elapsed, (least, most) = self._meter.elapsed, _SECONDS_BETWEEN_WRITES
-        if elapsed >= self._next_write and self._writes and not self._disk.locked():
+        if elapsed >= self._next_write and self._writes and not self._worker.backlog:
             self._next_write = elapsed + min(max(elapsed / 10, least), most)
-            self._in_thread(self._write_unless_closed, 0)
-
-    def _write_unless_closed(self) -> None:
-        """Skip a write whose thread started late, since the job's exit could cut it short."""
-        if not self._closed:
-            self._write()
+            self._in_thread(self._write, 0)
 
     def _in_thread(self, action: Callable[[], None], timeout: float) -> None:
-        """Run `action` in a new thread, and wait at most `timeout` seconds for it."""
+        """Run `action` after the earlier ones, and wait at most `timeout` seconds for it."""
+        self._worker.submit(partial(self._try, action), timeout)
+        self._worker.finish(timeout)
 
-        def run() -> None:
-            self._disk.acquire()  # Only the main thread is interrupted, so this is safe here.
-            try:
-                _with_retries(action)
-            except Exception as error:
-                if self._writes:
-                    self._writes = False
-                    DISPLAY.warn_once(self._path, f"cannot remember in {self._path}: {error}")
-            finally:
-                self._disk.release()
-                done.release()
-
-        (done := threading.Lock()).acquire()
-        with suppress(RuntimeError):  # The system has no thread to give.
-            _thread.start_new_thread(run, ())
-            done.acquire(timeout=timeout)
+    def _try(self, action: Callable[[], None]) -> None:
+        try:
+            _with_retries(action)
+        except Exception as error:
+            if self._writes:
+                self._writes = False
+                DISPLAY.warn_once(self._path, f"cannot remember in {self._path}: {error}")
 
     def _read(self) -> None:
         self._known = _load(self._path)
