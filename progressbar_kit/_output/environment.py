@@ -33,7 +33,8 @@ _IMPORTED_BY = os.getpid()
 def rank_and_world() -> tuple[int, int | None]:
     """Return this process's rank, and the number of ranks if it is known.
 
-    A process that is no part of a distributed job gets ``(0, None)``.
+    The first source that applies wins: `torch.distributed`, RANK, Lightning's variables, and then
+    the other launchers. A process that is no part of a distributed job gets ``(0, None)``.
     """
     if from_torch := _torch_rank_and_world():
         return from_torch

@@ -31,7 +31,10 @@ class Mirror:
     """Shows the tqdm `source`.
 
     Libraries often leave a tqdm open. So later bars count as nested in it only while a loop runs
-    over it or a ``with`` block holds it. At other times it is hidden once it is complete and idle.
+    over it or a ``with`` block holds it. At other times it is hidden once it is complete and idle,
+    and it comes back if its count or its text changes.
+
+    Text that a subclass adds in `format_meter` or `__str__`, or passes to `display`, is not shown.
     """
 
     def __init__(self, source: Any) -> None:

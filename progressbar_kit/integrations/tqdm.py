@@ -296,8 +296,9 @@ class Installation:
 def install() -> Installation:
     """Draw the tqdm bars that are made from now on as bars of ours, also those of libraries.
 
-    This covers classes that were imported earlier. Bars that draw somewhere of their own, such as
-    ``tqdm.rich`` and notebook widgets, stay as they are. To undo the call, close its result::
+    This covers classes that were imported earlier. Bars that draw somewhere of their own stay as
+    they are: ``tqdm.rich``, notebook widgets, windows, and any other subclass that overrides
+    ``display`` or ``status_printer``. To undo the call, close its result::
 
         with install():
             snapshot_download("bert-base-uncased")
