@@ -49,7 +49,8 @@ class Snapshot(NamedTuple):
         epoch_fraction: How much of the current epoch is done, from 0 to 1.
         elapsed: The time since the start, with that of any run that this one resumed.
         speed: Iterations a second, over about the last ten seconds.
-        eta: The time left until the last iteration. It is None past a length that was too small.
+        eta: The time left until the last iteration. Inside `ProgressBar.epochs` and in a framework,
+            it includes the last epoch's validation. It is None past a length that was too small.
         metrics: The values of `report` and the means of `average`, by name.
         stages: The time spent in each stage, by name.
         show_stages: Whether the stages are worth showing.

@@ -98,6 +98,14 @@ class Estimator:
             repeats = min(repeats, max(1, repeats * lasted))
         return work + pauses - counted_down + delay * repeats
 
+    def pause_after(self, remaining: float, epochs: Epochs | None, last_epoch: float) -> float:
+        """Return the seconds of the pause that will follow `remaining` more steps, if one will.
+
+        `last_epoch` is the number of epochs that will be done by then.
+        """
+        seconds = self._step_pauses.seconds_at(self._count + remaining, self._count)
+        return seconds + (self._epoch_pauses.seconds_at(last_epoch, epochs[1]) if epochs else 0)
+
     def patience(self, epochs: Epochs | None) -> float | None:
         """Return how long the next step may take before it is a stall, or None before any step."""
         if not self._recent:

@@ -58,6 +58,11 @@ class Pauses:
         ahead = max(0, math.ceil((end - upcoming) / period))
         return ahead * each, each if ahead and position >= upcoming - slack else 0.0
 
+    def seconds_at(self, place: float, position: float) -> float:
+        """Return the seconds of the pause that is expected at `place`, seen from `position`."""
+        before, after = (self.forecast(position, place + shift, 0)[0] for shift in (-1e-6, 1e-6))
+        return after - before if self._period else 0.0
+
     def _slack(self, period: float, step: float) -> float:
         return min(max(period * _SLACK, step, self._width), period / 3)
 

@@ -40,6 +40,18 @@ class Recall:
         self.today.epoch_length = epoch_length
         self._earlier = self._earlier and self._earlier.for_epochs_of(epoch_length)
 
+    def add_last_pause(self, now: float) -> None:
+        """Record the time since the last step. Like any pause, it shows in a step that follows."""
+        count = self.today.end[0]
+        if len(self.today.points) > 1:
+            self.today.add(count + 1, now + self.today.at(count) - self.today.at(count - 1))
+
+    def pause_after(self, count: float) -> float:
+        """Return the seconds for which the earlier run paused after `count` steps."""
+        if (earlier := self._earlier) is None or count + 1 > earlier.end[0]:
+            return 0.0
+        return max(0.0, earlier.at(count + 1) - 2 * earlier.at(count) + earlier.at(count - 1))
+
     def time_left(
         self, now: float, remaining: float, epoch_length: float | None, own: float | None
     ) -> float | None:

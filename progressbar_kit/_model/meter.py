@@ -78,6 +78,7 @@ class Meter:
         metrics = Metrics(self.warnings, lambda: self.position.has_epochs, self.step_in_hand)
         self.values = Values(self.warnings, self.now, metrics)
         self.best = best
+        self.follows_a_framework = False  # Such a run goes on after its last step, to validate.
         self.rank: tuple[int, int] | None = None  # Ours and the number of ranks, if several.
         self._recall: Recall | None = None
         self._on_progress: Callable[[], None]
@@ -270,6 +271,11 @@ class Meter:
         """Record the run from here on, and let an earlier one inform the ETA."""
         self._on_progress, self._recall = on_progress, recall
 
+    def note_end_of_body(self) -> None:
+        """After a `sample`, note that an epoch's body has ended. The last one is remembered."""
+        if self._recall and self.position.reached(self.count, self.elapsed):
+            self._recall.add_last_pause(self.elapsed)
+
     @locked
     def to_remember(self) -> Profile | None:
         """Return what the `remember` file should hold now."""
@@ -321,7 +327,7 @@ class Meter:
         count = self.count + (self.counter.in_hand() if with_items_in_hand else 0)
         fraction = position.fraction(count, elapsed)
         try:
-            eta = 0.0 if fraction == 1 else self._recent_time_left()
+            eta = self._rest_of_last_body() if fraction == 1 else self._recent_time_left()
         except ArithmeticError:  # Lengths and times may lie at the ends of what a float holds.
             eta = None
         if position.is_past_length(count):
@@ -400,7 +406,9 @@ class Meter:
         if recall and remaining is not None:
             left = recall.time_left(self.elapsed, remaining, position.epoch_length, left)
         if remaining is not None:
-            return max(0.0, left) if left is not None and math.isfinite(left) else None
+            if left is None or not math.isfinite(left):
+                return None
+            return max(0.0, left) + self._pause_after(remaining)
         if position.epoch:  # The loop over epochs() counts nothing inside them.
             began = self.timing.epoch_began
             each = began / position.epoch
@@ -408,8 +416,26 @@ class Meter:
             return max(0.0, left)
         return None
 
+    def _pause_after(self, remaining: float) -> float:
+        """Return the seconds from the last step to the end of its body, as for validation."""
+        position, epochs = self.position, self._epochs()
+        if not (position.is_in_loop or self.follows_a_framework):
+            return 0.0
+        last_epoch = epochs[1] + remaining / epochs[0] if epochs else 0
+        if position.is_in_loop:  # The body runs to its end even if its epoch is cut short.
+            last_epoch = math.ceil(last_epoch - 1e-6)
+        seconds = self.timing.estimator.pause_after(remaining, epochs, last_epoch)
+        return seconds or (self._recall.pause_after(self.count + remaining) if self._recall else 0)
+
+    def _rest_of_last_body(self) -> float:
+        """Return the time left after the last step."""
+        position = self.position
+        if self._zero is None or position.unit == "second" or self.count == position.start:
+            return 0.0
+        return max(0.0, self._pause_after(0) - (self.elapsed - self.timing.moved_at))
+
     def _fraction_by_deadline(self, fraction: float | None, eta: float | None) -> float | None:
-        if fraction is None or not eta or self._zero is None:
+        if fraction is None or fraction == 1 or not eta or self._zero is None:
             return None
         left = self._cut_off - self.clock()
         # If the deadline has passed and we are still here, it was not true.

@@ -85,6 +85,10 @@ class Driver:
         """Return the exception for which a `finally` or `except` clause is closing the bar."""
         return self._run.error_at_hand()
 
+    def follow_framework(self) -> None:
+        """Have the ETA count what a framework does after the last step, such as validation."""
+        self._meter.follows_a_framework = True
+
     def begin_epoch(self, index: int, size: float | None, done: float) -> None:
         """Open an epoch of `size` iterations, of which `done` were counted before a resume."""
         self._run.tell(lambda: self._run.epochs.framework_begins(index, size, done))

@@ -181,6 +181,7 @@ class Epochs:
             meter.move(Position.next_epoch)
         self.next_begins()
         self._hooks.end_epoch()
+        meter.note_end_of_body()
 
     def run_ends_well(self) -> None:
         """End the last epoch, for the callbacks even if it was cut short."""

@@ -130,6 +130,7 @@ class Follower:
         bar = self._new(length, {**self.options, "initial": done})
         if done and isinstance(self._saved, Mapping) and self._saved.get("iteration") == done:
             self._resume(bar, self._saved)
+        Driver(bar).follow_framework()
         self.bar = bar.__enter__()
         if self._watch_ranks:
             start_watching_ranks(bar)

@@ -59,7 +59,7 @@ def test_resuming_mid_epoch(source, tmp_path, clock):
                 seen.append(epoch * 100 + index)
                 clock.now += 1
             if epoch == 2:
-                assert bar.snapshot().eta == pytest.approx(700 + 7 * 50, rel=0.01)
+                assert bar.snapshot().eta == pytest.approx(700 + 8 * 50, rel=0.01)
             clock.now += 50
     assert seen == list(range(250, 1000))
     assert (bar.snapshot().elapsed, bar.snapshot().fraction) == (1500, 1)
