@@ -20,11 +20,12 @@ _SLACK = 0.05  # A pause may miss its place by this share of the period.
 
 
 class Pauses:
-    """The latest pauses along one axis. Positions are all in steps, or all in epochs."""
+    """The pauses along one axis. Positions are all in steps, or all in epochs."""
 
     def __init__(self, origin: float) -> None:
-        self._origin = origin  # Every pause after this position is in `_seen`.
-        self._seen: list[Point] = []  # Each is a position and its seconds.
+        self._origin = origin  # The run has been watched from this position on.
+        self._seen: list[Point] = []  # Each of the latest pauses is a position and its seconds.
+        self._earlier = 0.0  # These are the seconds of the pauses before those.
         self._guess = self._width = 0.0
         self._period = self._last = self._seconds = 0.0
 
@@ -39,7 +40,7 @@ class Pauses:
         self._seen.append((position, seconds))
         self._guess, self._width = guess, width
         if len(self._seen) > _MOST_PAUSES:
-            self._origin = self._seen.pop(0)[0]
+            self._earlier += self._seen.pop(0)[1]
         self._summarize()
 
     def forecast(self, position: float, end: float, step: float) -> tuple[float, float]:
@@ -72,7 +73,7 @@ class Pauses:
         *others, longest = sorted(seconds for _, seconds in self._seen)
         if others and longest > 2 * others[-1]:  # A pause that dwarfs the rest was an accident.
             longest = others[-1]
-        self._seconds = sum(others) + longest
+        self._seconds = self._earlier + sum(others) + longest
         self._period, self._last = self._guess, positions[-1]
         if gaps := sorted(later - earlier for earlier, later in pairwise(positions)):
             period = gaps[len(gaps) // 2]
@@ -84,12 +85,14 @@ class Pauses:
 
     def save(self) -> dict[str, Any]:
         seen = [list(pause) for pause in self._seen]
-        return {"origin": self._origin, "guess": self._guess, "width": self._width, "seen": seen}
+        figures = {"origin": self._origin, "guess": self._guess, "width": self._width}
+        return {**figures, "seen": seen, "earlier": self._earlier}
 
     def load(self, saved: dict[str, Any]) -> None:
         self._origin, self._guess, self._width = (
             checks.number(key, saved[key]) for key in ("origin", "guess", "width")
         )
+        self._earlier = checks.number("earlier", saved.get("earlier", 0))  # It came in version 4.
         self._seen = load_points("seen", saved["seen"])
         if self._seen:
             self._summarize()

@@ -244,7 +244,7 @@ def test_a_speed_window_loads_after_the_count_fell_in_no_time():
 
 @pytest.mark.slow
 def test_real_runs():
-    """The limit is under half of rich's 9.56%, the best of the rivals in the benchmark."""
+    """The limit was fitted to our own result, so it only guards against regressions."""
     runs = recordings("eta").values()
     assert fmean(score(ours, run) for run in runs) < 0.042
     assert fmean(score(ours, run, slowdown=60, every=6) for run in runs) < 0.042
@@ -252,6 +252,7 @@ def test_real_runs():
 
 @pytest.mark.slow
 def test_other_real_runs():
+    """This limit too only guards against regressions."""
     runs = recordings("eta_more").values()
     assert sum(score(ours, run) for run in runs) < 0.75 * sum(
         score(whole_run_mean, r) for r in runs
@@ -334,3 +335,20 @@ def test_a_huge_list_in_a_state_is_refused(make_bar, key):
     holder[key] = [[0, 0]] + [[1, 1]] * 1_000_000
     with pytest.raises(ValueError, match=f"{key} must have at most 1000 points"):
         make_bar().load_state_dict(state)
+
+
+@pytest.mark.parametrize("is_regular", [True, False])
+@pytest.mark.parametrize("seed", [0, 3])
+def test_pauses_near_the_threshold_are_counted_once(make_bar, clock, is_regular, seed):
+    rng = random.Random(seed)
+    slow = [index % 10 == 9 if is_regular else rng.random() < 0.1 for index in range(5000)]
+    lengths = [rng.uniform(0.15, 0.45) if is_slow else rng.uniform(0, 0.02) for is_slow in slow]
+    bar, duration, errors = make_bar(5000), sum(lengths), []
+    for done, seconds in enumerate(lengths, 1):
+        clock.now += seconds
+        bar.update()
+        if done >= 250 and done % 23 == 0:
+            guesses = eta(bar), clock.now / done * (5000 - done)
+            errors.append([abs(guess - duration + clock.now) for guess in guesses])
+    our_worst, worst_of_the_mean = map(max, zip(*errors, strict=True))
+    assert our_worst < 2 * worst_of_the_mean
