@@ -31,6 +31,8 @@ _LARGEST_READ = 1 << 20  # A call that reads the whole file moves the bar this o
 # size, which is more than the padding at the end of a tar archive.
 _PART = 1 << 14
 _TAR_BLOCK, _TAR_RECORD = 512, 10240
+# `track_file` has all of the bar's keyword arguments, but its `mode` is the file's.
+_BAR_OPTIONS = set(ProgressBar.__init__.__kwdefaults__ or ()) - {"mode"}
 
 _File = str | bytes | os.PathLike[Any] | IO[bytes] | io.IOBase
 
@@ -145,28 +147,9 @@ def track_file(
         initial, size = checks.number("initial", initial) or start, _size_of(source)
         if total is None and size:
             total = max(0, initial + size - start)
-        bar = ProgressBar(
-            label=_name_of(source) if label is None else label,
-            total=total,
-            epoch_length=epoch_length,
-            initial=initial,
-            update_interval=update_interval,
-            bar_length=bar_length,
-            out=out,
-            unit=unit,
-            leave=leave,
-            delay=delay,
-            deadline=deadline,
-            remember=remember,
-            record=record,
-            minimize=minimize,
-            maximize=maximize,
-            callbacks=callbacks,
-            renderer=renderer,
-            clock=clock,
-            disable=disable,
-            **unknown,
-        )
+        label = _name_of(source) if label is None else label
+        arguments = locals()
+        bar = ProgressBar(**{name: arguments[name] for name in _BAR_OPTIONS}, **unknown)
         raw = _CountingReader(source, is_path, bar, start, size)
         tracked: BinaryIO | TextIO = _BinaryFile(raw)
         if not is_binary:
