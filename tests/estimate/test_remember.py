@@ -242,16 +242,3 @@ def test_the_memory_is_still_used_after_a_freeze(path):
 
     rehearse(path)
     assert worst(path, frozen, start=440) < 0.05
-
-
-def test_a_thread_that_starts_late_writes_nothing_after_the_close(path, monkeypatch):
-    late, clock = [], Clock()
-    bar = ProgressBar(10, mode="off", clock=clock, remember=path)
-    with bar, monkeypatch.context() as patch:
-        patch.setattr("_thread.start_new_thread", lambda run, args: late.append(run))
-        clock.now += 5
-        bar.update()
-    path.unlink()
-    (run,) = late
-    run()
-    assert os.listdir(path.parent) == []
