@@ -39,7 +39,7 @@ class Position(NamedTuple):
     epoch: int = 0  # The index of the current epoch.
     newly_ended: int = 0  # So many epochs have ended that the callbacks have yet to hear of.
     start: float = 0  # The count at which the current epoch began.
-    loader_length: int | None = None  # The size of the current epoch by its loader's len().
+    stated_length: float | None = None  # The current epoch's size by a len() or a framework.
     len_misleads: bool = False  # The last epoch was not as long as its len() said.
     resumed_mid_epoch: bool = False  # An earlier run began the current epoch.
     # These are that run's iterations in this epoch, which a pass may skip.
@@ -227,9 +227,12 @@ class Position(NamedTuple):
         return self.measured(count)._next(1, count)
 
     def sized(self, count: float, size: float | None) -> Position:
-        """Take the length of an epoch from a framework."""
-        new = self._replace(seen_epoch_length=size or self.seen_epoch_length)
-        return new.rejoined(count) if size and self.owner is Owner.COUNT else new
+        """Take the length of an epoch from a framework, unless such lengths have misled."""
+        new = self._replace(stated_length=size)
+        if not size or self.len_misleads:
+            return new
+        new = new._replace(seen_epoch_length=size)
+        return new.rejoined(count) if self.owner is Owner.COUNT else new
 
     def _next(self, epochs: int, start: float) -> Position:
         return self._replace(
@@ -237,16 +240,16 @@ class Position(NamedTuple):
             newly_ended=self.newly_ended + epochs,
             start=start,
             state=EpochState.RUNNING,
-            loader_length=None,
+            stated_length=None,
             resumed_mid_epoch=False,
             done_before_resume=None,
         )
 
     def told_size(self, count: float, size: int | None) -> Position:
         """Take the length of the epoch from its first pass, unless such sizes have misled."""
-        if not size or self.given_epoch_length or self.loader_length is not None:
+        if not size or self.given_epoch_length or self.stated_length is not None:
             return self
-        new = self._replace(loader_length=size)
+        new = self._replace(stated_length=size)
         if self.epoch_length is None:
             new = new._replace(seen_epoch_length=size)
             return new.rejoined(count) if self.lacks_its_epoch else new
@@ -258,7 +261,7 @@ class Position(NamedTuple):
         done = count - self.start
         if done <= 0 or (self.resumed_mid_epoch and self.epoch_length):
             return self
-        misleads = self.loader_length not in (None, done)
+        misleads = self.stated_length not in (None, done)
         return self._replace(seen_epoch_length=done, len_misleads=misleads)
 
 

@@ -328,10 +328,10 @@ def _pass_ran_out(position: Position, count: float, items: int) -> Position:
 def _begun_by_framework(
     position: Position, count: float, index: int, size: float | None, done: float
 ) -> Position:
-    return position.sized(count, size)._replace(
+    return position._replace(
         owner=Owner.FRAMEWORK,
         state=EpochState.RUNNING,
         epoch=index,
         start=max(0, count - done),
         resumed_mid_epoch=done > 0,
-    )
+    ).sized(count, size)

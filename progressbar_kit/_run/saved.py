@@ -59,6 +59,7 @@ def _state_and_metrics(run: Run) -> tuple[dict[str, Any], MetricsState]:
         "epoch_start": min(position.start, count),
         "epoch_began": began,
         "epoch_length": position.epoch_length,
+        "len_misleads": position.len_misleads,
         "epoch_unfinished": epoch.is_unfinished,
         "last_batch": epoch.last_batch and epoch.last_batch._asdict(),
         "pass_start": position.pass_start and min(position.pass_start, count),
@@ -175,7 +176,7 @@ def _from_version_2(state: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_3(state: Mapping[str, Any]) -> dict[str, Any]:
-    return {**state, "best_is_logged": False, "last_batch": None}
+    return {**state, "best_is_logged": False, "last_batch": None, "len_misleads": False}
 
 
 _MIGRATIONS = _from_version_1, _from_version_2, _from_version_3
@@ -191,6 +192,7 @@ def _position(now: Position, state: Mapping[str, Any], count: float) -> Position
         state=EpochState.RUNNING,
         epoch=checks.whole("epoch", state["epoch"]),
         start=start,
+        len_misleads=_flag(state, "len_misleads"),
         pass_start=pass_start,
         pass_length=_number_or_none(state, "pass_length"),
     )

@@ -145,12 +145,14 @@ class LightningBar:
         # The module's own hook, and the reduction of the epoch's values, come after this one.
         # No hook follows them, so follow the call that sends those values to the loggers.
         connector = trainer._logger_connector
+        # A stream may run out before its stated length, and then no batch is marked as the last.
+        complete = trainer.is_last_batch or trainer.fit_loop._data_fetcher.done
 
         def send_and_end_epoch() -> None:
             del connector.update_train_epoch_metrics
             connector.update_train_epoch_metrics()
             self._follower.report(self._fetch(trainer, module))
-            self._follower.end_epoch(complete=trainer.is_last_batch)
+            self._follower.end_epoch(complete=complete)
             self._pass_on_stop(trainer)
 
         connector.update_train_epoch_metrics = send_and_end_epoch

@@ -271,7 +271,8 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._ending = None
-        if state.global_step >= state.max_steps:
+        # Data that is shorter than its stated length ends the last epoch before the last step.
+        if state.global_step >= state.max_steps or not control.should_training_stop:
             self.follower.end(Outcome.FINISHED)
         elif reason := self._reason_for_stop(args):
             self.follower.end_early(reason)

@@ -401,3 +401,41 @@ def test_a_record_has_the_metrics_of_a_bar_that_is_off(trainer, tmp_path):
     trainer(bar=bar, max_epochs=1).fit(Model(), loader(2), loader(3))
     records = [json.loads(line) for line in path.read_text().splitlines()]
     assert [r["metrics"] for r in records if r["event"] == "end"] == [{"loss": 3, "val_loss": 1}]
+
+
+class Overstated(Stream):
+    def __len__(self):
+        return 5
+
+
+@pytest.mark.parametrize("is_manual", [False, True])
+def test_a_stream_that_ends_before_its_stated_length(trainer, recorder, out, is_manual):
+    class Scored(Model):
+        automatic_optimization = not is_manual
+
+        def training_step(self, batch):
+            self.log("score", [2.0, 1.0, 3.0][self.current_epoch], on_epoch=True, on_step=False)
+            is_manual and self.optimizers().step()
+            return self(batch)
+
+    bar = ProgressBar(minimize="score", **recorder.options(out))
+    trainer(bar=bar, max_epochs=3).fit(Scored(), DataLoader(Overstated()))
+    assert recorder.positions[4:] == [(step, step / 4) for step in range(5, 13)]
+    assert re.findall(r"epoch (\d) took", out.getvalue()) == ["1", "2", "3"]
+    assert closings(out) == ["Finished 12 iter, 3 epoch"]
+    assert "best score 1 (epoch 2)" in out.getvalue().splitlines()[-1]
+
+
+def test_the_eta_counts_the_last_validation(trainer, recorder, out, clock):
+    class Timed(Model):
+        def training_step(self, batch):
+            clock.now += 1
+            return self(batch)
+
+        def validation_step(self, batch):
+            clock.now += 50
+
+    bar = ProgressBar(clock=clock, **recorder.options(out))
+    trainer(bar=bar, max_epochs=3, num_sanity_val_steps=0).fit(Timed(), loader(10), loader(1))
+    late = [s for s in recorder.snapshots if not s.label and s.iteration >= 12]
+    assert [s.elapsed + s.eta for s in late] == pytest.approx([180] * 19)

@@ -115,6 +115,7 @@ def test_the_reason_for_early_stopping(trainer, out):
     ("data", "often", "when"),
     [
         (2, {"eval_strategy": "epoch"}, "epoch 2"),
+        (6, {"eval_strategy": "steps", "eval_steps": 2, "num_train_epochs": 1}, "iteration 4"),
         (Stream(), {"eval_strategy": "steps", "eval_steps": 2, "max_steps": 6}, "iteration 4"),
     ],
 )
@@ -125,13 +126,13 @@ def test_the_best_value(tmp_path, out, data, often, when):
     assert f"best eval_score 1 ({when})" in out.getvalue().splitlines()[-1]
 
 
-@pytest.mark.parametrize("steps", [5, 6])
-def test_the_last_evaluation_has_one_line_and_may_be_best(tmp_path, out, steps):
+@pytest.mark.parametrize(("steps", "when"), [(5, "iteration 5"), (6, "epoch 3")])
+def test_the_last_evaluation_has_one_line_and_may_be_best(tmp_path, out, steps, when):
     trainer = make_trainer(tmp_path, 2, eval_strategy="epoch", max_steps=steps)
     attach(trainer := scoring(trainer, 3.0, 2.0, 1.0), out=out, minimize="eval_score")
     trainer.train()
     *lines, closing = out.getvalue().splitlines()
-    assert "best eval_score 1 (epoch 3)" in closing
+    assert f"best eval_score 1 ({when})" in closing
     assert sum("eval_score=1" in line and line.endswith("| best") for line in lines) == 1
 
 
@@ -296,3 +297,14 @@ def test_training_and_evaluation_share_a_header_on_a_terminal(pty):
     assert headers[1] == ["loss", "grad_norm", "learning_rate", "tokens", "eval_loss"]
     assert len(headers) == 3 and "train_samples_per_second" in headers[2]
     assert "\n".join(lines).partition("Finished")[2].count("tokens") == 1
+
+
+def test_a_stream_that_ends_before_its_stated_length(trainer, recorder, out):
+    class Overstated(Stream):
+        def __len__(self):
+            return 5
+
+    trainer(Overstated(), num_train_epochs=3, eval_strategy="epoch").train()
+    assert recorder.positions[4:] == [(step, step / 4) for step in range(5, 13)]
+    assert re.findall(r"epoch (\d) took", out.getvalue()) == ["1", "2", "3"]
+    assert closings(out) == ["Finished 12 iter, 3 epoch"]
