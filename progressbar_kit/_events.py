@@ -48,6 +48,8 @@ class Ending(NamedTuple):
 
 def ending_by(error: BaseException | None) -> Ending | None:
     """Return the ending that an exception gives a run, or None if it is no failure."""
+    if type(error).__name__ == "SIGTERMException":  # Lightning raises this clean exit for it.
+        return Ending(Outcome.FAILED, "SIGTERM")
     asked_to_exit = isinstance(error, SystemExit) and not error.code
     if error is None or asked_to_exit or isinstance(error, GeneratorExit):
         return None

@@ -1,9 +1,11 @@
 import json
 import pickle
 import re
+import signal
 
 import pytest
 from following import check_on_a_pty, check_redirected, check_signature, closings, released_pickle
+from harness import needs_posix
 from replay import Clock
 
 from progressbar_kit.callbacks import LambdaCallback
@@ -439,3 +441,16 @@ def test_the_eta_counts_the_last_validation(trainer, recorder, out, clock):
     trainer(bar=bar, max_epochs=3, num_sanity_val_steps=0).fit(Timed(), loader(10), loader(1))
     late = [s for s in recorder.snapshots if not s.label and s.iteration >= 12]
     assert [s.elapsed + s.eta for s in late] == pytest.approx([180] * 19)
+
+
+@needs_posix
+def test_sigterm_is_a_failure(trainer, out):
+    class Preempted(Model):
+        def on_train_batch_end(self, *args):
+            self.global_step == 2 and signal.raise_signal(signal.SIGTERM)
+
+    before = signal.getsignal(signal.SIGTERM)
+    with pytest.raises(SystemExit) as raised:
+        trainer(max_epochs=2).fit(Preempted(), loader(4))
+    signal.signal(signal.SIGTERM, before)
+    assert not raised.value.code and closings(out) == ["Failed (SIGTERM) at 2 iter, 0 epoch"]
