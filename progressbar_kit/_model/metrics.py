@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from . import scalars
@@ -180,6 +180,12 @@ class Metrics:
         """Begin new means. The ended epoch still takes values until `close_ended_epoch`."""
         self._earlier.update(self._current)
         self._ended, self._current = self._current, {}
+
+    def leave_out_of_epoch(self, names: Iterable[str]) -> None:
+        """Keep the latest values of these names off the current epoch's line."""
+        for name in filter(self._current.__contains__, names):
+            self._earlier[name] = self._current[name]
+            del self._current[name]
 
     def reopen_epoch(self) -> None:
         """Undo `end_epoch`."""

@@ -7,7 +7,7 @@ bar through a `Driver`.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 from .._events import Ending, Outcome, ending_by
@@ -163,6 +163,9 @@ class Driver:
 
     def replace_metrics(self, values: Mapping[str, object]) -> None:
         self._meter.values.metrics.replace(values)
+
+    def leave_out_of_epoch(self, names: Iterable[str]) -> None:
+        self._meter.values.metrics.leave_out_of_epoch(names)
 
     def set_unit(self, unit: str) -> None:
         self._meter.set_unit(unit)

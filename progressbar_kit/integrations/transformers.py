@@ -36,8 +36,9 @@ _NOT_METRICS = (
     *("epoch", "total_flos", "_runtime", "_preparation_time"),
     *("_steps_per_second", "train_tokens_per_second"),
 )
+_TOKENS_SEEN = "num_input_tokens_seen"
 # These belong on the line that logs them. Any later, they are stale beside the bar's own figures.
-_ONLY_ON_THEIR_LINE = ("num_input_tokens_seen", "_samples_per_second")
+_ONLY_ON_THEIR_LINE = (_TOKENS_SEEN, "_samples_per_second")
 
 _running: ContextVar[_Callback] = ContextVar("callback")
 _is_logging = ContextVar("is_logging", default=False)
@@ -155,7 +156,7 @@ def _without_stale_figures(snapshot: Snapshot) -> Snapshot:
 
 def _for_a_table(metrics: dict[str, object]) -> dict[str, object]:
     """Shorten a log, so that the rows of training and evaluation fit under one header."""
-    short_names = {} if "tokens" in metrics else {"num_input_tokens_seen": "tokens"}
+    short_names = {} if "tokens" in metrics else {_TOKENS_SEEN: "tokens"}
     return {
         short_names.get(name, name): value
         for name, value in metrics.items()
@@ -228,6 +229,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
         self._epoch_has_a_line = bool(size and (complete or state.global_step % size == 0))
 
         def end() -> None:
+            self._update_tokens(state)
             self.follower.end_epoch(complete=complete)
             self._pass_on_stop(args, control)
             self._save(state)
@@ -242,9 +244,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
 
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         logs = kwargs.get("logs") or {}
-        metrics = {name: value for name, value in logs.items() if not name.endswith(_NOT_METRICS)}
-        if (bar := self.follower.bar) and Driver(bar).is_live:
-            metrics = _for_a_table(metrics)
+        metrics = self._to_show(logs)
         if self._ending and self._epoch_has_a_line:  # That line will have them.
             self.follower.report(metrics)
         else:
@@ -253,6 +253,8 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
                 self.follower.log(metrics)
             finally:
                 _is_logging.reset(token)
+            if (bar := self.follower.bar) and Driver(bar).is_live:
+                Driver(bar).leave_out_of_epoch(metrics)  # The table has them in the row above.
         if "loss" in logs:
             self._logged_at = state.global_step
         self.end_epoch_after("log")
@@ -278,6 +280,17 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
             self.follower.end_early(reason)
         else:
             self.follower.end(Outcome.STOPPED)
+
+    def _to_show(self, logs: dict[str, object]) -> dict[str, object]:
+        metrics = {name: value for name, value in logs.items() if not name.endswith(_NOT_METRICS)}
+        bar = self.follower.bar
+        return _for_a_table(metrics) if bar and Driver(bar).is_live else metrics
+
+    def _update_tokens(self, state: Any) -> None:
+        """Give an epoch's line the tokens at its end, not those of a log or a checkpoint."""
+        if (bar := self.follower.bar) and state.num_input_tokens_seen:
+            Driver(bar).leave_out_of_epoch([_TOKENS_SEEN, "tokens"])
+            bar.report(self._to_show({_TOKENS_SEEN: state.num_input_tokens_seen}))
 
     def _reason_for_stop(self, args: Any) -> str | None:
         for other in getattr(self.handler, "callbacks", ()):

@@ -1,10 +1,11 @@
+import io
 import json
 import pickle
 import re
+from itertools import pairwise
 
 import pytest
 from following import (
-    PATHS,
     check_on_a_pty,
     check_redirected,
     check_signature,
@@ -284,19 +285,30 @@ def test_the_signature():
     check_signature(attach)
 
 
-def test_training_and_evaluation_share_a_header_on_a_terminal(pty):
-    source = """
-        from test_transformers import *
-        often = {"eval_strategy": "steps", "eval_steps": 2, "logging_steps": 2, "max_steps": 6}
-        trainer = make_trainer("out", Stream(), include_num_input_tokens_seen=True, **often)
-        attach(trainer)
-        trainer.train()
-    """
-    lines = pty([PATHS, source]).finish()
-    headers = [line.split()[2:] for line in lines if "elapsed" in line]
-    assert headers[1] == ["loss", "grad_norm", "learning_rate", "tokens", "eval_loss"]
-    assert len(headers) == 3 and "train_samples_per_second" in headers[2]
-    assert "\n".join(lines).partition("Finished")[2].count("tokens") == 1
+@pytest.mark.parametrize("data", [Stream()], ids=["stream"])
+def test_training_evaluation_and_epochs_form_one_table(tmp_path, terminal, data):
+    often = {"eval_strategy": "steps", "eval_steps": 2, "logging_steps": 2, "max_steps": 12}
+    screen = terminal()
+    trainer = make_trainer(tmp_path, data, include_num_input_tokens_seen=True, **often)
+    attach(trainer, out=screen.out)
+    trainer.train()
+    table, _, closing = screen.text.partition("Finished")
+    headers = [set(line.split()) for line in table.splitlines() if "elapsed" in line]
+    assert all(later - earlier for earlier, later in pairwise(headers)) and len(headers) <= 3
+    losses = [entry["eval_loss"] for entry in trainer.state.log_history if "eval_loss" in entry]
+    assert sum(map(table.count, {f"{loss:.4f}" for loss in losses})) >= len(losses)
+    assert not re.search(r"epoch \d.* 0\.\d{4}", table) and closing.count("tokens") == 1
+
+
+@pytest.mark.parametrize("first_mode", ["live", "plain"])
+def test_an_epochs_line_has_the_tokens_at_its_end(tmp_path, out, first_mode):
+    often = {"logging_steps": 5, "save_steps": 5, "include_num_input_tokens_seen": True}
+    attach(first := make_trainer(tmp_path, 4, **often), out=io.StringIO(), mode=first_mode)
+    first.train()
+    attach(second := make_trainer(tmp_path, 4, **often), out=out)
+    second.train(resume_from_checkpoint=str(tmp_path / "checkpoint-5"))
+    lines = [line for line in out.getvalue().splitlines() if " took " in line]
+    assert [re.findall(r"tokens\w*=(\d+)", line) for line in lines] == [["24"], ["36"]]
 
 
 def test_a_stream_that_ends_before_its_stated_length(trainer, recorder, out):
