@@ -14,6 +14,7 @@ class BestSoFar:
     def __init__(self, name: str | None, is_minimized: bool) -> None:
         self.name, self.is_minimized = name, is_minimized
         self.best: Best | None = None
+        self.agreed_epoch: float | None = None  # `sync_ranks` has already judged this epoch.
 
     def beats(self, candidate: Best | None) -> bool:
         """Say whether a value from `candidate_in` is better than the best so far."""
@@ -34,6 +35,8 @@ class BestSoFar:
 
     def consider(self, candidate: Best | None) -> bool:
         """Keep a line's value if it is the best so far, and say whether it is."""
+        if type(candidate) is Best and candidate.epoch == self.agreed_epoch:
+            return type(self.best) is Best and self.best.epoch == candidate.epoch
         if is_better := self.beats(candidate):
             self.best = candidate
         return is_better

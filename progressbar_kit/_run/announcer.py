@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
 from .. import _phrases as phrases
 from .._events import EndedEpoch, Ending, Event, Kind, Outcome
 from .._locks import call_locked
+from .._model.best import BestSoFar
 from .._model.means import MeanSums, means_of
 from .._model.meter import Meter
 from .._output.display import DISPLAY
@@ -28,6 +29,15 @@ class LastingLine(NamedTuple):
     is_shown: bool  # A line that is not shown may still set a new best.
     is_recorded: bool = True
     epoch: int | None = None  # A best value on the line belongs to this epoch, counted from 1.
+
+    def candidate(self, best: BestSoFar, means: Mapping[str, float]) -> Best | None:
+        """Return what the line offers for the best value, with `means` in place of its own."""
+        event, iteration = self.event, self.event.snapshot.iteration
+        values = {**event.snapshot.metrics, **means}
+        if event.kind is Kind.EPOCH:
+            return best.candidate_in(values, self.epoch, iteration)
+        is_on_line = best.name in event.logged
+        return best.candidate_in(values, self.epoch, iteration, LoggedBest) if is_on_line else None
 
 
 class Combiner(Protocol):
@@ -114,18 +124,22 @@ class Announcer:
         if is_new and self.has_output:
             shown, recorded = self._epoch_lines.choose(ended, has_metrics, self.panel)
         if shown or recorded or self.combiner or (has_metrics and meter.best.name):
-            self._read(everything=True)
-            sums = metrics.sums(of_epoch=True)
-            snapshot = meter.snapshot()._replace(
-                iteration=ended.iteration,
-                epoch=ended.number,
-                epoch_detail=ended.number,
-                fraction=ended.fraction,
-                metrics=metrics.of_epoch(),
-                means=means_of(sums.exact),
-            )
-            event = Event.epoch(snapshot, ended.seconds)
-            self._submit(LastingLine(event, sums, shown, recorded, ended.number))
+            self._submit(self.line_of(ended)._replace(is_shown=shown, is_recorded=recorded))
+
+    def line_of(self, ended: EndedEpoch) -> LastingLine:
+        """Make the line of the epoch at hand. This waits for its values on a device."""
+        self._read(everything=True)
+        metrics = self._meter.values.metrics
+        sums = metrics.sums(of_epoch=True)
+        snapshot = self._meter.snapshot()._replace(
+            iteration=ended.iteration,
+            epoch=ended.number,
+            epoch_detail=ended.number,
+            fraction=ended.fraction,
+            metrics=metrics.of_epoch(),
+            means=means_of(sums.exact),
+        )
+        return LastingLine(Event.epoch(snapshot, ended.seconds), sums, True, epoch=ended.number)
 
     def log(self, names: list[str]) -> None:
         """Leave a line with these metrics. Without epochs it also has the means, and ends them."""
@@ -141,11 +155,7 @@ class Announcer:
     def deliver(self, line: LastingLine) -> None:
         """See whether an epoch line or a `log` line sets a new best, and show it."""
         event, snapshot, best = line.event, line.event.snapshot, self._meter.best
-        values, kind = snapshot.metrics, Best
-        if event.kind is Kind.LOG:
-            values = {name: values[name] for name in event.logged if name in values}
-            kind = LoggedBest
-        is_best = best.consider(best.candidate_in(values, line.epoch, snapshot.iteration, kind))
+        is_best = best.consider(line.candidate(best, {}))
         event = event._replace(snapshot=snapshot._replace(best=best.best), is_best=is_best)
         if line.is_recorded:
             self._add_to_record(event)

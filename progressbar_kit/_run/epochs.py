@@ -200,15 +200,19 @@ class Epochs:
 
     # The epoch at hand, as the job and a saved state see it.
 
-    def best(self) -> Best | None:
-        """After a `sample`, return the best value, counting an epoch that has no line yet."""
+    def at_hand(self) -> EndedEpoch | None:
+        """After a `sample`, describe the epoch whose steps are done but which has no line yet."""
         meter, position = self._meter, self._meter.position
-        if position.state is EpochState.OUT_OF_DATA:
+        if self._is_after_its_steps():
             position = position.next_epoch(meter.count)
-        ended = self._newly_ended(position, meter.count) or self.waiting
-        values = meter.values.metrics.of_epoch()
-        candidate = ended and meter.best.candidate_in(values, ended.number, ended.iteration)
-        return candidate if meter.best.beats(candidate) else meter.best.best
+        return self._newly_ended(position, meter.count) or self.waiting
+
+    def best(self) -> Best | None:
+        """After a `sample`, return the best value, counting the epoch at hand."""
+        best, values = self._meter.best, self._meter.values.metrics.of_epoch()
+        ended = self.at_hand()
+        candidate = ended and best.candidate_in(values, ended.number, ended.iteration)
+        return candidate if best.beats(candidate) else best.best
 
     def save(self, count: float, *, in_a_pass: bool, more_to_come: bool) -> SavedEpoch:
         """Describe the epochs as of `count`. With `more_to_come`, a pass may have more items."""
@@ -230,6 +234,19 @@ class Epochs:
         """Go on from a state that has been loaded into the meter."""
         self.waiting, self._last_batch = waiting, last_batch
         self._hooks.forget_epoch()
+
+    def _is_after_its_steps(self) -> bool:
+        """Say whether only the rest of the running epoch's body is to come, as far as we know."""
+        meter, position = self._meter, self._meter.position
+        if position.state is EpochState.OUT_OF_DATA:
+            return True
+        if not position.is_in_loop or meter.counter.holders:
+            return False
+        if position.has_all_steps(meter.count):
+            return True
+        # The body has left its pass with `break`, or it counts by itself with no known length.
+        is_open_ended = position.stated_length is not None or position.epoch_length is None
+        return is_open_ended and not (self._is_stopped() or meter.reached())
 
     def _close_ended(self) -> None:
         """Take each epoch that the position has moved past to the state "ended"."""

@@ -16,12 +16,13 @@ from zlib import crc32
 from .._events import Event, Kind
 from .._formatting import count as format_count
 from .._model.means import MeanSums, Sums, means_of
-from ..snapshot import Snapshot
+from ..snapshot import Best, Snapshot
 from .announcer import LastingLine
 from .driver import Driven, run_of
 
 LINE_TIMEOUT = 1.8  # Rank 0 holds a line back no longer, so that it is out within two seconds.
 _SECONDS_TO_DELIVER = 0.2
+_MOST_UNSYNCED = 1000
 
 # One rank's figures in JSON types, with the keys that `RankFigures._part` gives.
 Part = dict[str, Any]
@@ -45,7 +46,8 @@ class RankFigures:
         self, bar: Driven, rank: int, world: int, combine: bool, end_exchange: Callable[[], None]
     ) -> None:
         self.waiting: deque[WaitingLine] = deque()
-        self._announcer, self._meter = run_of(bar).announcer, run_of(bar).meter
+        self._run = run_of(bar)
+        self._announcer, self._meter = self._run.announcer, self._run.meter
         self._rank, self._world, self.combines = rank, world, combine
         self._end_exchange = end_exchange
         self._is_connected = True
@@ -56,6 +58,8 @@ class RankFigures:
         # two such lines, so ranks that have the same pair have means over the same steps.
         self._mean_span: tuple[float, float] = 0, 0
         self._closing: Event | None = None
+        # `sync` judges these lines again with every rank's part. Each has the best before it.
+        self._unsynced: deque[tuple[str, LastingLine, Best | None]] = deque(maxlen=_MOST_UNSYNCED)
 
     def attach(self) -> None:
         """Have the bar's lines come through here from now on."""
@@ -78,6 +82,8 @@ class RankFigures:
         waiting = WaitingLine(
             self._key(event, ended_means), part, line, monotonic() + LINE_TIMEOUT, needs_others
         )
+        if self._meter.best.name in event.snapshot.metrics:
+            self._unsynced.append((waiting.key, line, self._meter.best.best))
         # A line that needs nobody still waits behind earlier ones, so that lines keep their order.
         is_held = self._rank == 0 and (needs_others or bool(self.waiting))
         if not is_held:
@@ -100,6 +106,30 @@ class RankFigures:
         self._end_exchange()
         self.disconnect()
         return self._closing or closing.event
+
+    def sync(self, from_every_rank: Callable[[Any], list[Any]]) -> Snapshot:
+        """Return one snapshot on every rank. `from_every_rank` is a collective that gathers."""
+        snapshot, best = self._run.snapshot(), self._meter.best
+        start_from = self._unsynced[0][2] if self._unsynced else best.best
+        lines = {key: line for key, line, _ in self._unsynced}
+        self._unsynced.clear()
+        if at_hand := self._run.epochs.at_hand():
+            line = self._announcer.line_of(at_hand)
+            lines[self._key(line.event, [])] = line
+        sums = {key: line.sums.shown for key, line in lines.items()}
+        parts, sums_by_rank = zip(*from_every_rank((self.live_part(), sums)), strict=True)
+        self.wait_for_best()
+        best.best = start_from
+        for key, line in lines.items():
+            means = _mean_over(its_sums.get(key, {}) for its_sums in sums_by_rank)
+            best.consider(candidate := line.candidate(best, means))
+            if candidate and line.event.kind is Kind.EPOCH:
+                best.agreed_epoch = line.epoch
+        combined = self._combined(snapshot, parts[0], parts[1:])._replace(best=best.best)
+        # Reported values are rank 0's, so its answer is everyone's.
+        answer: Snapshot = from_every_rank(combined)[0]
+        best.best = answer.best
+        return answer
 
     # What the exchanging thread calls.
 

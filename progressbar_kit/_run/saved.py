@@ -71,6 +71,7 @@ def _state_and_metrics(run: Run) -> tuple[dict[str, Any], MetricsState]:
         "tallies": meter.values.tallies.totals(),
         "timing": meter.timing.save(),
         "best": best and {**best._asdict(), "minimized": meter.best.is_minimized},
+        "agreed_epoch": meter.best.agreed_epoch,
         "best_is_logged": isinstance(best, LoggedBest),
     }, metrics
 
@@ -122,6 +123,7 @@ def load(run: Run, state: Mapping[str, Any]) -> None:
         if (took is None) != (metrics.ended is None):
             raise ValueError("its last epoch is incomplete")
         best = _best(state["best"], LoggedBest if _flag(state, "best_is_logged") else Best, meter)
+        agreed_epoch = _number_or_none(state, "agreed_epoch")
         timing = Timing(0, 0).load(state["timing"])
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error
@@ -130,7 +132,7 @@ def load(run: Run, state: Mapping[str, Any]) -> None:
     def restore() -> None:
         meter.stages.restore(stages, named)
         meter.values.metrics.restore(metrics)
-        meter.best.best, ended = best, None
+        meter.best.best, meter.best.agreed_epoch, ended = best, agreed_epoch, None
         if took is not None:
             fraction = position.fraction(count, elapsed)
             values = meter.values.metrics.fingerprint()
@@ -176,7 +178,8 @@ def _from_version_2(state: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_3(state: Mapping[str, Any]) -> dict[str, Any]:
-    return {**state, "best_is_logged": False, "last_batch": None, "len_misleads": False}
+    best = {"best_is_logged": False, "agreed_epoch": None}
+    return {**state, **best, "last_batch": None, "len_misleads": False}
 
 
 _MIGRATIONS = _from_version_1, _from_version_2, _from_version_3

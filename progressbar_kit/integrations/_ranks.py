@@ -16,6 +16,7 @@ from contextlib import closing, suppress
 from time import monotonic, sleep
 from types import FrameType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from .. import _checks as checks
 from .._model.stages import DATA, OTHER
@@ -34,6 +35,8 @@ _MISSED_REPORTS = 3
 _STAGES_REPORTED = 4
 _MOST_NOTICES = 8
 _CLOSING_TIMEOUT = LINE_TIMEOUT + 0.1
+
+_combined: WeakKeyDictionary[ProgressBar, RankFigures] = WeakKeyDictionary()
 
 
 def _in_torch(*paths: str) -> tuple[str, ...]:
@@ -56,7 +59,8 @@ def watch_ranks(bar: ProgressBar, *, combine: bool = False) -> None:
 
     Call it on every rank, in the loop's thread, after ``init_process_group``. It watches until the
     bar closes. It uses no collective, so the loop never waits for it. Outside a distributed job
-    it does nothing.
+    it does nothing. A rank counts as slow if it is busy while the others wait in a collective for
+    about a third of the time.
 
     Example::
 
@@ -66,15 +70,55 @@ def watch_ranks(bar: ProgressBar, *, combine: bool = False) -> None:
     Args:
         bar: This rank's bar.
         combine: Whether rank 0 shows the means of `average` and the totals of `tally` over all
-            ranks. Otherwise it shows its own. The values of `report` are always rank 0's.
+            ranks, and says "4 ranks". Otherwise it shows its own, and says "rank 0 of 4". The
+            values of `report` are always rank 0's. Rank 0 holds a line back for up to two seconds
+            for the other ranks' parts, and a `log` line needs them at the same iteration. So the
+            best value in ``bar.snapshot()`` lags behind. To save or stop by it, use `sync_ranks`.
     """
+    _check_bar(bar)
+    checks.flag("combine", combine)
+    if (distributed := _distributed()) and not Driver(bar).is_closed:
+        _Watcher(bar, distributed, combine).start()
+
+
+def sync_ranks(bar: ProgressBar) -> Snapshot:
+    """Return a `Snapshot` whose means, tallies and best value cover all ranks.
+
+    Every rank must call this at the same point, as it would a collective, and all get the same
+    answer. The best value includes the epoch at hand. The bar needs
+    ``watch_ranks(bar, combine=True)``. Outside a distributed job this returns ``bar.snapshot()``.
+
+    Example::
+
+        for epoch in bar.epochs():
+            train_and_validate()
+            if sync_ranks(bar).best.epoch == epoch + 1:
+                save_the_model()
+    """
+    _check_bar(bar)
+    if (distributed := _distributed()) is None:
+        return bar.snapshot()
+    if bar not in _combined:
+        raise ValueError("sync_ranks(bar) needs watch_ranks(bar, combine=True) before it")
+
+    def from_every_rank(ours: object) -> list[Any]:
+        gathered = [None] * distributed.get_world_size()
+        distributed.all_gather_object(gathered, ours)
+        return gathered
+
+    return _combined[bar].sync(from_every_rank)
+
+
+def _check_bar(bar: object) -> None:
     if not isinstance(bar, ProgressBar):
         raise TypeError(checks.wrong("bar", "a progressbar_kit.ProgressBar", bar))
-    checks.flag("combine", combine)
+
+
+def _distributed() -> Any:
+    """Return `torch.distributed` if this is one of several ranks, and otherwise None."""
     distributed: Any = sys.modules.get("torch.distributed")
     in_group = distributed and distributed.is_available() and distributed.is_initialized()
-    if in_group and distributed.get_world_size() > 1 and not Driver(bar).is_closed:
-        _Watcher(bar, distributed, combine).start()
+    return distributed if in_group and distributed.get_world_size() > 1 else None
 
 
 def seconds_between_reports(world: int) -> float:
@@ -122,6 +166,8 @@ class _Watcher:
         self._driver, self._distributed, self._prefix = Driver(bar), distributed, next_prefix()
         self._rank, self._world = distributed.get_rank(), distributed.get_world_size()
         self._figures = RankFigures(bar, self._rank, self._world, combine, self._stop)
+        if combine:
+            _combined[bar] = self._figures
         self._loop_thread = threading.get_ident()
         # Each sample has the loop's stage, and whether the loop was waiting in a collective.
         self._samples: deque[tuple[str, bool]] = deque(maxlen=_SAMPLES_KEPT)

@@ -17,9 +17,9 @@ with needs_extra("torch"):
     import torch
     from torch.nn.modules import module as hooks
 
-from ._ranks import watch_ranks
+from ._ranks import sync_ranks, watch_ranks
 
-__all__ = ["ModuleProfiler", "ModuleTiming", "watch_ranks"]
+__all__ = ["ModuleProfiler", "ModuleTiming", "sync_ranks", "watch_ranks"]
 
 
 class _Calls(threading.local):

@@ -125,3 +125,38 @@ def test_a_best_from_a_log_line_is_named_by_its_step_also_after_a_resume(make_ba
         second.load_state_dict(json.loads(json.dumps(first.state_dict())))
     assert out.getvalue().count("| best val 4 (iteration 4)\n") == 2
     assert second.snapshot().best == ("val", 4, 1, 4)
+
+
+def by_update(bar):
+    bar.update(3)
+
+
+def by_break(bar):
+    for index in bar.track(range(9)):
+        if index == 3:
+            break
+
+
+@pytest.mark.parametrize("epoch_length", [None, 3])
+@pytest.mark.parametrize("work", [by_update, by_break, lambda bar: None])
+def test_save_if_best_works_however_the_body_counts(make_bar, work, epoch_length):
+    counts = work in (by_update, by_break)
+    bar, seen = (
+        make_bar((3, "epoch"), maximize="val", epoch_length=(counts and epoch_length) or None),
+        [],
+    )
+    for epoch in bar.epochs():
+        work(bar)
+        bar.report(val=[1, 3, 2][epoch])
+        seen.append(bar.snapshot().best.epoch)
+    assert seen == [1, 2, 2]
+
+
+def test_a_running_mean_is_not_yet_the_best(make_bar):
+    bar, seen = make_bar((2, "epoch"), minimize="loss", epoch_length=2), []
+    for epoch in bar.epochs():
+        for loss in (1 - epoch, 9):
+            bar.average(loss=loss)
+            bar.update()
+            seen.append(bar.snapshot().best and bar.snapshot().best.value)
+    assert seen == [None, 5, 5, 4.5]
