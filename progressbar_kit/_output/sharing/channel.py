@@ -141,11 +141,7 @@ class Channel:
                     if other.is_mid_line and other is not tap:
                         other.flush_for_job()
                 self._job_tap = tap
-            if (
-                screen
-                and (screen.is_painted or screen.in_worker)
-                and _needs_erasing(screen, tap, text)
-            ):
+            if screen and _needs_erasing(screen, tap, text):
                 # No code of ours may come inside a sequence that the job has not finished.
                 is_whole = "\x1b" not in text or text.endswith("\n")
                 if tap.is_bare and is_whole and not self._waiting and screen.claim_repaint():
@@ -220,7 +216,9 @@ class Channel:
 
 def _needs_erasing(screen: Screen, tap: Tap, text: str) -> bool:
     """Text that stays on the cursor's row leaves the block alone. A wrapper may add to the text."""
-    return screen.in_worker or not (tap.is_bare and screen.cursor.has_room_for(text))
+    if screen.in_worker:  # Its parent may have painted the block at any time.
+        return True
+    return screen.is_painted and not (tap.is_bare and screen.cursor.has_room_for(text))
 
 
 def _write_with_block(screen: Screen, tap: Tap, text: str) -> int:
