@@ -8,8 +8,10 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 from .._formatting import clean
 from .._output.environment import is_first_rank
@@ -23,7 +25,7 @@ _RECORD_HELP = "append the job's bars, its signs of life and its end to this fil
 
 _PASSED_ON = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _FROM_THE_TERMINAL = ("SIGINT", "SIGQUIT", "SIGBREAK")  # The terminal sends these to the job too.
-_SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
+_SECONDS_TO_NOTICE_A_SIGNAL = 0.5
 
 
 def main(arguments: Sequence[str], program: str) -> int:
@@ -36,63 +38,54 @@ def main(arguments: Sequence[str], program: str) -> int:
     if not (command := options.command[1:] if options.command[:1] == ["--"] else options.command):
         parser.error("give a command to run, as in: python train.py")
     path = None if options.record is None else os.path.abspath(options.record)
-    child = Child()
     try:
         record = JobRecord(path) if path and is_first_rank() else None
     except OSError as error:
         _complain(f"cannot record in {options.record}: {error.strerror}")
         return 2
-    status = child.run(command, _environment(path))
-    if status >= 0:
-        if record:
-            record.end(status, None)
-        return status
+    try:
+        status = _run(command, _environment(path))
+    except OSError as error:
+        is_missing = isinstance(error, FileNotFoundError)
+        _complain(
+            f"cannot run {command[0]}: {'command not found' if is_missing else error.strerror}"
+        )
+        status = 127 if is_missing else 126  # A shell uses these statuses.
     if record:
-        record.end(None, _SIGNAL_NAMES.get(-status, f"signal {-status}"))
-    _die_of(-status)
-    return 128 - status  # The first process of a container cannot be killed in that way.
+        record.end(status)
+    return status if status >= 0 else _die_of(-status)
 
 
-class Child:
-    """The job's process. Signals are kept for it from the moment that this object is made."""
+def _run(command: list[str], environment: dict[str, str]) -> int:
+    """Return the job's exit status, or minus the number of the signal that killed it."""
+    received: SimpleQueue[int | None] = SimpleQueue()  # It gets None when the job has ended.
+    passed_on = _numbers(_PASSED_ON)
 
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._early_signals: list[int] = []
-        # What is ignored, as under nohup, must stay so until the job has inherited that.
-        for number in _numbers(_PASSED_ON):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, self._pass_on)
-        for number in _numbers(_FROM_THE_TERMINAL):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, self._pass_on_if_early)
-        for number in _numbers(["SIGCHLD"]):  # If it were ignored, every status would read as 0.
-            signal.signal(number, signal.SIG_DFL)
+    def receive(number: int, frame: object) -> None:
+        if number in passed_on:
+            received.put(number)
 
-    def run(self, command: list[str], environment: dict[str, str]) -> int:
-        """Return the job's exit status, or minus the number of the signal that killed it."""
-        try:
-            self._process = _start(command, environment)
-        except OSError as error:
-            is_missing = isinstance(error, FileNotFoundError)
-            cause = "command not found" if is_missing else error.strerror
-            _complain(f"cannot run {command[0]}: {cause}")
-            return 127 if is_missing else 126  # A shell uses these statuses.
-        for number in _numbers(_PASSED_ON):  # The job may handle a signal that it found ignored.
-            signal.signal(number, self._pass_on)
-        for number in self._early_signals:
-            self._process.send_signal(number)
-        return self._process.wait()
+    def wait() -> None:
+        process.wait()
+        received.put(None)
 
-    def _pass_on(self, number: int, frame: object) -> None:
-        if self._process:
-            self._process.send_signal(number)
-        else:
-            self._early_signals.append(number)
-
-    def _pass_on_if_early(self, number: int, frame: object) -> None:
-        if not self._process:
-            self._early_signals.append(number)
+    # What is ignored, as under nohup, stays so until the job has inherited that. The exception
+    # is SIGCHLD, since we would not learn the job's status.
+    for number in _numbers([*_PASSED_ON, *_FROM_THE_TERMINAL]):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, receive)
+    for number in _numbers(["SIGCHLD"]):
+        signal.signal(number, signal.SIG_DFL)
+    process = _start(command, environment)
+    for number in passed_on:  # The job may yet handle a signal that it found ignored.
+        signal.signal(number, receive)
+    threading.Thread(target=wait).start()
+    while process.returncode is None:
+        # A signal that another thread takes does not end this wait, so it has a timeout.
+        with suppress(Empty):
+            if next_signal := received.get(timeout=_SECONDS_TO_NOTICE_A_SIGNAL):
+                process.send_signal(next_signal)
+    return process.returncode
 
 
 def _start(command: list[str], environment: dict[str, str]) -> subprocess.Popen[bytes]:
@@ -113,7 +106,7 @@ def _environment(record: str | None) -> dict[str, str]:
     return {**os.environ, **added}
 
 
-def _die_of(number: int) -> None:
+def _die_of(number: int) -> int:
     if sys.platform != "win32":
         import resource
 
@@ -121,6 +114,7 @@ def _die_of(number: int) -> None:
         with suppress(OSError):  # SIGKILL has no handler to take away.
             signal.signal(number, signal.SIG_DFL)
         os.kill(os.getpid(), number)
+    return 128 + number  # The first process of a container cannot be killed in that way.
 
 
 def _numbers(names: Sequence[str]) -> list[int]:

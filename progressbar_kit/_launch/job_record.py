@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import threading
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ _SECONDS_BETWEEN_SIGNS_OF_LIFE = 15.0
 # This many signs of life take far less room than `status` reads of the end of a file.
 _SIGNS_OF_LIFE_FOR_EACH_SUMMARY = 100
 _TIMEOUT = 2.0  # We wait this many seconds for the disk, before the job and after it.
+_SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 
 
 class JobRecord:
@@ -37,9 +39,10 @@ class JobRecord:
         if self._error:
             raise self._error
 
-    def end(self, exit_status: int | None, signal: str | None) -> None:
-        """Record the job's exit status, or the name of the signal that killed it."""
-        self._ending = {"exit_status": exit_status, "signal": signal}
+    def end(self, status: int) -> None:
+        """Record the job's exit status. A negative one is minus the signal that killed the job."""
+        name = _SIGNAL_NAMES.get(-status, f"signal {-status}") if status < 0 else None
+        self._ending = {"exit_status": None if name else status, "signal": name}
         self._has_ended.set()
         self._thread.join(_TIMEOUT)
 

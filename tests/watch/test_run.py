@@ -1,0 +1,234 @@
+"""`progressbar-kit run` on real jobs."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+from pathlib import Path
+
+import pytest
+from harness import TIMEOUT, needs_posix, script, wait_until
+
+import progressbar_kit
+from progressbar_kit import ProgressBar
+from progressbar_kit._launch import job_record
+from progressbar_kit._watch import command
+from progressbar_kit._watch.sweep import Sweep
+
+pytestmark = pytest.mark.slow
+
+KIT = [sys.executable, "-m", "progressbar_kit"]
+RUN = [*KIT, "run", "--record", "run.jsonl"]
+
+
+def python(source):
+    return [sys.executable, "-c", textwrap.dedent(source)]
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*arguments, **options):
+    return subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT, **options)
+
+
+def lines():
+    return list(map(json.loads, Path("run.jsonl").read_text().splitlines()))
+
+
+def verdict():
+    sweep = Sweep(["run.jsonl"])
+    sweep.read()
+    (entry,) = sweep.entries
+    return entry.state.value, entry.job.cause, (entry.job.main or {}).get("label")
+
+
+def test_the_version():
+    assert run(*KIT, "--version").stdout == f"progressbar-kit {progressbar_kit.__version__}\n"
+
+
+@needs_posix
+@pytest.mark.interpreter
+def test_the_job_cannot_tell(tmp_path, monkeypatch):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text("MINE = True")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
+    job = python("""
+        import os, signal, sys
+        print(sys.argv, input(), sys.path, sys.modules["sitecustomize"].MINE, os.getpgrp())
+        print(signal.getsignal(signal.SIGHUP), os.fstat(int(sys.argv[1])).st_ino, file=sys.stderr)
+        print([name for name in sys.modules if "progressbar" in name])
+        sys.exit(7)
+    """)
+    with open("inherited", "w") as file:
+        job += [str(file.fileno()), "--record", "--", "-h", ""]
+        options = {"input": "typed\n", "pass_fds": [file.fileno()]}
+        bare, ours = (run("nohup", *way, *job, **options) for way in ([], [*RUN, "--"]))
+    assert (ours.stdout, ours.stderr, ours.returncode) == (bare.stdout, bare.stderr, 7)
+    assert verdict() == ("failed", "exit status 7", None)
+
+
+@pytest.mark.interpreter
+@pytest.mark.parametrize("first", ["tqdm.auto", "progressbar_kit.integrations.tqdm"])
+def test_tqdm_is_drawn_and_recorded_wherever_the_job_goes(first):
+    job = python(f"""
+        import importlib.util, os, time
+        os.mkdir("elsewhere"), os.chdir("elsewhere")
+        importlib.util.find_spec("tqdm")
+        import {first}
+        from tqdm import tqdm
+        left_open = tqdm(desc="download", total=1)
+        left_open.update()
+        for item in tqdm("abc", "train"):
+            time.sleep(0.3)
+            break
+    """)
+    done = run(*RUN, *job)
+    assert done.returncode == 0 and "train: Stopped at" in done.stderr and "|" not in done.stderr
+    assert verdict() == ("stopped", None, "train")
+
+
+@pytest.mark.parametrize("missing", ["progressbar_kit", "blessed"])
+def test_a_python_that_lacks_a_package_keeps_its_tqdm(missing):
+    job = python(f"import sys; sys.modules['{missing}'] = None; import tqdm; [*tqdm.trange(3)]")
+    done = run(*RUN, *job)
+    assert done.returncode == 0 and "100%|" in done.stderr and "Error" not in done.stderr
+
+
+@pytest.mark.interpreter
+def test_a_job_that_is_submitted_again_and_crashes_before_it_imports_us():
+    ProgressBar(0, mode="off", record="run.jsonl").__enter__().close()
+    done = run(*RUN, *python("raise OSError('no data\\nat all')"))
+    assert done.returncode == 1 and done.stderr.endswith("OSError: no data\nat all\n")
+    assert verdict() == ("failed", "OSError: no data", None)
+
+
+@needs_posix
+def test_signals_are_passed_on_and_the_job_may_take_its_time():
+    job = python(f"""
+        import signal, sys
+        signal.alarm({TIMEOUT})
+        passed = [signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2]
+        signal.pthread_sigmask(signal.SIG_BLOCK, everything := [signal.SIGINT, *passed])
+        print("ready", flush=True)
+        for _ in passed:
+            print(signal.sigwait(everything).name, flush=True)
+    """)
+    with subprocess.Popen([*RUN, *job], stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "ready\n"
+        process.send_signal(signal.SIGINT)  # If it were passed on, the job would name it first.
+        for name in ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"):
+            process.send_signal(signal.Signals[name])
+            assert process.stdout.readline() == f"{name}\n"
+    assert process.returncode == 0 and verdict() == ("finished", None, None)
+
+
+@needs_posix
+@pytest.mark.parametrize("name", ["TERM", "KILL", "PIPE"])
+def test_run_dies_of_the_jobs_signal(tmp_path, name):
+    (tmp_path / "job").write_text(f"kill -{name} $$")  # It has no "#!" line.
+    (tmp_path / "job").chmod(0o755)
+    done = run(*RUN, "./job")
+    assert (done.returncode, done.stderr) == (-signal.Signals[f"SIG{name}"], "")
+    assert verdict() == ("failed", f"killed by SIG{name}", None)
+
+
+def test_ctrl_c_on_a_terminal(pty):
+    source = "from tqdm import tqdm\nfor item in tqdm('ab', 'train'): hold()"
+    terminal = pty(source, command=lambda job: RUN + job)
+    terminal.wait_for(r"train .*─")
+    terminal.type("\x03")
+    terminal.finish(-signal.SIGINT, release=False)
+    assert terminal.text.count("Traceback") == 1
+    assert verdict() == ("failed", "KeyboardInterrupt", "train")
+
+
+def test_a_command_that_is_not_found():
+    done = run(*RUN, "no-such-command")
+    assert done.stderr == "progressbar_kit: cannot run no-such-command: command not found\n"
+    assert done.returncode == 127 and verdict() == ("failed", "exit status 127", None)
+
+
+@pytest.mark.parametrize(("rank", "status", "printed"), [("0", 2, ""), ("1", 0, "ran\n")])
+def test_a_record_that_cannot_be_opened_matters_only_on_rank_0(monkeypatch, rank, status, printed):
+    monkeypatch.setenv("PMI_RANK", rank)
+    done = run(*KIT, "run", "--record", "no folder/run.jsonl", *python("print('ran')"))
+    assert (done.returncode, done.stdout) == (status, printed)
+    assert ("cannot record in no folder/run.jsonl" in done.stderr) == bool(status)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk():
+    done = run(*KIT, "run", "--record", "/dev/full", "echo", "ran")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "ran\n", "")
+
+
+def test_a_hung_disk_is_not_waited_for(monkeypatch):
+    append, is_back = job_record.append, threading.Event()
+    monkeypatch.setattr(job_record, "_TIMEOUT", 0.01)
+    monkeypatch.setattr(job_record, "append", lambda *both: is_back.wait() and append(*both))
+    job_record.JobRecord("run.jsonl").end(0)
+    assert not os.path.exists("run.jsonl")
+    is_back.set()
+    wait_until(lambda: os.path.exists("run.jsonl") and "job_end" in Path("run.jsonl").read_text())
+
+
+def test_signs_of_life_and_the_end_repeat_the_longest_bar(monkeypatch, make_bar, steps):
+    assert job_record._SECONDS_BETWEEN_SIGNS_OF_LIFE < 20
+    monkeypatch.setattr(job_record, "_SECONDS_BETWEEN_SIGNS_OF_LIFE", 0.001)
+
+    def bar(label, seconds):
+        with make_bar(1, label=label, record="run.jsonl") as made:
+            steps(made, 1, seconds)
+
+    bar("of an earlier job", 99)
+    record = job_record.JobRecord("run.jsonl")
+    for label, seconds in (("load", 2), ("train", 9), ("save", 1)):
+        bar(label, seconds)
+    wait_until(lambda: '"summary": [{' in Path("run.jsonl").read_text())
+    record.end(0)
+    assert [line["label"] for line in lines()[-1]["summary"]] == ["train"]
+
+
+@needs_posix
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_watch_follows_a_job_with_a_pool_to_its_end(tmp_path, monkeypatch, capsys, method):
+    source = f"""
+        import multiprocessing
+        from tqdm import tqdm
+        def work(item):
+            list(tqdm("ab", "worker"))
+        if __name__ == "__main__":
+            list(tqdm("ab", "load"))
+            hold("load")
+            with tqdm(desc="main", total=2) as bar:
+                hold("main")
+                with multiprocessing.get_context("{method}").Pool(1) as pool:
+                    pool.map(work, range(3))
+                bar.update()
+            sys.exit(3)
+    """
+    shown, sleep = [], command.sleep
+
+    def release_the_bars_that_were_shown(seconds):
+        shown.append(capsys.readouterr().out)
+        for label in re.findall(r"(load(?=: Finished)|main)", shown[-1]):
+            (tmp_path / label).touch()
+        sleep(0.02)
+
+    monkeypatch.setattr(command, "_SECONDS_FOR_ANOTHER_RUN", -1)
+    monkeypatch.setattr(command, "sleep", release_the_bars_that_were_shown)
+    with subprocess.Popen(RUN + script(tmp_path, source), stderr=subprocess.DEVNULL) as job:
+        try:
+            assert command.main(["run.jsonl"], "watch") == 1
+        finally:
+            job.terminate()
+    text = "".join(shown) + capsys.readouterr().out
+    assert "main: Stopped" in text and "worker" not in text and text.endswith("exit status 3\n")
+    assert sum(line["event"] == "end" and line["worker"] for line in lines()) == 3
