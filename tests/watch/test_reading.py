@@ -5,13 +5,13 @@ import json
 import os
 import random
 import re
-import time
 import tracemalloc
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from harness import is_plain, needs_posix
+from records import encoded, json_line, record_line
 
 from progressbar_kit._output import environment
 from progressbar_kit._watch import command, tail
@@ -37,24 +37,6 @@ def once(path, capsys):
         return command.main([str(path), "--once"], "watch"), *capsys.readouterr()
 
     return watch
-
-
-def encoded(lines):
-    return "".join(json.dumps(line) + "\n" for line in lines).encode()
-
-
-def json_line(event="progress", ago=0, elapsed=10, done=10, total=100, **more):
-    """A line as ``mode="json"`` writes it."""
-    ending = {"outcome": "finished"} if event == "end" else {}
-    return {
-        **{"event": event, "time": time.time() - ago, "label": None, "iteration": done},
-        **{"epoch": None, "fraction": done / total, "elapsed": elapsed, "speed": 1.0, "eta": 90},
-        **{"metrics": {}, "tallies": {}, "stages": {}, **ending, **more},
-    }
-
-
-def record_line(event="progress", run="a", **more):
-    return json_line(event, **{"run": run, "bar": 0, "length": [100, "iteration"], **more})
 
 
 def test_a_record_of_version_1(once):
