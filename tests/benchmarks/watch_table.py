@@ -1,22 +1,35 @@
-"""The CPU time and the memory that `watch --once` takes to open a large file."""
+"""The time and the memory that `watch`, `status` and `run` take."""
 
 import io
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from progressbar_kit import ProgressBar
 
 MEGABYTES = 1, 100
+RECORDS, MEGABYTES_EACH = 200, 10
 # The child reports its own peak, since the one from wait4 may be that of its parent at the fork.
-WATCH = """
+COMMAND = """
 import sys, time
-from progressbar_kit._watch.command import main
-main([sys.argv[1], "--once"], "watch")
+from progressbar_kit.__main__ import main
+main()
 peak = next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(time.process_time(), int(peak) / 1000, file=sys.stderr)
+"""
+# This runs under `run`, so it can start Pythons with the startup folder and without it.
+STARTS = """
+import os, subprocess, sys, time
+without = {**os.environ, "PYTHONPATH": os.environ["PYTHONPATH"].partition(os.pathsep)[2]}
+def start(environment):
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-c", ""], env=environment)
+    return time.perf_counter() - began
+ours, bare = zip(*[(start(os.environ), start(without)) for _ in range(40)])
+print(1000 * (min(ours) - min(bare)))
 """
 
 
@@ -36,21 +49,38 @@ def samples(folder):
     }
 
 
-def measure(path, first, line, megabytes):
+def write(path, first, line, megabytes):
     with open(path, "w") as file:
         file.write(first)
         file.writelines(line for _ in range(megabytes * 10**6 // len(line)))
+
+
+def print_row(title, *arguments):
     streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    done = subprocess.run([sys.executable, "-c", WATCH, path], check=True, **streams)
-    return map(float, done.stderr.split())
+    began = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", COMMAND, *arguments], check=True, **streams)
+    took, (cpu, memory) = time.perf_counter() - began, map(float, done.stderr.split())
+    print(f"{title:56}{took:10.2f}{cpu:10.2f}{memory:12.0f}")
 
 
 def print_table():
     if not os.path.exists("/proc/self/status"):
-        return print("\nThe table for watch needs Linux.")
-    print(f"\n{'watch --once':32}{'file, MB':>10}{'CPU, s':>10}{'memory, MB':>12}")
-    with tempfile.TemporaryDirectory() as folder:
-        for title, lines in samples(Path(folder)).items():
+        return print("\nThe table for the commands needs Linux.")
+    print(f"\n{'command':56}{'time, s':>10}{'CPU, s':>10}{'memory, MB':>12}")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        large, sweep, kinds = folder / "large.jsonl", folder / "sweep", samples(folder)
+        for title, lines in kinds.items():
             for megabytes in MEGABYTES:
-                seconds, memory = measure(Path(folder) / "large.jsonl", *lines, megabytes)
-                print(f"{title:32}{megabytes:10}{seconds:10.2f}{memory:12.0f}")
+                write(large, *lines, megabytes)
+                print_row(f"watch --once, {megabytes} MB of {title}", "watch", large, "--once")
+        sweep.mkdir()
+        write(large, *kinds["a record of log lines"], MEGABYTES_EACH)
+        for number in range(RECORDS):  # Links spare the disk 2 GB. Each is read as its own file.
+            os.link(large, sweep / f"{number}.jsonl")
+        print_row(f"status, {RECORDS} records of {MEGABYTES_EACH} MB", "status", sweep)
+        run = ["run", "--record", folder / "job.jsonl"]
+        print_row("run, a job that ends at once", *run, "true")
+        print_row("run, a job of 20 seconds", *run, "sleep", "20")
+        starts = [sys.executable, "-m", "progressbar_kit", *run, sys.executable, "-c", STARTS]
+        print(f"A Python under run starts {float(subprocess.check_output(starts)):.1f} ms later.")
