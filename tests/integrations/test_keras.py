@@ -7,7 +7,8 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from following import check_on_a_pty, check_redirected, check_signature, closings, released_pickle
+from following import check_signature, closings, released_pickle
+from harness import is_plain
 
 keras = pytest.importorskip("keras")
 
@@ -49,16 +50,63 @@ def test_a_step_limit(bar, out):
     assert closings(out) == ["Finished 6 iter, 2 epoch"]
 
 
-def test_a_stream(bar, recorder, out):
+def stream(batches, stated=None):
     import torch
 
     class Stream(torch.utils.data.IterableDataset):
         def __iter__(self):
-            return iter([data(1)] * 4)
+            return iter([data(1)] * batches)
 
-    make_model().fit(torch.utils.data.DataLoader(Stream(), None), epochs=2, callbacks=[bar])
+    if stated:
+        Stream.__len__ = lambda self: stated
+    return torch.utils.data.DataLoader(Stream(), None)
+
+
+def test_a_stream(bar, recorder, out):
+    make_model().fit(stream(4), epochs=2, callbacks=[bar])
     assert recorder.positions[1::4] == [(2, None), (6, 1.5)]
     assert closings(out) == ["Finished 8 iter, 2 epoch"]
+
+
+def fit_short_epochs(out, recorder, *arguments, **options):
+    """Fit for three epochs, and check that each has its line and counts toward the best value."""
+    score = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda epoch, logs: logs.update(score=[2.0, 3.0, 1.0][epoch])
+    )
+    bar = ProgressBar(maximize="score", **recorder.options(out))
+    make_model().fit(*arguments, epochs=3, callbacks=[bar, score], **options)
+    assert len(re.findall(r"^\[.* epoch \d.* score=", out.getvalue(), re.M)) == 3
+    assert "best score 3 (epoch 2)" in out.getvalue().splitlines()[-1]
+
+
+def test_steps_per_epoch_that_is_too_large(out, recorder):
+    fit_short_epochs(out, recorder, *data(2), 32, steps_per_epoch=5)
+    assert recorder.positions[-4:] == [(3, 1.5), (4, 2), (5, 2.5), (6, 3)]
+    assert closings(out) == ["Finished 6 iter, 3 epoch"]
+
+
+def test_a_stream_that_ends_before_its_stated_length(out, recorder):
+    fit_short_epochs(out, recorder, stream(2, stated=5))
+    assert recorder.positions[-4:] == [(3, 1.5), (4, 2), (5, 2.5), (6, 3)]
+    assert closings(out) == ["Finished 6 iter, 3 epoch"]
+
+
+def test_epochs_that_share_one_pass_over_the_data(out, recorder):
+    fit_short_epochs(out, recorder, *data(4), 32, steps_per_epoch=3)  # 3, 1 and 3 batches.
+    assert closings(out) == ["Finished 7 iter, 3 epoch"]
+
+
+def test_the_eta_counts_the_last_validation(out, recorder, clock):
+    class Slow(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs=None):
+            clock.now += 10
+
+        on_test_batch_end = on_train_batch_end
+
+    callbacks = [ProgressBar(clock=clock, **recorder.options(out)), Slow()]
+    make_model().fit(*data(10), epochs=3, validation_data=data(10), callbacks=callbacks)
+    last_epoch = [s for s in recorder.snapshots if not s.label and s.iteration > 20]
+    assert [s.elapsed + s.eta for s in last_epoch[:10]] == pytest.approx([600] * 10, abs=15)
 
 
 def test_steps_per_execution(bar, recorder):
@@ -188,23 +236,26 @@ def test_pickling(capsys):
     assert "copy: Finished 2" in capsys.readouterr().out
 
 
-SCRIPT = """
-    from test_keras import *
-    class Holding(keras.callbacks.Callback):
-        def on_test_batch_begin(self, batch, logs=None):
-            batch < 1 or hold()
-    callbacks = [ProgressBar(), Holding()]
+def test_redirected(capfd):
+    make_model().fit(*data(3), epochs=2, validation_data=data(2), callbacks=[ProgressBar()])
+    *progress, last = (log := capfd.readouterr().out).splitlines()
+    assert re.match(r"Finished 6 iter, 2 epoch .* loss=.* val_loss=", last)
+    assert is_plain(log) and all(line.startswith("[") for line in progress)
+
+
+def test_on_a_terminal(terminal, tick):
+    class Looking(keras.callbacks.Callback):
+        def on_test_batch_end(self, batch, logs=None):
+            tick(1)
+            during_validation.append(screen.text)
+
+    screen, during_validation = terminal(columns=120), []
+    callbacks = [ProgressBar(), Looking()]
     make_model().fit(*data(3), epochs=2, validation_data=data(2), callbacks=callbacks)
-"""
-CLOSING = r"Finished 6 iter, 2 epoch .* loss=.* val_loss="
-
-
-def test_redirected(tmp_path):
-    check_redirected(tmp_path, SCRIPT, CLOSING)
-
-
-def test_on_a_pty(pty):
-    check_on_a_pty(pty, SCRIPT, r"Finished 2 epochs \(6 iter\).* loss .* val_loss ")
+    for label in ("total", "validate"):
+        assert len(re.findall(rf"^ *{label} .*\d%", during_validation[1], re.M)) == 1
+    assert re.search(r"(?s)Finished 2 epochs \(6 iter\).* loss .* val_loss ", screen.text)
+    assert "validate" not in screen.text and b"/step" not in screen.raw
 
 
 def test_the_signature():
