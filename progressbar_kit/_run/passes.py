@@ -236,6 +236,7 @@ class Pass:
     @locked
     def end(self, *, exhausted: bool) -> None:
         """End the pass, because the source is `exhausted` or because the bar cuts it short."""
+        self._loops.clear()  # Their finalizers have nothing left to do, and would swallow Ctrl-C.
         if self.state is not PassState.OPEN:
             self.state = PassState.OVER
             return
