@@ -14,6 +14,7 @@ from weakref import ref
 from .. import _tqdm_names
 from .._checks import size_of
 from .._locks import call_locked
+from .._model.counter import HAS_GIL
 from .._options import AnyLength
 from .._output.display import DISPLAY
 from . import reporting, shortcut
@@ -107,7 +108,11 @@ class Tracked(Generic[Item, Bar]):
         return self._loop(AsyncLoop, aiter)  # type: ignore[no-any-return]
 
     def __next__(self) -> Item:
-        return next(self._loop_to_step(self._sync_loop, iter))  # type: ignore[no-any-return]
+        loop: Iterator[Item] = self._loop_to_step(self._sync_loop, iter)
+        if HAS_GIL or self._is_iterator:
+            return next(loop)
+        # Without the GIL, a container's own iterator can give two threads the same item.
+        return call_locked(self._lock, next, loop)
 
     async def __anext__(self) -> Item:
         return await anext(self._loop_to_step(AsyncLoop, aiter))  # type: ignore[no-any-return]
@@ -160,12 +165,17 @@ class Tracked(Generic[Item, Bar]):
 
     def _loop_to_step(self, kind: type[AnyLoop], start: Callable[[Any], Any]) -> Any:
         """Return the iterator that serves `next(wrapper)`."""
-        current, stepped = self._pass, self._stepped
-        if stepped and not (self._is_iterator and current and current.state is PassState.OVER):
-            return stepped
-        return call_locked(self._lock, self._begin_stepping, kind, start)
+        return self._loop_in_use() or call_locked(self._lock, self._begin_stepping, kind, start)
+
+    def _loop_in_use(self) -> Any:
+        """An iterator may go on after its end, in a new loop. A container stays at its end."""
+        current = self._pass
+        is_over = self._is_iterator and current and current.state is PassState.OVER
+        return None if is_over else self._stepped
 
     def _begin_stepping(self, kind: type[AnyLoop], start: Callable[[Any], Any]) -> Any:
+        if loop := self._loop_in_use():  # Another thread came first, and may have ended it too.
+            return loop
         current = self._pass
         if current and current.state is not PassState.OVER and (loop := current.running_loop()):
             return loop
