@@ -11,14 +11,16 @@ A thread that needs several locks takes them in this order:
 3. `Display.lock`, which guards the list of open bars and the worker's queue of writes.
 4. A `Channel`'s lock, which lets the job and its bars take turns on one terminal or file.
 5. `Meter.lock`, which guards all that one bar has measured.
-6. The lock of `_run/remote.py`, which guards this process's use of the workers' memory.
+6. The locks of a bar's metrics, tallies and stages, which keep threads from losing values.
+7. The lock of `_run/remote.py`, which guards this process's use of the workers' memory.
 
 Three kinds of lock stand apart from that order:
 
 - The import lock below is held only for the length of an import.
 - Each `record` file has a worker of its own. Its `busy` lock comes before `Display.lock`, and
   nothing else is taken while `RecordFile.lock` is held.
-- The lock of a `remember` file also comes before `Display.lock`. The job never takes it.
+- A `remember` file has a worker too, whose `busy` lock comes before `Display.lock` and
+  `Meter.lock`. The job never takes it.
 """
 
 from __future__ import annotations

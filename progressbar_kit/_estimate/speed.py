@@ -30,11 +30,12 @@ class SpeedWindow:
             del points[0]
 
     def speed(self, now: float) -> float | None:
-        (start, first), (end, last) = self._points[0], self._points[-1]
+        points = self._points.copy()  # Another thread may be adding one.
+        (start, first), (end, last) = points[0], points[-1]
         if end <= start or last <= first:
             return None
         # Waiting for the next step is normal. Waiting much longer lowers the speed.
-        usual_wait = (end - start) / max(1, len(self._points) - 1)
+        usual_wait = (end - start) / max(1, len(points) - 1)
         return (last - first) / (max(end, now - 2 * usual_wait) - start)
 
     def save(self) -> list[list[float]]:

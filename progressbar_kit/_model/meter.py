@@ -91,9 +91,11 @@ class Meter:
         self._feeds: list[Callable[[], None]] = []
         self._amendments: list[Callable[[Snapshot], Snapshot]] = []
 
-    def renew_lock(self) -> None:
-        """Replace the lock in a forked child, where the thread that held it is gone."""
+    def renew_locks(self) -> None:
+        """Replace the locks in a forked child, where a thread that held one is gone."""
         self.lock = self.counter.lock = threading.RLock()
+        for part in (self.stages, self.values.metrics, self.values.tallies):
+            part.lock = threading.RLock()
 
     # The clock and the count.
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from .._locks import locked
 from . import scalars
+from .counter import atomic
 from .means import Mean, MeanSums
 from .warnings import Warnings
 
@@ -46,14 +49,15 @@ class MetricsState(NamedTuple):
 
 
 class Metrics:
-    """This class has no lock, so that a hung device cannot hang the display.
+    """Only the job's threads take `lock`, so that a hung device cannot hang the display.
 
-    The display's thread only calls `shown` and `of_epoch`, which never touch a device.
+    The display's thread only calls `shown`, `of_epoch` and `sums`, which never touch a device.
     """
 
     def __init__(
         self, warnings: Warnings, has_epochs: Callable[[], bool], step: Callable[[], float]
     ) -> None:
+        self.lock = threading.RLock()
         self.not_finite: list[NotFinite] = []  # These were seen in this process.
         self.needs_reading = False  # A value is on a device, or one is newly not finite.
         self.is_lazy = False  # A mean must be read now and then, even if nobody sees it.
@@ -108,6 +112,7 @@ class Metrics:
             value = self._unreadable(name, error)
         self._put(name, value)
 
+    @atomic
     def add(self, name: str, value: Any, weight: Any) -> None:
         """Add to the mean of an admitted name. The numbers were checked by `scalars`."""
         on_host = type(value) is float and type(weight) in _PLAIN_NUMBERS
@@ -115,7 +120,7 @@ class Metrics:
             return
         mean = self._epoch_for(name).get(name)
         if not isinstance(mean, Mean):
-            self._put(name, mean := Mean(self._last_known(name)))
+            mean = self._begin_mean(name)
         if not on_host:
             mean.unread = self.needs_reading = self._uses_a_device = True
             self.is_lazy = self.is_lazy or scalars.is_lazy(value) or scalars.is_lazy(weight)
@@ -195,6 +200,7 @@ class Metrics:
         """Give the epoch that has ended no more values."""
         self._ended = None
 
+    @locked
     def end_means(self) -> list[str]:
         """End the means of a run without epochs at their exact values, and return their names."""
         means = {name: v for name, v in self._current.copy().items() if isinstance(v, Mean)}
@@ -224,6 +230,13 @@ class Metrics:
         self._ended = None if state.ended is None else {n: state.earlier[n] for n in state.ended}
         self._follows_step.update(state.follows_step)
         self._told_of.update(state.not_finite)
+
+    @locked
+    def _begin_mean(self, name: str) -> Mean:
+        mean = self._epoch_for(name).get(name)  # Another thread may have begun it just now.
+        if not isinstance(mean, Mean):
+            self._put(name, mean := Mean(self._last_known(name)))
+        return mean
 
     def _epoch_for(self, name: str) -> dict[str, object]:
         ended = self._ended

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from weakref import ref
 
 from .._formatting import MAX_NAMES
+from .counter import atomic
 from .warnings import Warnings
 
 DATA = "data"
@@ -24,6 +26,7 @@ class Stages:
     """
 
     def __init__(self, clock: Callable[[], float], warnings: Warnings) -> None:
+        self.lock = threading.RLock()
         self.named = False  # Whether the user has named a stage.
         self._clock = self._running_clock = clock
         self._warnings = warnings
@@ -42,6 +45,7 @@ class Stages:
                 name = OTHER
         return Stage(self, name)
 
+    @atomic
     def enter(self, entry: _Entry) -> None:
         if self._open:
             self._charge()
@@ -49,6 +53,7 @@ class Stages:
             self._lap_start = self._clock()
         self._open.append(entry)
 
+    @atomic
     def leave(self, entry: _Entry) -> None:
         if self._open[-1] is entry:  # This is so for each tracked item, so it skips the search.
             self._open.pop()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._checks import LARGEST
 from .._estimate.speed import SpeedWindow
+from .._locks import locked
 from .counter import snap
 from .scalars import is_lazy, on_host
 from .warnings import Warnings
@@ -19,6 +21,7 @@ class Tallies:
     def __init__(
         self, warnings: Warnings, now: Callable[[], float], totals: Mapping[str, float]
     ) -> None:
+        self.lock = threading.RLock()  # Only the job's threads take it.
         self._warnings, self._now = warnings, now
         self.is_lazy = False  # A sum must be read now and then, even if nobody sees it.
         self._began = now()
@@ -26,6 +29,7 @@ class Tallies:
         self._windows = {name: SpeedWindow(self._began, total) for name, total in totals.items()}
         self._on_device: dict[str, Any] = {}
 
+    @locked
     def add(self, name: str, amount: Any) -> None:
         """Add an amount that `scalars.amount` has checked."""
         if name not in self._totals:

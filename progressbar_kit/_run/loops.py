@@ -12,6 +12,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from .._locks import call_locked
+from .._model.counter import HAS_GIL
 from .._output.panel import current_task_or_thread
 from .passes import Pass
 
@@ -48,7 +50,7 @@ class _SyncLoop(AnyLoop):
         if its_pass.begin_fetch(is_due):
             try:
                 with self._waiting:
-                    item = next(source)
+                    item = next(source) if HAS_GIL else self._next_without_the_gil()
                     while its_pass.to_skip:
                         its_pass.to_skip -= 1
                         item = next(source)
@@ -58,6 +60,13 @@ class _SyncLoop(AnyLoop):
             if its_pass.hand_out():
                 return item
         raise StopIteration
+
+    def _next_without_the_gil(self) -> Any:
+        """Lock the iterator of a list or the like, which could give two threads the same item."""
+        iterable = self._pass.iterable
+        if iterable is not self._source and type(iterable).__module__ == "builtins":
+            return call_locked(self._pass.lock, next, self._source)
+        return next(self._source)
 
 
 class OwnBarLoop(_SyncLoop):

@@ -18,7 +18,7 @@ from weakref import ref
 from .._checks import size_of
 from .._events import Ending, Outcome, ending_by
 from .._locks import call_locked, locked
-from .._model.counter import HAS_GIL
+from .._model.counter import HAS_GIL, atomic
 from .._model.position import Position
 from .._model.stages import DATA, Stage
 from .lengths import find_length
@@ -146,7 +146,7 @@ class Pass:
         `is_due` says that the loop has counted that item itself, and that a checkpoint is due.
         """
         run, will_fetch = self.run, False
-        self._fetching += 1  # This comes first, so that no other thread ends the pass under us.
+        self._add_fetching(1)  # This comes first, so that no other thread ends the pass under us.
         try:
             if self.state is not _OPEN:
                 if self.state is not PassState.USED_UP or run.meter.position.is_in_loop:
@@ -165,7 +165,7 @@ class Pass:
             raise
         finally:
             if not will_fetch:
-                self._fetching -= 1
+                self._add_fetching(-1)
 
     def hand_out(self) -> bool:
         """Take the item that has come, and say whether the loop gets it."""
@@ -185,11 +185,11 @@ class Pass:
             self.fail(error)
             raise
         finally:
-            self._fetching -= 1
+            self._add_fetching(-1)
 
     def fetch_failed(self, loop: object, error: BaseException) -> None:
         """Handle the end of the source, or its exception."""
-        self._fetching -= 1
+        self._add_fetching(-1)
         if not isinstance(error, (StopIteration, StopAsyncIteration)):
             self.fail(error)
             return
@@ -208,7 +208,7 @@ class Pass:
         """Like `fetch_failed`, for a fetch that no `begin_fetch` came before."""
         self.is_fast = False
         self._counter.finish_item(self)
-        self._fetching += 1
+        self._add_fetching(1)
         self.fetch_failed(loop, error)
 
     def fail(self, error: BaseException) -> None:
@@ -258,6 +258,10 @@ class Pass:
 
     def _read_fast_steps(self) -> int:
         return self.fast_steps
+
+    @atomic
+    def _add_fetching(self, change: int) -> None:
+        self._fetching += change
 
     def _join_run(self, anew: bool) -> None:
         run, meter = self.run, self.run.meter

@@ -244,7 +244,7 @@ class Run:
 
     def disown(self) -> None:
         """Give the run up in a forked child, which lacks the threads that may hold its locks."""
-        self.meter.renew_lock()
+        self.meter.renew_locks()
         self.phase, self.lock = Phase.FORKED, threading.RLock()
         self._hooks.disable()
         self.announcer.forget_display()

@@ -14,6 +14,7 @@ from operator import length_hint
 from typing import Any
 
 from .._checks import size_of
+from .._model.counter import HAS_GIL
 from .passes import OwnBarPass, PassState
 from .run import Run
 
@@ -22,7 +23,9 @@ SEQUENCES: tuple[type, ...] = (range, list, tuple)
 
 def applies_to(iterable: object, run: Run) -> bool:
     """Say whether the shortcut can serve a loop over `iterable`."""
-    return type(iterable) in SEQUENCES and bool(size_of(iterable)) and not run.needs_every_step()
+    is_sequence = type(iterable) in SEQUENCES and bool(size_of(iterable))
+    # Without the GIL, threads cannot share a `chain`.
+    return is_sequence and HAS_GIL and not run.needs_every_step()
 
 
 class _Chain(chain):  # type: ignore[type-arg]

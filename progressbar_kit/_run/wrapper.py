@@ -14,7 +14,6 @@ from weakref import ref
 from .. import _tqdm_names
 from .._checks import size_of
 from .._locks import call_locked
-from .._model.counter import HAS_GIL
 from .._options import AnyLength
 from .._output.display import DISPLAY
 from . import reporting, shortcut
@@ -108,11 +107,7 @@ class Tracked(Generic[Item, Bar]):
         return self._loop(AsyncLoop, aiter)  # type: ignore[no-any-return]
 
     def __next__(self) -> Item:
-        loop: Iterator[Item] = self._loop_to_step(self._sync_loop, iter)
-        if HAS_GIL or self._is_iterator:
-            return next(loop)
-        # Without the GIL, a container's own iterator can give two threads the same item.
-        return call_locked(self._lock, next, loop)
+        return next(self._loop_to_step(self._sync_loop, iter))  # type: ignore[no-any-return]
 
     async def __anext__(self) -> Item:
         return await anext(self._loop_to_step(AsyncLoop, aiter))  # type: ignore[no-any-return]
