@@ -157,14 +157,19 @@ class ProgressBar:
     def update(self, n: float = 1) -> None:
         """Count `n` more iterations. `n` may be fractional, and any thread may call this."""
         # Every step of the user's loop runs this, so the usual amounts skip the full check.
-        if n is not _ONE and (type(n) is not int or not 0 <= n <= 1_000_000_000):
+        if n is not _ONE and not (
+            0 <= n <= 1_000_000_000 if type(n) is int else type(n) is float and 0.0 <= n <= 1e9
+        ):
             n = checks.number("n", n)
         if self._counter.add(n):
             self._run.checkpoint(n)
 
     def update_to(self, count: float) -> None:
         """Set the number of iterations done to `count`. It may go back, as after a retry."""
-        self._run.count_to(checks.number("count", count))
+        if type(count) not in (int, float) or not 0 <= count <= checks.LARGEST:
+            count = checks.number("count", count)
+        if not self._counter.try_rise_to(count):
+            self._run.count_to(count)
 
     def track(
         self, iterable: Iterable[Item] | AsyncIterable[Item], *, skip_done: bool = False

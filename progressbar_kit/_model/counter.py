@@ -54,6 +54,16 @@ class Counter:
         return self._added >= self._due
 
     @atomic
+    def try_rise_to(self, count: float) -> bool:
+        """Raise the count to `count` if no checkpoint is due by then. Return whether it did."""
+        step = count - self._offset - self._added
+        room = self._due - self._added - step
+        if step < 0 or room <= 0 or self._sources:
+            return False
+        self._offset, self._added, self._due = count, 0, room
+        return True
+
+    @atomic
     def take_item(self, holder: Holder) -> None:
         holder.in_hand += 1
 
@@ -78,11 +88,11 @@ class Counter:
         """Return the count, with what the attached sources have counted."""
         return snap(min(max(0, self._offset + self._attached() + self._added), LARGEST))
 
-    def allow(self, room: float) -> None:
-        """Let the loop count `room` more before its next checkpoint."""
+    def allow(self, room: float, step: float) -> None:
+        """Let a loop that counts `step` at a time count `room` more before its next checkpoint."""
         due = self._added + room - 1e-6
         # Python compares two ints faster than an int and a float.
-        self._due = math.ceil(due) if type(self._added) is int else due
+        self._due = math.ceil(due) if type(self._added + step) is int else due
 
     def interrupt(self) -> None:
         """Send the next step down the slow path."""

@@ -199,13 +199,13 @@ class Meter:
     def schedule_checkpoint(self, step: float, limit: float, watched: bool) -> None:
         """After a `sample`, let the loop count up to `limit` more without reading the clock."""
         room = self.timing.stride(self.elapsed, step, watched)
-        room = room if room >= 2 else 0
+        room = room if room >= 2 * min(step, 1) else 0
         length = self.position.epoch_length
         # Stop at an epoch's end, to time what follows it, unless epochs fly by with no metrics.
         if length and (length >= room or self.values.metrics):
             to_end = self.position.start + length - self.count
             room = min(room, to_end) if to_end > 0 else room
-        self.counter.allow(min(room, limit))
+        self.counter.allow(min(room, limit), step)
 
     # The position.
 

@@ -57,6 +57,16 @@ CASES = {
         "ours": OURS.replace("(n) as", "(32 * n) as") + "bar.update(32)",
         "tqdm": TQDM.replace("=n", "=32 * n") + "bar.update(32)",
     },
+    "update(0.001)": {
+        "bare": BARE + "pass",
+        "ours": OURS + "bar.update(0.001)",
+        "tqdm": TQDM + "bar.update(0.001)",
+    },
+    "update_to(n)": {
+        "bare": BARE + "pass",
+        "ours": OURS + "bar.update_to(i)",
+        "tqdm": TQDM + "bar.update()",
+    },
     "report + update": {
         "bare": BARE + "x = i * 0.5",
         "ours": OURS + "x = i * 0.5; bar.report(loss=x); bar.update()",

@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import itertools
+import re
 import threading
 import weakref
 
@@ -252,4 +253,17 @@ def test_initial_finds_its_epoch_once_the_loader_is_seen(make_bar):
         1,
         2,
         3,
+    ]
+
+
+@pytest.mark.parametrize("step", [1, 0.001, 8192])
+def test_a_fast_loop_of_update_to_is_exact_and_ends_each_epoch(make_bar, clock, out, step):
+    with make_bar((3, "epoch"), epoch_length=1000 * step) as bar:
+        for index in range(1, 3001):
+            clock.now += 1e-5
+            bar.average(loss=(index - 1) // 1000)
+            bar.update_to(index * step)
+            assert index % 97 or bar.snapshot().iteration == pytest.approx(index * step)
+    assert re.findall(r"epoch (\d) took .* loss=(\S+)", out.getvalue()) == [
+        (str(epoch + 1), str(epoch)) for epoch in range(3)
     ]
