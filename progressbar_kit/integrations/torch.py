@@ -35,8 +35,8 @@ class _Calls(threading.local):
 class ModuleProfiler:
     """A context manager that times each module of `model`, forward and backward.
 
-    It changes no output or gradient, and leaves no hook behind. On CUDA it synchronises around
-    each module, which makes the times true and the step slower.
+    It changes no output or gradient, and leaves no hook behind. On an accelerator it synchronises
+    around each module, which makes the times true and the step slower.
 
     Example::
 
@@ -64,7 +64,7 @@ class ModuleProfiler:
             raise RuntimeError("this ModuleProfiler is already running")
         self._find_modules()
         self._running = _Calls()
-        self._devices = {tensor.device for tensor in self._model.parameters() if tensor.is_cuda}
+        self._devices = _accelerators_of(self._model)
         # Global hooks: hooks on a transformer layer turn off its fused path, changing its output.
         self._handles = [
             hooks.register_module_forward_pre_hook(self._before_forward),
@@ -126,9 +126,11 @@ class ModuleProfiler:
 
     def _clock(self) -> float:
         """A clock that leaves out what is claimed, so that no time is charged twice."""
-        if torch.cuda.is_initialized():
-            for device in self._devices or (None,):
-                torch.cuda.synchronize(device)
+        for device in self._devices:
+            if device.type == "mps":  # There is only one, so its function takes no device.
+                torch.mps.synchronize()
+            else:
+                getattr(torch, device.type).synchronize(device)
         return time.perf_counter() - self._running.claimed
 
     def _before_forward(self, module: Any, inputs: object) -> None:
@@ -182,6 +184,16 @@ class ModuleProfiler:
             self._running.claimed += seconds
 
         self._handles += node.register_prehook(before), node.register_hook(after)
+
+
+def _accelerators_of(model: Any) -> set[Any]:
+    """Return the devices to wait for. A model with no tensors of its own may still use CUDA."""
+    devices = {tensor.device for tensor in (*model.parameters(), *model.buffers())} - {
+        torch.device("cpu")
+    }
+    if not devices and torch.cuda.is_initialized():
+        return {torch.device("cuda")}
+    return {device for device in devices if hasattr(getattr(torch, device.type, 0), "synchronize")}
 
 
 def _tensors(output: object) -> Iterator[Any]:

@@ -183,3 +183,17 @@ def test_a_reported_loss_keeps_no_graph(make_bar, out):
         del loss, marker
         assert graph() is None
     assert out.getvalue().endswith("loss=4\n")
+
+
+@pytest.mark.parametrize("kind", ["mps", "xpu", "cuda"])
+def test_it_waits_for_whichever_accelerator_holds_the_model(monkeypatch, kind):
+    class Elsewhere(torch.Tensor):
+        device = torch.device(kind)
+
+    waits, model = [], torch.nn.ReLU()
+    model.register_buffer("weights", torch.ones(1).as_subclass(Elsewhere))
+    wait = (lambda: waits.append(kind)) if kind == "mps" else (lambda on: waits.append(on.type))
+    monkeypatch.setattr(getattr(torch, kind), "synchronize", wait)
+    with ModuleProfiler(model):
+        model(torch.ones(1))
+    assert waits == [kind, kind]
