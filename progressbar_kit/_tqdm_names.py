@@ -86,6 +86,12 @@ def add_warning_for_n(kind: type, warn: Callable[[str], None]) -> None:
     kind.n = _MissingCount(warn)  # type: ignore[attr-defined]
 
 
+def names_that_work(instance: object) -> list[str]:
+    """Return the names for `dir`, without tqdm's, which a shell should not offer."""
+    names = object.__dir__(instance)
+    return [name for name in names if name not in _ATTRIBUTES or hasattr(instance, name)]
+
+
 def add_errors_for_methods(kind: type) -> None:
     """Have a class explain tqdm's methods. A `__getattr__` would slow every `update()` down."""
     for name in _ATTRIBUTES.keys() - vars(kind).keys():

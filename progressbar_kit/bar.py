@@ -37,6 +37,10 @@ from .triggers import Length, parse_length
 __all__ = ["ProgressBar"]
 
 _ONE = 1  # `update` recognises its default by identity, which is the quickest check there is.
+_ONLY_SKIP_DONE = (
+    "bar.track() counts on this bar, and takes only an iterable and skip_done=; for a bar with a "
+    'label or options of its own, use the function progressbar_kit.track(items, "label")'
+)
 
 
 class ProgressBar:
@@ -172,7 +176,11 @@ class ProgressBar:
             self._run.count_to(count)
 
     def track(
-        self, iterable: Iterable[Item] | AsyncIterable[Item], *, skip_done: bool = False
+        self,
+        iterable: Iterable[Item] | AsyncIterable[Item],
+        *label: NoReturn,
+        skip_done: bool = False,
+        **options: NoReturn,
     ) -> Tracked[Item, ProgressBar]:
         """Return `iterable` wrapped so that each item counts as one iteration of this bar.
 
@@ -184,7 +192,10 @@ class ProgressBar:
             iterable: Any iterable or async iterable, such as a data loader.
             skip_done: After `load_state_dict` or with `initial`, fetch and discard the items
                 that the earlier run had counted.
+            label, options: These only raise. They belong to the function `track`.
         """
+        if label or options:
+            raise TypeError(_ONLY_SKIP_DONE)
         checks.iterable("iterable", iterable)
         return wrap(iterable, self, None, skip_done)
 
@@ -368,6 +379,8 @@ class ProgressBar:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._run.close_after(error)
+
+    __dir__ = _tqdm_names.names_that_work
 
     def __repr__(self) -> str:
         if "_run" not in vars(self):  # A debugger may ask while __init__ is raising.

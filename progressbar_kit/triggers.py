@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from numbers import Real
+from typing import cast
 
 from . import _checks as checks
 
@@ -43,14 +45,23 @@ def parse_length(name: str, value: object, *, interval: bool = False) -> Length 
         value = value.get_training_length()
     if value is None or (isinstance(value, Real) and value == -1 and not interval):
         return None  # `urlretrieve` gives its hook a size of -1 if the server sends none.
-    if isinstance(value, (tuple, list)) and len(value) == 2:
-        amount, unit = value
+    if _is_pair(value):
+        amount, unit = cast(Length, value)
         return _amount(name, amount, interval), _unit(f"the unit of {name}", unit)
     try:
         return _amount(name, value, interval), "iteration"
     except TypeError:
         takes = "a number of iterations, (n, unit), an object with get_training_length(), or None"
-        raise TypeError(checks.wrong(name, takes, value)) from None
+        is_data = isinstance(value, Iterable) and not (interval or isinstance(value, str))
+        advice = "; to loop over items, use track(items)" if is_data else ""
+        raise TypeError(checks.wrong(name, takes, value) + advice) from None
+
+
+def _is_pair(value: object) -> bool:
+    """A list of two items is data to loop over, unless it has the form of ``(n, unit)``."""
+    if isinstance(value, list) and len(value) == 2:
+        return isinstance(value[1], str) and not isinstance(value[0], str)
+    return isinstance(value, tuple) and len(value) == 2
 
 
 def _amount(name: str, value: object, interval: bool) -> float:

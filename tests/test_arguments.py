@@ -122,3 +122,36 @@ def test_spellings_of_a_length(make_bar, given, length):
 def test_the_public_names():
     names = ["IntervalTrigger", "ProgressBar", "Renderer", "SmoothRenderer", "Snapshot", "track"]
     assert progressbar_kit.__all__ == [*names, "track_file"]
+
+
+@pytest.mark.parametrize("name", ["log", "tally", "stage", "stop", "snapshot", "paused"])
+def test_a_tracked_iterable_points_to_its_bar(name):
+    with pytest.raises(AttributeError, match=rf"no attribute '{name}'; use \.bar\.{name}$"):
+        getattr(track([1], mode="off"), name)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: ProgressBar().track([1], "label"),
+        lambda: ProgressBar().track([1], label="label"),
+        lambda: ProgressBar().track([1], total=1),
+        *(
+            lambda data=data: ProgressBar(data)
+            for data in ([1, 2, 3], [1, 2], ["a", "b"], range(3), iter("ab"), np.ones(3), {1: 2})
+        ),
+    ],
+)
+def test_what_was_meant_for_track_points_to_it(call):
+    with pytest.raises(TypeError, match=r"track\(items"):
+        call()
+
+
+def test_tqdms_names_are_not_listed_unless_they_work():
+    class Mine(ProgressBar):
+        def refresh(self):
+            pass
+
+    for thing in (ProgressBar(), track([1]), Mine()):
+        assert [name for name in dir(thing) if not hasattr(thing, name)] == []
+    assert {"update", "refresh"} <= set(dir(Mine())) and "set_postfix" not in dir(Mine())

@@ -122,12 +122,16 @@ class Tracked(Generic[Item, Bar]):
         try:
             found = getattr(self._iterable, name)
         except AttributeError as error:
+            if hasattr(self._bar, name):
+                error.args = (f"a tracked iterable has no attribute {name!r}; use .bar.{name}",)
             raise (
                 _tqdm_names.missing_attribute("a tracked iterable", name, ".bar") or error
             ) from None
         if name in ("send", "throw") and self._is_iterator:
             return lambda *args: next(self) if args == (None,) else self._resume(found, *args)
         return found
+
+    __dir__ = _tqdm_names.names_that_work
 
     def __repr__(self) -> str:
         return f"<tracked {type(self._iterable).__name__} on {self._bar!r}>"
