@@ -401,6 +401,15 @@ _tqdm_names.add_warning_for_n(ProgressBar, DISPLAY.warn)
 _tqdm_names.add_errors_for_methods(ProgressBar)
 
 
+def options_given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick the bar's options out of the ``locals()`` of a function that takes them too."""
+    defaults = ProgressBar.__init__.__kwdefaults__ or {}
+    given = {k: v for k, v in arguments.items() if k in defaults and v is not defaults[k]}
+    if isinstance(given.get("callbacks"), Iterator):  # Each of several bars may need them.
+        given["callbacks"] = tuple(given["callbacks"])
+    return {**given, **arguments["unknown"]}
+
+
 def _position(training_length: object, total: object, epoch_length: object) -> Position:
     if total is not None and training_length is not None:
         raise TypeError("total is another name for training_length; give only one")

@@ -21,7 +21,7 @@ from ._events import Outcome
 from ._layout import AnyRenderer
 from ._options import AnyLength, Clock, Deadline, Out, Path
 from ._run.driver import Driver
-from .bar import ProgressBar
+from .bar import ProgressBar, options_given
 from .callbacks import Callback
 
 __all__ = ["track_file"]
@@ -31,8 +31,6 @@ _LARGEST_READ = 1 << 20  # A call that reads the whole file moves the bar this o
 # size, which is more than the padding at the end of a tar archive.
 _PART = 1 << 14
 _TAR_BLOCK, _TAR_RECORD = 512, 10240
-# `track_file` has all of the bar's keyword arguments, but its `mode` is the file's.
-_BAR_OPTIONS = set(ProgressBar.__init__.__kwdefaults__ or ()) - {"mode"}
 
 _File = str | bytes | os.PathLike[Any] | IO[bytes] | io.IOBase
 
@@ -148,8 +146,7 @@ def track_file(
         if total is None and size:
             total = max(0, initial + size - start)
         label = _name_of(source) if label is None else label
-        arguments = locals()
-        bar = ProgressBar(**{name: arguments[name] for name in _BAR_OPTIONS}, **unknown)
+        bar = ProgressBar(**options_given({**locals(), "mode": "auto"}))
         raw = _CountingReader(source, is_path, bar, start, size)
         tracked: BinaryIO | TextIO = _BinaryFile(raw)
         if not is_binary:

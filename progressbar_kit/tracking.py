@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterable, Iterable, Iterator
+from collections.abc import AsyncIterable, Iterable
 from functools import partial
 from time import monotonic
 from typing import NoReturn
@@ -11,7 +11,7 @@ from . import _checks as checks
 from ._layout import AnyRenderer
 from ._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from ._run.wrapper import Item, Tracked, wrap
-from .bar import ProgressBar
+from .bar import ProgressBar, options_given
 from .callbacks import Callback
 
 __all__ = ["track"]
@@ -75,30 +75,6 @@ def track(
         `label`, `total`, `close` and `bar`, and it works as a context manager.
     """
     checks.iterable("iterable", iterable)
-    new_bar = partial(
-        ProgressBar,
-        total=total,
-        epoch_length=epoch_length,
-        update_interval=update_interval,
-        bar_length=bar_length,
-        out=out,
-        mode=mode,
-        label=label,
-        unit=unit,
-        initial=initial,
-        leave=leave,
-        delay=delay,
-        deadline=deadline,
-        remember=remember,
-        record=record,
-        minimize=minimize,
-        maximize=maximize,
-        # Each loop's bar needs the callbacks, so an iterator of them must not be used up.
-        callbacks=list(callbacks) if isinstance(callbacks, Iterator) else callbacks,
-        renderer=renderer,
-        clock=clock,
-        disable=disable,
-        **unknown,
-    )
+    new_bar = partial(ProgressBar, **options_given(locals()))
     # The first bar is made now, so that wrong options raise at once.
     return wrap(iterable, new_bar(), new_bar, False)

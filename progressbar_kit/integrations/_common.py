@@ -21,13 +21,6 @@ _FOR_SIDE_BARS = ("bar_length", "out", "mode", "unit", "renderer", "clock", "del
 _Class = TypeVar("_Class", bound=type)
 
 
-def bar_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Pick the bar's options that were given out of the ``locals()`` of an integration's call."""
-    defaults = ProgressBar.__init__.__kwdefaults__ or {}
-    given = {k: v for k, v in arguments.items() if k in defaults and v is not defaults[k]}
-    return {**given, **arguments["unknown"]}
-
-
 def without_base(mixin: type) -> Callable[[_Class], _Class]:
     """Return a class decorator that copies the methods of `mixin`, and drops it from the bases.
 
@@ -82,8 +75,6 @@ class Follower:
                 raise TypeError(f"{name} is not an option here: it comes from the framework")
         checks.flag("watch_ranks", watch_ranks)
         self.options = dict(options)
-        if isinstance(options.get("callbacks"), Iterator):
-            self.options["callbacks"] = tuple(options["callbacks"])
         ProgressBar(**self.options)  # Wrong options raise now. This bar never starts.
         self.muted = False
         self.bar: ProgressBar | None = None

@@ -12,10 +12,11 @@ from typing import Any, NoReturn
 from .._layout import AnyRenderer
 from .._model.counter import snap
 from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
+from ..bar import options_given
 from ..callbacks import Callback
 from ..renderer import Renderer
 from ..triggers import Length, parse_length
-from ._common import Follower, bar_options
+from ._common import Follower
 
 
 class BarExtension:
@@ -47,7 +48,7 @@ class BarExtension:
         The `training_length` is that of the stop trigger, and the bar is drawn every 100
         iterations. With ``update_interval=None``, it is paced by time instead.
         """
-        options = bar_options(locals())
+        options = options_given(locals())
         self._length = parse_length("training_length", training_length)
         self._follower = Follower(options)
         self._knows_epochs = False

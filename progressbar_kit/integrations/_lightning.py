@@ -13,10 +13,11 @@ from .._events import Outcome
 from .._layout import AnyRenderer
 from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from .._run.driver import Driver
+from ..bar import options_given
 from ..callbacks import Callback
 from ..snapshot import Snapshot
 from ..triggers import Length
-from ._common import Follower, bar_options, no_improvement
+from ._common import Follower, no_improvement
 
 _REASONS = {
     "NON_FINITE_METRIC": "{monitor} is not finite",
@@ -65,7 +66,7 @@ class LightningBar:
         trainer, and an iteration is one step of the optimizer.
         """
         self._base.__init__(self)
-        self._follower = Follower(bar_options(locals()), watch_ranks)
+        self._follower = Follower(options_given(locals()), watch_ranks)
         self._first_step = 0  # This is the step at which the present epoch began.
 
     @property

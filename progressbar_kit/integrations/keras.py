@@ -15,8 +15,9 @@ from .._layout import AnyRenderer
 from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from .._run.driver import Driver
 from ..bar import ProgressBar as Bar
+from ..bar import options_given
 from ..callbacks import Callback
-from ._common import Follower, bar_options, needs_extra, no_improvement, on_any_rank
+from ._common import Follower, needs_extra, no_improvement, on_any_rank
 
 with needs_extra("keras"):
     from keras import ops
@@ -64,7 +65,7 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         **unknown: NoReturn,
     ) -> None:
         super().__init__()
-        self._follower = Follower(bar_options(locals()))
+        self._follower = Follower(options_given(locals()))
         # Without this, Keras waits for the device at each step to call us in the training thread.
         # A subclass's own hooks may not be safe in other threads.
         self.async_safe = not self._follower.has_callbacks and not _has_own_batch_hooks(type(self))

@@ -15,9 +15,10 @@ from .._events import Outcome
 from .._layout import AnyRenderer
 from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from .._run.driver import Driver
+from ..bar import options_given
 from ..callbacks import Callback
 from ..snapshot import Snapshot
-from ._common import Follower, bar_options, needs_extra, no_improvement, on_any_rank
+from ._common import Follower, needs_extra, no_improvement, on_any_rank
 
 with needs_extra("transformers"):
     from transformers import (
@@ -79,7 +80,7 @@ def attach(
         trainer.train()
     """
     checks.has_method("trainer", trainer, "add_callback", "a transformers.Trainer")
-    callback = _Callback(Follower(bar_options(locals()), watch_ranks))
+    callback = _Callback(Follower(options_given(locals()), watch_ranks))
     built_in = (ProgressCallback, PrinterCallback, DEFAULT_PROGRESS_CALLBACK, _Callback)
     for other in list(trainer.callback_handler.callbacks):
         if isinstance(other, built_in):
