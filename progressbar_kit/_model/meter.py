@@ -10,10 +10,9 @@ import math
 import threading
 from collections.abc import Callable
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._checks import LARGEST
-from .._estimate.eta import Epochs
 from .._estimate.profile import Profile
 from .._estimate.recall import Recall
 from .._locks import locked
@@ -21,6 +20,7 @@ from ..snapshot import Snapshot
 from ..triggers import Length
 from .best import BestSoFar
 from .counter import Counter
+from .forecast import Forecast
 from .means import means_of
 from .metrics import Metrics
 from .position import Position
@@ -30,19 +30,12 @@ from .values import Values
 from .warnings import Warnings
 
 _SHORTEST_WAIT = 0.005  # Two polls for one frame are closer together than this.
-_SECONDS_BETWEEN_FORECASTS = 0.5
 _SHORTEST_STALL = 5.0
 _STALL_BEFORE_ANY_STEP = 300.0
 
 # A bar with the default clock reads the time through this name. Tests replace it, and so control
 # the time while the same code runs as in a real job.
 real_clock: Callable[[], float] = monotonic
-
-
-class _Forecast(NamedTuple):
-    position: Position
-    made_at: float
-    time_left: float
 
 
 class Meter:
@@ -78,13 +71,11 @@ class Meter:
         metrics = Metrics(self.warnings, lambda: self.position.has_epochs, self.step_in_hand)
         self.values = Values(self.warnings, self.now, metrics)
         self.best = best
-        self.follows_a_framework = False  # Such a run goes on after its last step, to validate.
+        self.forecast = Forecast()
         self.rank: tuple[int, int] | None = None  # Ours and the number of ranks, if several.
-        self._recall: Recall | None = None
         self._on_progress: Callable[[], None]
         self._is_learning = False
         self._alive_at = 0.0
-        self._forecast: _Forecast | None = None
         self._deadline = deadline
         self._cut_off = math.inf  # The clock's reading at the deadline.
         self._expected: Callable[[], float | None] | None = None
@@ -173,11 +164,10 @@ class Meter:
         elif self.count > before and not self._is_learning:  # A signal handler may come in here.
             try:
                 self._is_learning = True
-                self.timing.advance(
-                    self.elapsed, self.count, self._epochs(), last_sample if seen_late else None
-                )
-                if self._recall:
-                    self._recall.add(self.elapsed, self.count, self.position.epoch_length)
+                since, epochs = last_sample if seen_late else None, self.position.epochs(self.count)
+                self.timing.advance(self.elapsed, self.count, epochs, since)
+                if self.forecast.recall:
+                    self.forecast.recall.add(self.elapsed, self.count, self.position.epoch_length)
                     self._on_progress()
             finally:
                 self._is_learning = False
@@ -236,10 +226,10 @@ class Meter:
         self.position, self.timing = position._replace(newly_ended=0), timing
         self.count, self.elapsed, self._alive_at = count, elapsed, 0.0
         self.counter.move_to(count)
-        timing.advance(elapsed, count, self._epochs(), None)  # An item may have been in hand.
+        timing.advance(elapsed, count, position.epochs(count), None)  # This counts an item in hand.
         timing.moves = steps_seen
-        if self._recall:
-            self._recall.restart(count, elapsed)
+        if self.forecast.recall:
+            self.forecast.recall.restart(count, elapsed)
         if self._zero is not None:
             self.start()
 
@@ -271,17 +261,17 @@ class Meter:
 
     def recall(self, recall: Recall, on_progress: Callable[[], None]) -> None:
         """Record the run from here on, and let an earlier one inform the ETA."""
-        self._on_progress, self._recall = on_progress, recall
+        self._on_progress, self.forecast.recall = on_progress, recall
 
     def note_end_of_body(self) -> None:
         """After a `sample`, note that an epoch's body has ended. The last one is remembered."""
-        if self._recall and self.position.reached(self.count, self.elapsed):
-            self._recall.add_last_pause(self.elapsed)
+        if self.forecast.recall and self.position.reached(self.count, self.elapsed):
+            self.forecast.recall.add_last_pause(self.elapsed)
 
     @locked
     def to_remember(self) -> Profile | None:
         """Return what the `remember` file should hold now."""
-        return self._recall.to_remember() if self._recall else None
+        return self.forecast.recall.to_remember() if self.forecast.recall else None
 
     # Stalls.
 
@@ -298,7 +288,7 @@ class Meter:
         if position.fraction(self.count, self.elapsed) == 1:
             return False
         try:
-            patience = self.timing.estimator.patience(self._epochs())
+            patience = self.timing.estimator.patience(self.position.epochs(self.count))
         except ArithmeticError:
             return False
         if patience is None:  # A loop over epochs() may well count nothing at all.
@@ -329,11 +319,12 @@ class Meter:
         count = self.count + (self.counter.in_hand() if with_items_in_hand else 0)
         fraction = position.fraction(count, elapsed)
         try:
-            eta = self._rest_of_last_body() if fraction == 1 else self._recent_time_left()
+            done = count if fraction == 1 else self.count  # The ETA allows for an item in hand.
+            eta = self.forecast.eta(position, self.timing, done, elapsed)
         except ArithmeticError:  # Lengths and times may lie at the ends of what a float holds.
             eta = None
-        if position.is_past_length(count):
-            eta = None
+        if self._zero is None and fraction == 1:  # The run is over, with its last validation.
+            eta = eta and 0.0
         stages, stage = self.stages.seconds(), self.stages.innermost()
         return Snapshot(
             iteration=count,
@@ -372,69 +363,6 @@ class Meter:
     def _pull(self) -> None:
         for pull in self._feeds:
             pull()
-
-    def _epochs(self) -> Epochs | None:
-        length = self.position.epoch_length
-        return (length, self.position.detail(self.count) or 0) if length else None
-
-    def forget_forecast(self) -> None:
-        """Have the next snapshot work the ETA out afresh."""
-        self._forecast = None
-
-    def _recent_time_left(self) -> float | None:
-        """The ETA is the dearest part of a frame, so for a moment it is only counted down."""
-        if (last := self._forecast) and last.position is self.position:
-            age = self.elapsed - last.made_at
-            if 0 <= age < min(_SECONDS_BETWEEN_FORECASTS, last.time_left):
-                return last.time_left - age
-        left = self._time_left()
-        self._forecast = None if left is None else _Forecast(self.position, self.elapsed, left)
-        return left
-
-    def _time_left(self) -> float | None:
-        position = self.position
-        if (length := position.length(self.count)) is None:
-            return None
-        total, unit = length
-        if unit == "second":
-            return total - self.elapsed
-        remaining = position.iterations_until(total, unit, self.count)
-        left = None
-        if remaining is not None:
-            left = self.timing.estimator.time_left(self.elapsed, remaining, self._epochs())
-        if (recall := self._recall) and remaining is None and recall.epoch_length:
-            # In a generator's first epoch, only an earlier run knows how long an epoch is.
-            remaining = total * recall.epoch_length - self.count
-        if recall and remaining is not None:
-            left = recall.time_left(self.elapsed, remaining, position.epoch_length, left)
-        if remaining is not None:
-            if left is None or not math.isfinite(left):
-                return None
-            return max(0.0, left) + self._pause_after(remaining)
-        if position.epoch:  # The loop over epochs() counts nothing inside them.
-            began = self.timing.epoch_began
-            each = began / position.epoch
-            left = (total - position.epoch) * each - min(each, self.elapsed - began)
-            return max(0.0, left)
-        return None
-
-    def _pause_after(self, remaining: float) -> float:
-        """Return the seconds from the last step to the end of its body, as for validation."""
-        position, epochs = self.position, self._epochs()
-        if not (position.is_in_loop or self.follows_a_framework):
-            return 0.0
-        last_epoch = epochs[1] + remaining / epochs[0] if epochs else 0
-        if position.is_in_loop:  # The body runs to its end even if its epoch is cut short.
-            last_epoch = math.ceil(last_epoch - 1e-6)
-        seconds = self.timing.estimator.pause_after(remaining, epochs, last_epoch)
-        return seconds or (self._recall.pause_after(self.count + remaining) if self._recall else 0)
-
-    def _rest_of_last_body(self) -> float:
-        """Return the time left after the last step."""
-        position = self.position
-        if self._zero is None or position.unit == "second" or self.count == position.start:
-            return 0.0
-        return max(0.0, self._pause_after(0) - (self.elapsed - self.timing.moved_at))
 
     def _fraction_by_deadline(self, fraction: float | None, eta: float | None) -> float | None:
         if fraction is None or fraction == 1 or not eta or self._zero is None:

@@ -10,6 +10,7 @@ import math
 from enum import Enum
 from typing import NamedTuple
 
+from .._estimate.eta import Epochs
 from ..triggers import Length
 from .counter import snap
 
@@ -100,6 +101,10 @@ class Position(NamedTuple):
             return self.epoch if self.epoch and count == self.start else None
         part = max(0, count - self.start) / length
         return snap(self.epoch + min(part, 1e100 if self.owner is Owner.COUNT else 1))
+
+    def epochs(self, count: float) -> Epochs | None:
+        """Return the epochs' length and how many are done, if their length is known."""
+        return (self.epoch_length, self.detail(count) or 0) if self.epoch_length else None
 
     def completed(self, count: float) -> int:
         return math.floor(self.detail(count) or self.epoch)

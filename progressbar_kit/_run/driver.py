@@ -87,7 +87,7 @@ class Driver:
 
     def follow_framework(self) -> None:
         """Have the ETA count what a framework does after the last step, such as validation."""
-        self._meter.follows_a_framework = True
+        self._meter.forecast.follows_a_framework = True
 
     def begin_epoch(self, index: int, size: float | None, done: float) -> None:
         """Open an epoch of `size` iterations, of which `done` were counted before a resume."""

@@ -193,7 +193,7 @@ class Run:
         """Return the state of the run for the job, which may wait for values on a device."""
         meter = self.meter
         meter.values.read(everything=True)
-        meter.forget_forecast()
+        meter.forecast.last = None  # The job gets an ETA that is worked out afresh.
         snapshot = meter.snapshot()
         if meter.best.name is None or getattr(self.announcer.combiner, "combines", False):
             return snapshot  # Combined figures are judged only when the other ranks' have come.
