@@ -26,7 +26,7 @@ class LastingLine(NamedTuple):
 
     event: Event
     sums: MeanSums  # These are the sums behind the means on the line.
-    is_shown: bool  # A line that is not shown may still set a new best.
+    is_shown: bool = True  # A line that is not shown may still set a new best.
     is_recorded: bool = True
     epoch: int | None = None  # A best value on the line belongs to this epoch, counted from 1.
 
@@ -88,17 +88,14 @@ class Announcer:
     def open_display(self, bar_is_alive: Callable[[], bool]) -> None:
         """Choose a stream and begin to show and record the bar. A fault is only a warning."""
 
-        def is_open(panel: Panel) -> bool:
-            return panel is self.panel and bar_is_alive()
-
-        def is_recording(recorder: Recorder) -> bool:
-            return recorder is self._recorder and bar_is_alive()
+        def is_open(output: Panel | Recorder) -> bool:
+            return output in (self.panel, self._recorder) and bar_is_alive()
 
         meter, options = self._meter, self._options
         first = meter.count  # The next sample may include the step that starts the bar.
         try:
             if self._record and is_first_rank():
-                self._recorder = Recorder(meter, self._record, options.renderer, is_recording)
+                self._recorder = Recorder(meter, self._record, options.renderer, is_open)
                 self._recorder.open(first)
         except Exception as error:
             self._recorder = None
@@ -139,7 +136,7 @@ class Announcer:
             metrics=metrics.of_epoch(),
             means=means_of(sums.exact),
         )
-        return LastingLine(Event.epoch(snapshot, ended.seconds), sums, True, epoch=ended.number)
+        return LastingLine(Event.epoch(snapshot, ended.seconds), sums, epoch=ended.number)
 
     def log(self, names: list[str]) -> None:
         """Leave a line with these metrics. Without epochs it also has the means, and ends them."""
@@ -150,7 +147,7 @@ class Announcer:
             self._read(everything=True)
             event = Event.log(meter.snapshot(with_items_in_hand=True), names)
             epoch = meter.position.epoch_of_a_value(event.snapshot.iteration)
-            self._submit(LastingLine(event, metrics.sums(), True, epoch=epoch))
+            self._submit(LastingLine(event, metrics.sums(), epoch=epoch))
 
     def deliver(self, line: LastingLine) -> None:
         """See whether an epoch line or a `log` line sets a new best, and show it."""
@@ -211,21 +208,12 @@ class Announcer:
 
     def end(self, ending: Ending, is_unused: bool) -> None:
         """Take the bar off the display, and write its closing line if it leaves one."""
-        meter, failed, events = self._meter, ending.outcome is Outcome.FAILED, []
-        event = None
+        meter, panel, failed = self._meter, self.panel, ending.outcome is Outcome.FAILED
+        event, events = None, []
         try:
-            panel = self.panel
-            shown = bool(
-                panel and (failed or not is_unused) and panel.leaves_a_line(ending.outcome)
-            )
+            shown = panel and (failed or not is_unused) and panel.leaves_a_line(ending.outcome)
             if shown or self.combiner or self._recorder:
-                self._read(everything=True)
-                event = Event.end(meter.summary(), *ending)
-                if self.combiner:
-                    event = self.combiner.finish(
-                        LastingLine(event, meter.values.metrics.sums(), shown)
-                    )
-                    event = event._replace(snapshot=event.snapshot._replace(best=meter.best.best))
+                event = self._closing_event(ending)
                 events = [event] if shown else []
             if panel:
                 events = call_locked(meter.lock, panel.claim_ended_stall) + events
@@ -237,6 +225,13 @@ class Announcer:
                 f"there is no best {meter.best.name!r}, since it had no finite value at the end of "
                 f"an epoch or in a call of bar.log(); the metrics were: {names}"
             )
+
+    def _closing_event(self, ending: Ending) -> Event:
+        self._read(everything=True)
+        event = Event.end(self._meter.summary(), *ending)
+        if self.combiner:
+            event = self.combiner.finish(LastingLine(event, self._meter.values.metrics.sums()))
+        return event._replace(snapshot=event.snapshot._replace(best=self._meter.best.best))
 
     def _read(self, *, everything: bool) -> None:
         """Fetch values from their devices, and tell of any that is not finite."""

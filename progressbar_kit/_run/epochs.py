@@ -214,12 +214,15 @@ class Epochs:
         candidate = ended and best.candidate_in(values, ended.number, ended.iteration)
         return candidate if best.beats(candidate) else best.best
 
-    def save(self, count: float, *, in_a_pass: bool, more_to_come: bool) -> SavedEpoch:
-        """Describe the epochs as of `count`. With `more_to_come`, a pass may have more items."""
+    def save(self, count: float, passes_done: list[bool]) -> SavedEpoch:
+        """Describe the epochs as of `count`.
+
+        `passes_done` says of each open pass whether it is known to have no more items.
+        """
         meter, position, last_batch = self._meter, self._meter.position, self._last_batch
-        in_batches = position.is_in_loop and position.state is EpochState.RUNNING and in_a_pass
-        unfinished = in_batches and more_to_come
-        if in_batches and (not more_to_come or position.reached(count, meter.elapsed)):
+        in_batches = position.is_in_loop and position.state is EpochState.RUNNING and passes_done
+        unfinished = bool(in_batches) and not all(passes_done)
+        if in_batches and (not unfinished or position.reached(count, meter.elapsed)):
             last_batch = LastBatch(position.epoch, position.start, meter.timing.epoch_began)
         if position.owner is Owner.COUNT:
             position = position.counted(count)

@@ -371,14 +371,14 @@ class OwnBarPass(Pass):
 
     def fail(self, error: BaseException) -> None:
         self.leave()
-        self.run.expect_ending(ending_by(error) or Ending(Outcome.STOPPED))
+        self.run.expected_ending = ending_by(error) or Ending(Outcome.STOPPED)
         cannot_go_on = isinstance(self.iterable, (GeneratorType, AsyncGeneratorType))
         if cannot_go_on or not self._may_wait():
             self.run.close()
 
     def _before_opening(self) -> None:
         self.run.is_unused = False
-        self.run.expect_ending(Ending(Outcome.STOPPED))
+        self.run.expected_ending = Ending(Outcome.STOPPED)
         self.run.announcer.rest(False)
         if self.run.has_callbacks:  # Else the bar starts afterwards, when its length is known.
             self.run.settle_passes()
@@ -391,7 +391,7 @@ class OwnBarPass(Pass):
         self._counter.detach(self)
         super()._leave_run(state, whole)
         if whole:
-            self.run.expect_ending(Ending(Outcome.FINISHED))
+            self.run.expected_ending = Ending(Outcome.FINISHED)
 
     def _after_end(self) -> None:
         self.run.close()

@@ -16,7 +16,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from enum import Enum
 from time import monotonic
-from typing import NamedTuple
 from weakref import ref
 
 from .._events import Ending, Outcome, ending_by
@@ -41,13 +40,6 @@ OTHER_PROCESS = (
 Phase = Enum("Phase", "NEW RUNNING CLOSED FORKED")
 
 _running: dict[Run, None] = {}  # In the order in which they started.
-
-
-class _LastItems(NamedTuple):
-    """Items that `Run.count_last_item` has counted, and that a failure would take off again."""
-
-    position_before: Position
-    how_many: int
 
 
 class Run:
@@ -77,10 +69,12 @@ class Run:
         self._pid = os.getpid()
         self._remember = remember
         self._stop_reason: str | None = None
-        self._ending: Ending | None = None
+        # The run ends so if `close` is given no ending. Without it, the run's progress decides.
+        self.expected_ending: Ending | None = None
         # A bar that was made inside an `except` clause has not failed by that exception.
         self._earlier_error = id(sys.exc_info()[1])
-        self._last_items: _LastItems | None = None
+        # `count_last_item` has counted an item from each of these. A failure would undo that.
+        self._before_last_items: list[Position] = []
         self._on_close: list[Callable[[], object]] = []
 
     # Starting and stopping.
@@ -99,7 +93,7 @@ class Run:
 
     def resume(self) -> None:
         """Follow the meter to the state that was just loaded into it."""
-        self._last_items = None
+        self._before_last_items = []
         self.announcer.resume()
 
     @contextmanager
@@ -116,10 +110,6 @@ class Run:
     def on_close(self, release: Callable[[], object]) -> None:
         """Call `release` once the closing line is written."""
         self._on_close.append(release)
-
-    def expect_ending(self, ending: Ending) -> None:
-        """Say how the run ends if `close` is given no ending. Otherwise its progress decides."""
-        self._ending = ending
 
     def close(self, ending: Ending | None = None) -> None:
         """Call the end hooks and write the closing line. A second call does nothing."""
@@ -202,13 +192,8 @@ class Run:
 
     def count_last_item(self, holder: Holder) -> None:
         """Count the last item after a break. The count is undone if the run then fails."""
-        last = self._last_items or _LastItems(self.meter.position, 0)
-        self._last_items = last._replace(how_many=last.how_many + 1)
+        self._before_last_items.append(self.meter.position)
         self.meter.counter.finish_item(holder)
-
-    def may_have_more_items(self) -> bool:
-        """Say whether any open pass may have items beyond those that it has handed out."""
-        return not all(open_pass.has_handed_out_all() for open_pass in self.passes)
 
     # Epochs.
 
@@ -283,7 +268,7 @@ class Run:
 
     def _confirm_last_item(self) -> None:
         """The run has gone on, so an item that `count_last_item` counted stays counted."""
-        counted, self._last_items = self._last_items, None
+        counted, self._before_last_items = self._before_last_items, []
         if counted:
             self._hooks.end_batch()
             self.announcer.frame_if_due()
@@ -293,10 +278,7 @@ class Run:
             return
         try:
             if self.phase is Phase.RUNNING:
-                known = ending or self._ending
-                self._end_loops_and_hooks(
-                    failed=known is not None and known.outcome is Outcome.FAILED
-                )
+                self._end_loops_and_hooks(failed=_is_failure(ending or self.expected_ending))
         except BaseException as error:
             ending = ending_by(error)
             raise
@@ -307,17 +289,17 @@ class Run:
                 self.meter.freeze()
                 self.epochs.run_is_closed()
             finally:
-                self._write_closing_line_and_release(ending or self._ending)
+                self._write_closing_line_and_release(ending or self.expected_ending)
 
     def _end_loops_and_hooks(self, failed: bool) -> None:
         meter = self.meter
         try:
             for open_pass in self.passes:
                 open_pass.leave()
-            if failed and (last := self._last_items):
-                self._last_items = None
-                meter.counter.add(-last.how_many)
-                meter.move(lambda position, count: last.position_before)
+            if failed and (before := self._before_last_items):
+                self._before_last_items = []
+                meter.counter.add(-len(before))
+                meter.move(lambda position, count: before[0])
             if not failed:
                 self._confirm_last_item()
                 self.epochs.run_ends_well()
@@ -336,12 +318,16 @@ class Run:
                 self._on_close.pop()()
 
     def _final_ending(self, ending: Ending | None) -> Ending:
-        if self.stopped and not (ending and ending.outcome is Outcome.FAILED):
+        if self.stopped and not _is_failure(ending):
             return Ending(Outcome.STOPPED, self._stop_reason)
         meter = self.meter
         known = meter.position.length(meter.count) is not None
         short = known and meter.position.fraction(meter.count, meter.elapsed) != 1
         return ending or Ending(Outcome.STOPPED if short else Outcome.FINISHED)
+
+
+def _is_failure(ending: Ending | None) -> bool:
+    return ending is not None and ending.outcome is Outcome.FAILED
 
 
 @atexit.register

@@ -42,9 +42,7 @@ def _state_and_metrics(run: Run) -> tuple[dict[str, Any], MetricsState]:
     meter = run.meter
     meter.sample()
     count = min(meter.count + meter.counter.in_hand(), checks.LARGEST)
-    epoch = run.epochs.save(
-        count, in_a_pass=bool(run.passes), more_to_come=run.may_have_more_items()
-    )
+    epoch = run.epochs.save(count, [each.has_handed_out_all() for each in run.passes])
     position, ended, began = epoch.position, epoch.waiting, meter.timing.epoch_began
     metrics, best = meter.values.metrics.state(), meter.best.best
     if epoch.has_just_ended:
