@@ -37,7 +37,7 @@ def main(arguments: Sequence[str], program: str) -> int:
     options = parser.parse_args(arguments)
     if not (command := options.command[1:] if options.command[:1] == ["--"] else options.command):
         parser.error("give a command to run, as in: python train.py")
-    path = None if options.record is None else os.path.abspath(options.record)
+    path = None if options.record is None else os.path.abspath(os.path.expanduser(options.record))
     try:
         record = JobRecord(path) if path and is_first_rank() else None
     except OSError as error:

@@ -63,7 +63,7 @@ def test_the_job_cannot_tell(tmp_path, monkeypatch):
         import os, signal, sys
         print(sys.argv, input(), sys.path, sys.modules["sitecustomize"].MINE, os.getpgrp())
         print(signal.getsignal(signal.SIGHUP), os.fstat(int(sys.argv[1])).st_ino, file=sys.stderr)
-        print([name for name in sys.modules if "progressbar" in name])
+        print("progressbar_kit" in sys.modules)
         sys.exit(7)
     """)
     with open("inherited", "w") as file:

@@ -1,1 +1,1 @@
-"""`run` puts this folder on PYTHONPATH, so it must hold nothing but `sitecustomize`."""
+"""`run` puts this folder on PYTHONPATH, so no name in it may hide a module of the job."""
