@@ -143,12 +143,12 @@ class Job:
     def _failure(self) -> Line | None:
         """Return the line of the exception or the bar that made a job fail, once it has ended."""
         exception, main = self._summary.exception, self.main
-        if not self.is_launched:
-            return exception or (self.run.failure if self.run else None)
-        if exception and self._summary.is_of_main_process(exception):
+        if exception and (not self.is_launched or self._summary.is_of_main_process(exception)):
             return exception
         if main and main.get("outcome") == "failed":
             return main
+        if not self.is_launched:
+            return self.run.failure if self.run else None
         # Another process may raise and do no harm, as in `python -c "import apex" || ...`.
         return exception if self.exit_status or self.signal == "SIGINT" else None
 

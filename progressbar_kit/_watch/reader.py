@@ -61,5 +61,5 @@ def read_the_end(path: str) -> Reader:
 
 def _shows_its_main_bar(job: Job) -> bool:
     """Inner bars and workers may fill the end of a file, but every open bar writes each minute."""
-    has_only_others = job.run and (job.run.last.get("worker") or not job.run.has_outer_bar)
+    has_only_others = job.run and (job.run.last.get("worker") or job.run.awaits_outer_bar)
     return not has_only_others or job.last["time"] - job.first["time"] > OVERDUE_AFTER

@@ -42,20 +42,26 @@ class Run:
 
     Attributes:
         failure: The end line of a bar that failed, other than one inside a bar that went on.
-        has_outer_bar: Whether any line of an outermost bar has been read. Log rotation may have
-            taken those, or the reading may have begun after them.
     """
 
-    def __init__(self, first: Line) -> None:
+    def __init__(self, first: Line, *, has_outer_bar: bool = False) -> None:
         self.last = first
         self.failure: Line | None = None
-        self.has_outer_bar = False
+        self._first_time, self._has_outer_bar = first["time"], has_outer_bar
         self._bars: dict[float, Bar] = {}  # These are the open bars, by their numbers.
         self._last_closed: float | None = None
 
     @property
     def is_open(self) -> bool:
-        return bool(self._bars) or not self.has_outer_bar
+        return bool(self._bars) or self.awaits_outer_bar
+
+    @property
+    def awaits_outer_bar(self) -> bool:
+        """Whether only inner bars have been read, and an outer bar may still be open.
+
+        Log rotation may have taken its lines, or the reading may have begun after them.
+        """
+        return not self._has_outer_bar and self.last["time"] < self._first_time + OVERDUE_AFTER
 
     @property
     def open_bars(self) -> list[Bar]:
@@ -82,7 +88,7 @@ class Run:
         if "nested" not in line and bar.first["event"] != START:
             bar.is_nested = name > min(self._bars)  # An old record has lost the line that says so.
         bar.add(line)
-        self.has_outer_bar |= not bar.is_nested
+        self._has_outer_bar |= not bar.is_nested
         if event == "end":
             del self._bars[name]
             self._last_closed = name
@@ -98,7 +104,9 @@ def run_of(run: Run | None, line: Line) -> Run | None:
     last = run.last
     if "run" in line or "run" in last:
         if text(line.get("run")) == text(last.get("run")):
-            return Run(line) if line["event"] == START and not run.is_open else run
+            # The start line of an inner bar may come just after the outer bar's end.
+            is_late = line["event"] == START and not run.is_open
+            return Run(line, has_outer_bar=True) if is_late else run
         is_over = not run.is_open or line["time"] > last["time"] + run.overdue_after
         if _works_for(line, last):
             return Run(line) if is_over and line["event"] == START else None

@@ -67,6 +67,14 @@ CASES = {
     "an exception before any bar": ("failed", None, lambda: [*whole("a"), raised(pid=20)]),
     "a new job after an exception": ("finished", "b", lambda: [raised(), *whole("b", pid=20)]),
     "a child's exception": ("finished", "a", lambda: [*whole("a"), raised(**CHILD)]),
+    "a failure beside a bar that was left open": (
+        *("failed", "inner"),
+        lambda: [
+            bar_line(**LEFT_OPEN),
+            *whole("a", "failed", **INNER),
+            bar_line("end", **LEFT_OPEN),
+        ],
+    ),
     "a worker's bar": ("running", "a", lambda: [bar_line(), *whole("w", "failed", **WORKER)]),
     "a child's bar": ("running", "a", lambda: [bar_line(), *whole("c", **CHILD)]),
     "a worker that starts first": (
@@ -75,6 +83,11 @@ CASES = {
     ),
     "only a worker has a bar": ("finished", "w", lambda: whole("w", **WORKER)),
     "rotation, before the outer bar's next line": ("running", "inner", lambda: whole("a", **INNER)),
+    "an inner bar starts late": ("finished", "inner", lambda: whole("a") + whole("a", **INNER)),
+    "an inner bar has long outlived the outer one": (
+        *("finished", "inner"),
+        lambda: [bar_line(ago=70, **INNER), bar_line("end", **INNER)],
+    ),
     "rotation": ("running", "a", lambda: [*whole("a", **INNER), bar_line()]),
     "rotation, and the end": (
         *("failed", "a"),
@@ -256,3 +269,9 @@ def test_a_record_of_version_1_keeps_its_verdicts(judge):
     ends = [index for index, line in enumerate(lines) if b'"event": "end"' in line]
     found = [judge(b"".join(lines[: last + 1]))["state"] for last in (ends[0] - 1, *ends)]
     assert found[1:] == ["stopped", "finished"] and found[0] in ("running", "lost")
+
+
+def test_a_stored_record_of_a_job_under_run(judge):
+    found = judge((DATA / "record_v1_run.jsonl").read_bytes())
+    expected = {"state": "failed", "reason": "OSError: no room", "exit_status": 1, "label": "train"}
+    assert expected.items() <= found.items()
