@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from glob import escape, glob
 from typing import NamedTuple
 
 from .jobs import Job, State
@@ -47,8 +48,9 @@ class Sweep:
         found = {path: _records_in(path) for path in self._paths}
         self.empty_folders = [path for path, records in found.items() if not records]
         paths = {os.path.abspath(path): path for records in found.values() for path in records}
-        # A name has only what tells the files apart, as in "lr-1e-3/run".
-        shared = os.path.commonpath(list(map(os.path.dirname, paths)) or [""])
+        # A name has only what tells the files apart, as in "lr-1e-3/run". `commonpath` would raise
+        # for paths on two drives.
+        shared = os.path.dirname(os.path.commonprefix(list(paths)))  # noqa: RUF071
         names = {
             whole.removeprefix(shared).lstrip(os.sep).removesuffix(_SUFFIX): path
             for whole, path in paths.items()
@@ -57,10 +59,9 @@ class Sweep:
 
     def _entry(self, name: str, path: str) -> Entry:
         try:
-            if reader := self._readers.get(path):
+            if reader := self._readers.pop(path, None):  # After an error, we start afresh.
                 reader.read()
-            else:
-                reader = self._readers[path] = read_the_end(path)
+            reader = self._readers[path] = reader or read_the_end(path)
         except (OSError, UnusableFile) as error:
             return Entry(
                 name, path, problem=cause_of(error), is_awaited=isinstance(error, FileNotFoundError)
@@ -73,7 +74,4 @@ class Sweep:
 
 def _records_in(path: str) -> list[str]:
     """Return the records in a folder. Any other path stands for itself."""
-    try:
-        return [os.path.join(path, name) for name in os.listdir(path) if name.endswith(_SUFFIX)]
-    except OSError:
-        return [path]
+    return glob(os.path.join(escape(path), f"*{_SUFFIX}")) if os.path.isdir(path) else [path]

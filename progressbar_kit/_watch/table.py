@@ -148,6 +148,8 @@ def _note(entry: Entry, snapshot: Snapshot) -> str:
         return job.cause or f"after {fields.took(snapshot.elapsed)}"
     if not job.open_bars:
         return "no bar is open" if job.main else "no bar yet"
+    if (silence := job.last["time"] - job.open_bars[0].latest["time"]) > job.overdue_after:
+        return f"bar silent for {fields.clock(silence)}"  # Its process is frozen or was killed.
     if snapshot.paused:
         return "paused"
     if snapshot.eta is None:

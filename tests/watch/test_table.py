@@ -85,6 +85,13 @@ def test_the_rows(write, status):
     ]
 
 
+def test_a_bar_that_is_not_moving_has_no_eta(write, status):
+    write("frozen", under_run(training(ago=90.5), job_line("alive")))
+    write("paused", [training(paused=True)])
+    rows = status()[1].splitlines()[1:]
+    assert [row.split("  ")[-1] for row in rows] == ["bar silent for 1:30", "paused"]
+
+
 def test_the_worst_state_gives_the_exit_status(write, status):
     found = []
     for state in ("finished", "stopped", "running", "stalled", "lost", "failed"):
