@@ -16,6 +16,12 @@ from harness import TIMEOUT, is_plain, needs_posix, run, script, wait_until
 pytestmark = pytest.mark.slow
 
 WATCH = [sys.executable, "-m", "progressbar_kit", "watch", "run.jsonl"]
+# The job writes lines and tells of a stall sooner than it would, which spares the tests the wait.
+HURRY = """
+    from progressbar_kit._model import meter
+    from progressbar_kit._output.record import recorder
+    meter._SHORTEST_STALL, recorder._SECONDS_BETWEEN_FRAMES = 0.5, (0.1, 0.1)
+"""
 JOB = """
     with ProgressBar((3, "epoch"), epoch_length=10, record="run.jsonl", initial=FIRST) as bar:
         for step in range(FIRST, 30):
@@ -48,7 +54,7 @@ def start_job(tmp_path, start):
     def start_and_wait(first=0):
         record = tmp_path / "run.jsonl"
         before = record.stat().st_size if record.exists() else 0
-        job = start(script(tmp_path, f"FIRST = {first}", JOB), "job.log")
+        job = start(script(tmp_path, f"FIRST = {first}", HURRY, JOB), "job.log")
         wait_until(lambda: record.exists() and b'"iteration": 25' in record.read_bytes()[before:])
         return job
 
@@ -78,7 +84,7 @@ def test_a_job_that_finishes(tmp_path, watch_on_a_pty, start_job):
     terminal = watch_on_a_pty()
     terminal.wait_for("Waiting for a run to start in run.jsonl")
     job = start_job()
-    terminal.wait_for(r"epoch 3/3 · iter 25/30 · 0:\d[13579] elapsed")  # Lines have even times.
+    terminal.wait_for(r"epoch 3/3 · iter 25/30")
     assert re.search(rf"process {job.pid}: started \d{{4}}-", terminal.text)
     assert re.search(
         r"^epoch +time +loss\n +1 .* 1.0000\n +2 .* 0.5000\n +total ━", terminal.text, re.M
@@ -176,7 +182,7 @@ def test_nested_bars_get_a_row_and_do_not_end_the_run(tmp_path, start, watch_on_
                 if (name, item) == ("second", 3):
                     hold("job")
     """
-    start(script(tmp_path, source), "job.log")
+    start(script(tmp_path, HURRY, source), "job.log")
     wait_until((tmp_path / "run.jsonl").exists)
     terminal = watch_on_a_pty()
     terminal.wait_for(r"^outer .* 1/2 .*\n *second .* 3/4")

@@ -19,6 +19,7 @@ from progressbar_kit import ProgressBar, track
 from progressbar_kit._output.record import file as record_file
 from progressbar_kit._output.record import recorder as recorder_module
 from progressbar_kit._run.driver import Driver
+from progressbar_kit._watch.lines import to_event
 
 
 @pytest.fixture
@@ -53,6 +54,20 @@ def test_json_mode_gains_nothing(make_bar, steps, path, out):
     shown = [json.loads(line) for line in out.getvalue().splitlines()]
     assert {line["event"] for line in shown} == {"progress", "end"}
     assert "run" not in shown[-1] and shown[-1].items() <= read(path)[-1].items()
+
+
+def test_a_line_gives_the_means_the_pause_and_a_logged_best_back(make_bar, steps, path):
+    with make_bar(9, record=path, minimize="error") as bar:
+        bar.log(error=0.5)
+        bar.average(loss=2.0)
+        steps(bar, 1)
+        with bar.paused():
+            bar.log(lr=0.1)
+            own = bar.snapshot()
+    read_back = [to_event(line).snapshot for line in read(path, "log")]
+    assert [snapshot.paused for snapshot in read_back] == [False, True]
+    assert read_back[1].means == {"loss": 2.0}
+    assert (type(read_back[1].best), read_back[1].best) == (type(own.best), own.best)
 
 
 def test_the_start_line(path, out):
