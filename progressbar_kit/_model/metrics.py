@@ -182,7 +182,7 @@ class Metrics:
     # Ending means.
 
     def end_epoch(self) -> None:
-        """Begin new means. The ended epoch still takes values until `close_ended_epoch`."""
+        """Begin new means. The ended epoch still takes values until `forget_ended_epoch`."""
         self._earlier.update(self._current)
         self._ended, self._current = self._current, {}
 
@@ -196,7 +196,7 @@ class Metrics:
         """Undo `end_epoch`."""
         self._current, self._ended = {**(self._ended or {}), **self._current}, None
 
-    def close_ended_epoch(self) -> None:
+    def forget_ended_epoch(self) -> None:
         """Give the epoch that has ended no more values."""
         self._ended = None
 

@@ -1,7 +1,7 @@
 """Where a count lies in the run: in which epoch, how far through it, and how far from the end.
 
 The position records who owns the current epoch, and in which state it is. `_run/epochs.py`
-explains both, and makes every change to them.
+explains both, and changes them.
 """
 
 from __future__ import annotations
@@ -231,7 +231,7 @@ class Position(NamedTuple):
         """End the current epoch here."""
         return self.measured(count)._next(1, count)
 
-    def sized(self, count: float, size: float | None) -> Position:
+    def sized_by_a_framework(self, count: float, size: float | None) -> Position:
         """Take the length of an epoch from a framework, unless such lengths have misled."""
         new = self._replace(stated_length=size)
         if not size or self.len_misleads:
@@ -250,7 +250,7 @@ class Position(NamedTuple):
             done_before_resume=None,
         )
 
-    def told_size(self, count: float, size: int | None) -> Position:
+    def sized_by_a_pass(self, count: float, size: int | None) -> Position:
         """Take the length of the epoch from its first pass, unless such sizes have misled."""
         if not size or self.given_epoch_length or self.stated_length is not None:
             return self

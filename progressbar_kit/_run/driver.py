@@ -97,7 +97,7 @@ class Driver:
         self._run.end_body(complete=complete)
 
     def set_epoch_length(self, size: float) -> None:
-        self._meter.move(Position.sized, size)
+        self._meter.move(Position.sized_by_a_framework, size)
 
     def reach(self, count: float, report: Callable[[], None] | None = None) -> None:
         """Move the count up to `count`. Keras may call from several threads, out of order.

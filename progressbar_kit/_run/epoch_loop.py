@@ -28,10 +28,11 @@ def epochs(bar: object, run: Run, finish_epoch: bool | None) -> Iterator[int]:
     """
     meter = run.meter
     run.settle_passes()
-    must_finish = bool(finish_epoch) and run.epochs.resume_last_batch()
+    must_finish = bool(finish_epoch) and run.epochs.resume_rest_of_body()
     token, offset = run.epochs.loop_begins(), 0
     run.tell(run.epochs.next_begins)
-    if not finish_epoch and (saved_in := run.epochs.skip_last_batch()) is not None:
+    if not finish_epoch and (saved_in := run.epochs.skip_rest_of_body()) is not None:
+        # An epoch that is not full goes on by itself, unless the run's length ends in it.
         is_skipped = saved_in != meter.position.epoch or _is_done(meter)
         if is_skipped and finish_epoch is None and is_first_rank():
             DISPLAY.warn(_SKIPPED_BODY.format(saved_in + 1))

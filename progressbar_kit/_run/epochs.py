@@ -1,16 +1,19 @@
 """The life of an epoch. Loops, frameworks and the count tell `Epochs` what has happened.
 
-An epoch passes through these states, and no other module moves it from one to the next.
+An epoch passes through these states. Apart from loading a saved state and setting the count back,
+only this module moves it from one to the next.
 
     state        it is entered when                  and then
     RUNNING      the epoch before it has ended       on_epoch_start comes before its first step
     OUT_OF_DATA  its `bar.track` pass has run out    the rest of the loop's body runs
+    LEFT         its owner's loop is left early      it ends when another loop begins
     ended        its owner ends it                   on_epoch_end is called; its means and its
                                                      time are final; it still takes values
-    written      something of the next one begins    its line is written and judged for the best
+    written      something of the next one begins    it is judged for the best value, and gets a
+                 or the bar closes                   line if `_output/epoch_lines.py` agrees
 
-The first two are kept in the `Position`, and the third in `Epochs.waiting`. A running epoch whose
-loop is left by a `break` is LEFT. It ends when the next loop begins, or when the count passes it.
+The first three are kept in the `Position`, and an ended epoch in `Epochs.waiting`. An epoch that
+has had all its steps ends even if its loop is left, or if the bar closes.
 
     owner      it ends the epoch                             and the line is written
     COUNT      every `epoch_length` iterations               at the next step
@@ -69,9 +72,8 @@ class Epochs:
         self._meter, self._hooks = meter, hooks
         self._write_line, self._is_stopped = write_line, is_stopped
         self._is_in_end_hook = False
-        self._last_batch: LastBatch | None = (
-            None  # It is from a loaded state, until a loop uses it.
-        )
+        # This comes from a loaded state, and stays until the run moves on.
+        self._last_batch: LastBatch | None = None
         self._loop: object = None  # This stands for the latest loop over `epochs()`.
 
     # What loops report. These only move the position, so a finalizer may call them.
@@ -89,7 +91,7 @@ class Epochs:
         self._loop = token = object()
         return token
 
-    def resume_last_batch(self) -> bool:
+    def resume_rest_of_body(self) -> bool:
         """Go back into the epoch in whose last batch the loaded state was saved, if it was.
 
         A state has that epoch as ended, since only `bar.epochs()` can run the rest of its body.
@@ -101,10 +103,10 @@ class Epochs:
             meter.move(_reopened, last)
         return last is not None
 
-    def skip_last_batch(self) -> int | None:
-        """Decide against `resume_last_batch`, and return the index of that epoch, if any."""
+    def skip_rest_of_body(self) -> int | None:
+        """Decide against `resume_rest_of_body`, and return the index of that epoch, if any."""
         last, self._last_batch = self._last_batch, None
-        return last and last.epoch
+        return None if last is None else last.epoch
 
     def loop_is_left(self, token: object) -> None:
         """Take the epoch back after a `break` or an exception, unless a later loop has it."""
@@ -153,16 +155,16 @@ class Epochs:
         """Follow a step of `n`, which may both begin an epoch and end one."""
         if n:
             self._last_batch = None
-        self._close_ended()  # These ended before this step.
+        self._handle_ended()  # These ended before this step.
         self.begin(n)
         self._hooks.end_batch()
         self.catch_up()
 
     def catch_up(self) -> None:
-        """End the epochs that the count has passed, and close every epoch that has ended."""
+        """End the epochs that the count has passed, and call the hooks of all that have ended."""
         meter = self._meter
         by_count = meter.adjust(Position.counted)
-        self._close_ended()
+        self._handle_ended()
         goes_on = by_count and (meter.position.fraction(meter.count, meter.elapsed) or 1) < 1
         if goes_on:
             self.begin()  # The hook must come before the epoch's first step.
@@ -170,11 +172,14 @@ class Epochs:
     def next_begins(self) -> None:
         """Write the line of the epoch that has ended, since values now belong to the next."""
         self._meter.adjust(Position.counted)
-        self._close_ended()
+        self._handle_ended()
         self._write_waiting()
 
     def body_ends(self, *, complete: bool) -> None:
-        """End the epoch for its loop or framework. One cut short ends only for the callbacks."""
+        """End the epoch for its loop or framework.
+
+        If it is not known to be `complete`, and lacks steps, it ends only for the callbacks.
+        """
         meter, self._last_batch = self._meter, None
         meter.sample()
         if complete or meter.position.has_all_steps(meter.count):
@@ -190,12 +195,12 @@ class Epochs:
             meter.move(_given_up)
         meter.sample()
         meter.adjust(Position.counted)
-        self._close_ended()
+        self._handle_ended()
         self._hooks.end_epoch()
 
     def run_is_closed(self) -> None:
         """Write the line of the last epoch that has ended, however the run has ended."""
-        self._close_ended()
+        self._handle_ended()
         self._write_waiting()
 
     # The epoch at hand, as the job and a saved state see it.
@@ -251,7 +256,7 @@ class Epochs:
         is_open_ended = position.stated_length is not None or position.epoch_length is None
         return is_open_ended and not (self._is_stopped() or meter.reached())
 
-    def _close_ended(self) -> None:
+    def _handle_ended(self) -> None:
         """Take each epoch that the position has moved past to the state "ended"."""
         meter, position = self._meter, self._meter.position
         if self._is_in_end_hook:
@@ -279,10 +284,10 @@ class Epochs:
             try:
                 self._write_line(ended)
             finally:
-                self._meter.values.metrics.close_ended_epoch()
+                self._meter.values.metrics.forget_ended_epoch()
 
     def _newly_ended(self, position: Position, count: float) -> EndedEpoch | None:
-        """Describe the last epoch that `position` has moved past, unless it has been closed."""
+        """Describe the last epoch that `position` has moved past, unless it is already waiting."""
         if not position.newly_ended:
             return None
         now = self._meter.elapsed
@@ -330,7 +335,7 @@ def _pass_opened(
         position = _taken(position, count, Owner.PASS) if owns else _released(position, count)
     if position.owner is Owner.COUNT:
         return position
-    return position._replace(state=EpochState.RUNNING).told_size(count, size)
+    return position._replace(state=EpochState.RUNNING).sized_by_a_pass(count, size)
 
 
 def _pass_ran_out(position: Position, count: float, items: int) -> Position:
@@ -354,4 +359,4 @@ def _begun_by_framework(
         epoch=index,
         start=max(0, count - done),
         resumed_mid_epoch=done > 0,
-    ).sized(count, size)
+    ).sized_by_a_framework(count, size)
