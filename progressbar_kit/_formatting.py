@@ -23,8 +23,8 @@ _UNSAFE = (
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
 # Terminfo ends a colour with a reset of the character set too: ``ESC ( B`` or ``SI``.
 COLOUR_CODE = re.compile(r"(?:\x1b\(B)?(\x1b\[[0-9;:]*m)\x0f?")
-# This matches ASCII, and the dot, lines, blocks and braille that our bars are drawn with.
-_ONE_COLUMN_EACH = re.compile("[ -~\u00b7\u2500-\u259f\u2800-\u28ff]*")
+# This matches ASCII, and the dot, lines and blocks that our bars are drawn with.
+_ONE_COLUMN_EACH = re.compile("[ -~\u00b7\u2500-\u259f]*")
 
 
 def strip_colours(text: str) -> str:

@@ -6,13 +6,15 @@ stream can encode, and fits a block to the rows that there are.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from functools import cache
+from typing import Protocol, cast
 
 from ._events import Event, Kind
 from ._formatting import prepare_to_measure
-from ._smooth import block, columns, fields, lasting
-from ._smooth.rows import bar_span
+from ._smooth import block, fields, lasting
+from ._smooth.fields import Bar
 from ._styled import Line, clip_line, from_colour_codes, join
 from .renderer import BLOCKS, Renderer, SmoothRenderer, compact, lasting_line
 from .snapshot import Snapshot
@@ -28,7 +30,8 @@ class Layout:
     ) -> None:
         """`warn` takes the kind of a warning and its message."""
         self._warn = warn
-        self._needs_ascii = not _can_encode(fields.GLYPHS, encoding)
+        self._encoding = encoding
+        self._given_in_steps: set[str] = set()  # These metrics changed while the epoch took steps.
         # A subclass of SmoothRenderer that only sets options is drawn as SmoothRenderer is.
         is_smooth = getattr(renderer.render, "__func__", None) is SmoothRenderer.render
         self._custom = None if is_smooth or type(renderer) is Renderer else renderer
@@ -68,35 +71,34 @@ class Layout:
             lines = lasting.notice(event, width)
         else:
             lines = table.add(event, width, interrupted=interrupted)
-        return self._encodable(lines)
+        return encodable(lines, self._encoding)
 
-    def block(self, snapshot: Snapshot, width: int, rows: int | None = None) -> list[str]:
-        """Draw a frame, in at most `rows` lines if that is given."""
+    def block(self, snapshot: Snapshot, width: int, rows: int = sys.maxsize) -> list[str]:
+        """Draw a frame, in at most `rows` lines."""
         if (custom := self._render_custom(snapshot, width)) is not None:
-            return self._encodable([clip_line(line, width) for line in custom[:rows]])
+            return encodable([clip_line(line, width) for line in custom[:rows]], self._encoding)
         if isinstance(self._ours, Renderer):
             return _classic_block(self._ours, snapshot, width, rows)
-        return self._encodable(block.lines(self._ours, snapshot, width, rows))
-
-    def nested(self, snapshot: Snapshot, width: int, above: Sequence[str]) -> list[str]:
-        """Draw the frame of a nested bar, which lines up with the bar in the lines `above`."""
-        if self._custom is not None or isinstance(self._ours, Renderer):
-            return self.block(snapshot, width, 1)
-        return self._encodable(columns.nested(self._ours, snapshot, width, bar_span(above)))
+        return self.together([self.bar(snapshot)], width, rows, rows)
 
     @property
     def lines_up(self) -> bool:
-        """Can this bar be passed to `rows_in_columns`?"""
+        """Can this bar be passed to `together`?"""
         return self._custom is None and isinstance(self._ours, SmoothRenderer)
 
-    @staticmethod
-    def rows_in_columns(bars: Sequence[tuple[Layout, Snapshot]], width: int) -> list[str]:
-        """Draw bars of one stream in a line each, with their figures lined up."""
-        smooth = [(ours, s) for bar, s in bars if isinstance(ours := bar._ours, SmoothRenderer)]
-        return bars[0][0]._encodable(columns.aligned(smooth, width))
+    def bar(self, snapshot: Snapshot, is_nested: bool = False, is_worker: bool = False) -> Bar:
+        """Return what `together` needs to know of this bar."""
+        unchanged = self._table.unchanged(snapshot) if self._table else set()
+        changing = snapshot.metrics.keys() - unchanged
+        if not fields.is_between_epochs(snapshot):
+            self._given_in_steps = changing
+        late = changing - (self._given_in_steps or changing)
+        options = cast(SmoothRenderer, self._ours)
+        return Bar(options, snapshot, unchanged, late, is_nested, is_worker)
 
-    def _encodable(self, lines: list[str]) -> list[str]:
-        return list(map(_in_ascii, lines)) if self._needs_ascii else lines
+    def together(self, bars: Sequence[Bar], width: int, rows: int, wanted: int) -> list[str]:
+        """Draw bars of this stream in at most `rows` lines, and with metrics in `wanted` lines."""
+        return encodable(block.together(bars, width, rows, wanted), self._encoding)
 
     def _render_custom(self, snapshot: Snapshot, width: int) -> list[str] | None:
         if self._custom is None:
@@ -113,20 +115,24 @@ class Layout:
             return None
 
 
-def _classic_block(
-    renderer: Renderer, snapshot: Snapshot, width: int, rows: int | None
-) -> list[str]:
+def _classic_block(renderer: Renderer, snapshot: Snapshot, width: int, rows: int) -> list[str]:
     if rows != 1:
         lines = renderer.render(snapshot, width)
-        if rows is None or len(lines) <= rows:
+        if len(lines) <= rows:
             return lines
         # Metrics come last, so cut there as long as the figures above them stay.
         figures = snapshot._replace(metrics={}, tallies={}, best=None, show_stages=False)
         if len(renderer.render(figures, width)) <= rows:
             return lines[:rows]
-    return compact(renderer, snapshot, width, rows or 1)
+    return compact(renderer, snapshot, width, rows)
 
 
+def encodable(lines: list[str], encoding: str) -> list[str]:
+    """Return `lines`, with our glyphs in ASCII if `encoding` lacks them."""
+    return lines if _can_encode(fields.GLYPHS, encoding) else list(map(_in_ascii, lines))
+
+
+@cache
 def _can_encode(glyphs: str, encoding: str) -> bool:
     return glyphs.encode(encoding, "replace").decode(encoding) == glyphs
 

@@ -25,8 +25,10 @@ PALETTE = (*_EIGHT_COLOURS, *(f"bright_{name}" for name in _EIGHT_COLOURS))
 class Piece(NamedTuple):
     text: str
     style: str = PLAIN
-    # The filled part of a bar carries the bar's fraction and length, so that HTML can draw it.
-    bar: tuple[float, int] | None = None
+    # The filled part of a bar says from which fraction to which it reaches, and how many columns
+    # the bar has, so that HTML can draw it.
+    bar: tuple[float, float, int] | None = None
+    is_gap: bool = False  # It stands between two fields, so a line of HTML may break after it.
 
 
 class Line(str):

@@ -14,6 +14,7 @@ from wcwidth import wcswidth
 from progressbar_kit import Renderer, SmoothRenderer, Snapshot
 from progressbar_kit._events import Event, Outcome
 from progressbar_kit._layout import Layout
+from progressbar_kit._output.block import Part, fit
 from progressbar_kit._smooth.fields import NAMES
 from progressbar_kit.snapshot import Best
 
@@ -71,6 +72,12 @@ def lasting(*events, width=80, **options):
     return [line for event in events for line in bar.lines_above_block(event, width)]
 
 
+def stacked(outer, *inner, width=80, rows=24, bar=None):
+    """The block of a bar and those nested in it, on a terminal of this size."""
+    nested = [Part(layout(), snapshot, True, False) for snapshot in inner]
+    return fit([Part(bar or layout(), outer, False, True), *nested], width, rows - 1)
+
+
 def test_a_loop_is_one_row_whose_bar_uses_the_width():
     assert render(LOOP) == [
         "resize ━━━━━━━━━━━━━╸────────────  53%  158/300 · 97.1 iters/sec · ETA 0:02"
@@ -85,25 +92,90 @@ def test_a_download_is_one_row():
     assert line.endswith("133/419 MB · 12.9 MB/sec · ETA 0:02")
 
 
-def test_a_run_with_epochs():
-    assert render(TRAINING, bar_length=20) == [
-        "     total ━━━━━━━━━━╸─────────  53%",
-        "this epoch ━━━─────────────────  17%",
-        "           epoch 4/6 · iter   634/1,200 · 2:11 elapsed",
-        "           4.84 iters/sec · ETA 1:57",
-        "           loss 0.0949 · accuracy 0.9782 · best val_loss 0.1357 (epoch 2)",
+def test_a_run_with_epochs_takes_four_rows_and_one_for_the_stages():
+    assert render(TRAINING) == [
+        "     total ━━━━━━━━━━━━━━━━───────────────  53%  2:11 elapsed · ETA 1:57",
+        "this epoch ━━━━━──────────────────────────  17%   34/200 · 4.84 iters/sec",
+        "           epoch 4/6 · iter   634/1,200 · best val_loss 0.1357 (epoch 2)",
+        "           loss 0.0949    accuracy 0.9782",
         "           forward 76% · data 4% · other 20%",
     ]
+
+
+FOUR = {"accuracy": 0.64, "loss": 0.63, "precision": 0.7, "recall": 0.5}
+TWINS = {f"val_{name}": 0.9 for name in FOUR}
+FITTING = TRAINING._replace(show_stages=False, metrics=FOUR)
+VALIDATING = FITTING._replace(iteration=800, epoch=4, epoch_detail=4, epoch_fraction=1.0)
+
+
+@pytest.mark.parametrize("label", [None, "fit", "resnet50-b64"])
+@pytest.mark.parametrize("eta", [117, 5000])
+def test_a_label_or_a_long_run_adds_no_row(label, eta):
+    lines = render(FITTING._replace(label=label, eta=eta))
+    assert len(lines) == 4 and (label or "") in lines[2] and "recall" in lines[3]
+    assert (" · ends " in "".join(lines)) == (eta > 600)
+
+
+def test_a_metric_that_the_table_has_shown_takes_no_row():
+    bar = layout()
+    bar.lines_above_block(epoch(3, **dict.fromkeys(FOUR, 0.1), **TWINS), 80)
+    later = FITTING._replace(metrics={**TWINS, **FOUR})
+    assert bar.block(later, 80) == render(FITTING)
+    assert len(wide := bar.block(later, 200)) == 4 and "val_recall 0.9000" in wide[3]
+    given_again = later._replace(metrics={**later.metrics, "val_loss": 0.8})
+    assert "val_loss 0.8000" in "".join(bar.block(given_again, 80))
+
+
+@pytest.mark.parametrize("outer", [VALIDATING, FITTING], ids=["at its end", "in the middle"])
+def test_validation_takes_the_place_of_the_epochs_bar(outer):
+    validate = counted(5, 10, label="validate")
+    first, second, *_ = stacked(outer, validate)
+    assert second == "  validate ━━━━━━━━━━━━━━━╸───────────────  50%   5/10 · 97.1 iters/sec"
+    assert first == render(outer)[0]
+    with_own = validate._replace(metrics={"val_f1": 0.25}, label="Validation DataLoader 0")
+    for width in WIDTHS[20:]:
+        height = len(stacked(outer, width=width))
+        assert len(stacked(outer, validate, width=width)) == height
+        lines = stacked(outer._replace(metrics={**FOUR, **TWINS}), with_own, width=width)
+        assert len(lines) == height and "val_f1 0.2500" in "".join(lines)
+        assert lines[0].index("%") == lines[1].index("%")
+
+
+def test_a_nested_loop_that_trains_hides_no_metric():
+    shown = "".join(stacked(FITTING, counted(5, 10, label="train", metrics=EIGHT)))
+    assert all(name in shown for name in (*FOUR, *EIGHT))
+
+
+def test_what_is_given_after_the_epochs_last_step_adds_no_row():
+    bar = layout()
+    bar.block(FITTING, 80)
+    lines = bar.block(VALIDATING._replace(metrics={**FOUR, "bleu": 0.3, "rouge": 0.4}), 80)
+    assert len(lines) == 4 and "bleu 0.3000    rouge 0.4000" in lines[3]
+
+
+def test_past_its_total_a_bar_has_no_percentage_and_no_eta():
+    past = counted(14, 5, fraction=1, eta=None)
+    for lines in (render(past), stacked(LOOP, past)[1:], stacked(FITTING, past)[1:2]):
+        assert "14/5" in lines[0] and not re.search("%|ETA", lines[0])
+    assert not re.search("%|ETA", render(FITTING._replace(fraction=1, eta=None))[0])
+    assert re.search("100%.*ETA 0:30", render(VALIDATING._replace(fraction=1, eta=30))[0])
+
+
+def test_a_pause_takes_the_place_of_the_speed():
+    assert render(LOOP._replace(paused=True))[0].endswith("53%  158/300 · paused")
+    lines = render(FITTING._replace(paused=True))
+    assert lines[1].endswith("34/200 · paused") and len(lines) == 4
+    assert len(stacked(VALIDATING._replace(paused=True), counted(5, 10))) == 4
 
 
 @pytest.mark.parametrize(
     ("snapshot", "shown"),
     [
         (counted(21, 40, unit="file"), " 21/40 file · 97.1 file/sec"),
-        (counted(12, 20, epoch=0, epoch_fraction=0.1), "epoch 1 · iter 12/20 ·"),
+        (counted(12, 20, epoch=0, epoch_fraction=0.1), "epoch 1 · iter 12/20"),
         (TRAINING._replace(epoch=4, epoch_detail=4, epoch_fraction=1.0), "epoch 4/6"),
         (TRAINING._replace(epoch=6, epoch_fraction=None), "epoch 6/6"),
-        (TRAINING._replace(iteration=635), "iter 635 ·"),  # The epochs differ in length.
+        (TRAINING._replace(iteration=635), "iter 635 · best"),  # The epochs differ in length.
         (counted(10.5e6, 3e11, unit="tok"), "10.5M/300B tok"),
         (counted(5e5, 2e9, unit="B"), "0.00/2.00 GB"),
         (counted(5, 900, unit="B"), "5/900 B"),
@@ -129,7 +201,7 @@ def test_wording(snapshot, shown):
     ("value", "shown"),
     [
         *((1.0, "1.0000"), (0.001, "0.0010"), (-999.5, "-999.5000"), (-0.0, "0.0000")),
-        *((3e-4, "3.0e-04"), (2.874e-4, "2.87e-04"), (1234.5, "1.23e+03"), (1000.0, "1.0e+03")),
+        *((3e-4, "3.00e-04"), (2.874e-4, "2.87e-04"), (1234.5, "1.23e+03"), (1000.0, "1.00e+03")),
         *((12345, "12345"), (True, "True"), (float("nan"), "nan"), ("1.10", "1.10")),
     ],
 )
@@ -156,14 +228,30 @@ def test_nothing_jitters(width):
     assert len({(len(lines), bar_length(lines[0])) for lines in wild}) == 1
 
 
-def test_the_spinner_turns_only_while_the_count_moves():
-    def spinner(elapsed, idle):
-        return text(SCAN._replace(elapsed=elapsed, idle=idle), fields=["bar"])
+@pytest.mark.parametrize("width", [60, 80, 160])
+def test_a_metrics_sign_and_size_move_nothing_after_it(width):
+    def places(draw, snapshot, value):
+        lines = draw(snapshot._replace(metrics={"gain": value, "next": 0.5}))
+        return tuple(line.find("next") for line in lines)
 
-    assert text(SCAN) == "scan ⠇ 12,408 file · 1,930 file/sec · 0:06 elapsed"
+    values = (0.5, -0.5, 12.5, -999.5, 1e-7, -2.16e-4, 1e9, float("nan"), 7, -12345, "text")
+    for draw in (lambda s: render(s, width), lambda s: stacked(LOOP, s, width=width)):
+        for snapshot in (LOOP, FITTING):
+            (same,) = {places(draw, snapshot, value) for value in values}
+            assert max(same) > 0
+
+
+def test_the_pulse_moves_only_while_the_count_does():
+    def pulse(elapsed, idle):
+        return text(SCAN._replace(elapsed=elapsed, idle=idle), fields=["bar"], bar_length=24)
+
+    assert text(SCAN, 80) == (
+        "scan ───────────────━━━━━━──── 12,408 file · 1,930 file/sec · 0:06 elapsed"
+    )
     for step in (0.1, 0.5, 1, 2):
-        assert all(spinner(n * step, 0) != spinner((n + 1) * step, 0) for n in range(30))
-    assert len({spinner(3 + idle / 10, idle / 10) for idle in range(30)}) == 1
+        assert all(pulse(n * step, 0) != pulse((n + 1) * step, 0) for n in range(30))
+    assert len({pulse(3 + idle / 10, idle / 10) for idle in range(30)}) == 1
+    assert all(re.fullmatch("─*━{1,6}─*", pulse(n / 10, 0)) for n in range(30))
 
 
 def test_all_metrics_are_shown_and_lines_break_only_between_fields():
@@ -176,16 +264,11 @@ def test_all_metrics_are_shown_and_lines_break_only_between_fields():
                 assert max(map(len, lines)) <= width
 
 
-def test_what_is_hidden_is_counted():
-    for width in WIDTHS:
-        (line,) = render(LOOP, width)
-        shown = sum(figure in line for figure in ("53%", "158/300", "97.1", "ETA"))
-        assert shown + sum(map(int, re.findall(r"\+(\d+)$", line))) == 4
+def test_hidden_metrics_are_counted():
     for rows in (1, 2, 3):
-        lines = layout().block(LOOP._replace(metrics=EIGHT), 70, rows)
-        assert len(lines) == rows or rows == 3
-        hidden = sum(map(int, re.findall(r"\+(\d+)$", lines[-1])))
-        assert "".join(lines).count("metric") + hidden == 8
+        lines = layout().block(LOOP._replace(metrics=EIGHT), 60, rows)
+        (hidden,) = re.findall(r"\+(\d+) more$", lines[-1])
+        assert len(lines) == rows and "".join(lines).count("metric") + int(hidden) == 8
 
 
 def test_a_label_that_does_not_fit_takes_a_row_of_its_own():
@@ -198,7 +281,7 @@ def test_fields_choose_and_order_the_figures():
     snapshot = LOOP._replace(metrics={"loss": 0.5})
     assert text(snapshot, fields=["eta", "count"]) == "ETA 0:02 · 158/300"
     chosen = ["metrics", "percent", "bar", "label"]
-    assert text(snapshot, fields=chosen, bar_length=2) == "loss 0.5000 ·  53% ━─ resize"
+    assert text(snapshot, fields=chosen, bar_length=2) == "loss 0.5000     53% ━─ resize"
     lines = render(TRAINING, fields=["eta", "percent"])
     assert [line.strip() for line in lines] == ["ETA 1:57", "total  53%", "this epoch  17%"]
 
@@ -207,7 +290,7 @@ def test_metrics_choose_and_order_the_metrics():
     values = {"loss": 1, "val_loss": 2, "lr": 3, "val_acc": 4, "f[0]": 5}
     wanted = ["val_*", "f[0]", "*loss", "absent"]
     shown = text(Snapshot(metrics=values), fields=["metrics"], metrics=wanted)
-    assert shown == "val_loss 2 · val_acc 4 · f[0] 5 · loss 1"
+    assert shown == "val_loss 2         val_acc 4         f[0] 5         loss 1"
     assert lasting(epoch(1, **values), metrics=["lr"])[0].split() == ["epoch", "time", "lr"]
 
 
@@ -342,41 +425,66 @@ def test_closing_lines_and_notices():
 
 
 SWEEP = [
-    counted(2, 8, label="sweep", eta=740),
+    counted(2, 8, label="sweep", eta=540),
     TRAINING._replace(label="試行 2", show_stages=False),
     TRAINING._replace(label="trial 3", stall="in data", idle=134, metrics={}, best=None, stages={}),
 ]
 
 
-def test_several_bars_line_up():
-    def rows(width):
-        return Layout.rows_in_columns([(layout(), snapshot) for snapshot in SWEEP], width)
+def side_by_side(snapshots, width, rows):
+    return fit([Part(layout(), each, False, False) for each in snapshots], width, rows - 1)
 
-    assert rows(80) == [
-        "sweep   ━━━━━╸────────────────  25%        2/8 · ETA 12:20",
-        "試行 2  ━━━━━━━━━━━╸──────────  53%  epoch 4/6 · ETA  1:57 · loss 0.0949 · +2",
-        "trial 3 ━━━━━━━━━━━╸──────────  53%  epoch 4/6 · no step for 2:14 (in data) · +1",
+
+def test_several_bars_line_up():
+    assert side_by_side(SWEEP, 80, 6) == [
+        "sweep   ━━━━─────────────  25%        2/8 · ETA 9:00",
+        "試行 2  ━━━━━━━━╸────────  53%  epoch 4/6 · ETA 1:57 · loss 0.0949 · +2 more",
+        "trial 3 ━━━━━━━━╸────────  53%  epoch 4/6 · no step for 2:14 (in data) · +1 more",
     ]
-    for width in WIDTHS:
-        assert len({wcswidth(row.split("%")[0]) for row in rows(width)}) == 1
+    for width in WIDTHS[5:]:
+        for height in (6, 24):
+            rows = [row for row in side_by_side(SWEEP, width, height) if re.match(r"\S.*%", row)]
+            assert len(rows) >= 3 and len({wcswidth(row.split("%")[0]) for row in rows[:3]}) == 1
 
 
 def test_a_bar_of_unknown_length_keeps_its_count_among_others():
     for width in WIDTHS[10:]:
-        *_, row = Layout.rows_in_columns([(layout(), bar) for bar in (*SWEEP, SCAN)], width)
+        *_, row = side_by_side([*SWEEP, SCAN], width, 24)
         assert "12,408 file" in row and len(row) <= width
 
 
-def test_a_nested_bar_lines_up_with_the_bar_above():
-    above = render(TRAINING, 120)
-    (row,) = layout().nested(LOOP, 120, above)
-    assert row.startswith("    resize ━") and row.index("%") == above[0].index("%")
+GAN = {"generator_loss": 0.3334, "discriminator_loss": 0.8718, "penalty": 1.204}
+EPOCHS, BATCHES = counted(2, 5, label="epochs", eta=190), counted(40, 200, label="train")
+
+
+def test_two_nested_bars_line_up_and_show_their_metrics():
+    assert stacked(EPOCHS, BATCHES._replace(metrics=GAN)) == [
+        "epochs  ━━━━━━━━━━───────────────  40%      2/5 · 97.1 iters/sec · ETA 3:10",
+        "  train ━━━━━────────────────────  20%   40/200 · 97.1 iters/sec · ETA 0:02",
+        "        generator_loss 0.3334    discriminator_loss 0.8718    penalty 1.2040",
+    ]
+    for width in WIDTHS[10:]:
+        shown = "\n".join(stacked(EPOCHS, BATCHES._replace(metrics=GAN), width=width))
+        assert all(f"{name} {value:.4f}" in shown for name, value in GAN.items())
+        assert "+" not in shown
+
+
+@pytest.mark.parametrize("bars", [(LOOP,), (FITTING,), (EPOCHS, BATCHES), (EPOCHS, LOOP, BATCHES)])
+def test_metrics_are_hidden_only_beyond_half_of_the_terminal(bars):
+    many = {f"metric_number_{index}": 0.5 for index in range(30)}
+    *outer, last = bars
+    needed = len(stacked(*outer, last._replace(metrics=many), rows=100))
+    for rows in range(8, 40):
+        lines = stacked(*outer, last._replace(metrics=many), rows=rows)
+        hidden = sum(map(int, re.findall(r"\+(\d+) more$", lines[-1])))
+        assert len(lines) == min(needed, rows // 2)
+        assert "".join(lines).count("metric_number") + hidden == 30
 
 
 def test_a_nested_bars_long_label_is_not_cut():
     label = "Epoch 3 loss 0.1234 accuracy 0.9812 lr 1e-4 grad 1.5"
-    first, second = layout().nested(LOOP._replace(label=label), 80, render(LOOP))
-    assert first == label and second.startswith("       ━") and "158/300" in second
+    _, first, second = stacked(LOOP, LOOP._replace(label=label))
+    assert first.strip() == label and second.startswith("       ━") and "158/300" in second
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "latin-1", "cp437", "shift_jis"])
@@ -403,8 +511,11 @@ def test_any_snapshot_fits_and_is_harmless(snapshot, width, fields, rows):
     bar = layout(SmoothRenderer(fields=fields))
     short, whole = bar.block(snapshot, width, rows), bar.block(snapshot, width)
     assert len(short) <= rows
-    lines = short + whole + bar.nested(snapshot, width, whole)
-    lines += Layout.rows_in_columns([(bar, snapshot), (layout(), TRAINING), (bar, SCAN)], width)
+    lines = short + whole
+    for bars in ((snapshot, snapshot), (TRAINING, snapshot), (snapshot, TRAINING, SCAN)):
+        block = stacked(*bars, width=width, rows=rows + 1, bar=bar)
+        assert len(block) <= rows
+        lines += block + stacked(*bars, width=width, bar=bar)
     for event in (
         Event.end(snapshot, Outcome.STOPPED, snapshot.label),
         Event.epoch(snapshot, 1)._replace(is_best=True),

@@ -6,14 +6,13 @@ All the open bars of one stream share it. This module shares its rows out among 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from .._formatting import clip
 from .._layout import Layout
 from ..snapshot import Snapshot
 from .panel import Panel
-
-_MOST_BARS_IN_FULL = 2
 
 
 class Part(NamedTuple):
@@ -23,6 +22,7 @@ class Part(NamedTuple):
     snapshot: Snapshot
     is_nested: bool
     is_overall: bool  # A bar of the main thread that is not nested is among the last to be hidden.
+    is_worker: bool = False
 
 
 def compose(panels: Sequence[Panel], width: int, height: int) -> list[str]:
@@ -32,7 +32,7 @@ def compose(panels: Sequence[Panel], width: int, height: int) -> list[str]:
         if panel.latest:
             overall = panel.in_main_thread and not panel.outer
             parts.append(Part(panel.layout, panel.latest, bool(panel.outer), overall))
-            parts += [Part(panel.layout, worker, True, False) for worker in panel.workers()]
+            parts += [Part(panel.layout, worker, True, False, True) for worker in panel.workers()]
     return fit(parts, width, height)
 
 
@@ -47,30 +47,20 @@ def fit(parts: Sequence[Part], width: int, height: int) -> list[str]:
         last_row = [clip(f"... {len(parts) - kept} more bars hidden", width)][: height - 1]
         ranked = sorted(range(1, len(parts)), key=lambda i: (parts[i].is_overall, i), reverse=True)
         parts = [parts[index] for index in sorted([0, *ranked[: kept - 1]])]
-    blocks = _draw(parts, width)
-    excess = sum(map(len, blocks)) + len(last_row) - height
-    for index in reversed(range(len(parts))):
-        if excess > 0 and (rows := len(blocks[index])) > 1:
-            part = parts[index]
-            blocks[index] = part.layout.block(part.snapshot, width, max(1, rows - excess))
-            excess -= rows - len(blocks[index])
-    return [line for lines in blocks for line in lines] + last_row
-
-
-def _draw(parts: Sequence[Part], width: int) -> list[list[str]]:
-    """Return the lines of each part, as if the block could be as high as they like."""
-    in_columns = [
-        part for part in parts if part.layout.lines_up and len(parts) > _MOST_BARS_IN_FULL
-    ]
-    bars = [(part.layout, part.snapshot) for part in in_columns]
-    rows = Layout.rows_in_columns(bars, width) if bars else []
-    row_of = dict(zip(map(id, in_columns), rows, strict=True))
-    blocks: list[list[str]] = []
-    for part in parts:
-        if id(part) in row_of:
-            blocks.append([row_of[id(part)]])
-        elif part.is_nested:
-            blocks.append(part.layout.nested(part.snapshot, width, blocks[0] if blocks else []))
+    # Metrics may fill half of the terminal, which has one more row, for the cursor.
+    to_come, half = len(parts) + len(last_row), (height + 1) // 2
+    lines: list[str] = []
+    # Neighbours in the default look are laid out together. Any other bar is a group of its own.
+    for _, neighbours in groupby(parts, lambda part: part.layout.lines_up or id(part)):
+        group = list(neighbours)
+        to_come -= len(group)
+        taken, first = len(lines) + to_come, group[0]
+        if first.layout.lines_up:
+            bars = [
+                part.layout.bar(part.snapshot, part.is_nested, part.is_worker) for part in group
+            ]
+            lines += first.layout.together(bars, width, height - taken, half - taken)
         else:
-            blocks.append(part.layout.block(part.snapshot, width))
-    return blocks
+            rows = 1 if first.is_nested else height - taken
+            lines += first.layout.block(first.snapshot, width, rows)
+    return lines + last_row

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Protocol
 
@@ -13,20 +13,22 @@ from .._formatting import clean, text_width
 from .._styled import BOLD, DIM, PLAIN, TRACK, Piece, width_of
 from ..snapshot import Snapshot
 
-NAMES = ("label", "bar", "percent", "count", "speed", "elapsed", "eta", "metrics", "stages")
+EXTRAS = ("metrics", "stages")
+NAMES = ("label", "bar", "percent", "count", "speed", "elapsed", "eta", *EXTRAS)
 GOOD, WARNING, BAD = "green", "yellow", "red"
 SEPARATOR = " · "
 
 _FULL, _HALF, _EMPTY = "━╸─"
-_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-GLYPHS = _FULL + _HALF + _EMPTY + _SPINNER + SEPARATOR
-_ASCII = str.maketrans(_FULL + _HALF + _EMPTY + _SPINNER, "#=-" + "||//---\\\\\\")
-# With ten notches a second, a loop whose steps take a second would always show the same one.
-_NOTCHES_A_SECOND = 11
+GLYPHS = _FULL + _HALF + _EMPTY + SEPARATOR
+_ASCII = str.maketrans(_FULL + _HALF + _EMPTY, "#=-")
+# With a round number, a loop whose steps take that long would always show the same place.
+_SECONDS_A_SWEEP = 2.3
 
 _CLOCK_ROOM = len("47:59:59")
 _NUMBER_ROOM = len("999.9999")
-_TEXT_ROOM = 16
+_TALLY_ROOM = len("10.5M (41.2K/sec) ")
+_BEST_ROOM = len("999.9999 (iteration 10,000)")
+_METRIC_ROOM = len("-2.16e-04")
 
 
 class Options(Protocol):
@@ -36,6 +38,17 @@ class Options(Protocol):
     colour: str
     fields: tuple[str, ...] | None
     metrics: tuple[str, ...] | None
+
+
+class Bar(NamedTuple):
+    """What the layout needs to know of one open bar."""
+
+    options: Options
+    snapshot: Snapshot
+    unchanged: Collection[str] = ()  # These metrics still have the values that the table shows.
+    late: Collection[str] = ()  # These were given only after the last step of the epoch.
+    is_nested: bool = False
+    is_worker: bool = False  # It is the loop of a worker process.
 
 
 class Field(NamedTuple):
@@ -51,7 +64,7 @@ class Field(NamedTuple):
 def field(name: str, *pieces: Piece, spare: int = 0) -> Field:
     """Make a field that may grow by `spare` columns."""
     width = width_of(pieces)
-    return Field(name, pieces, width, width + max(0, spare))
+    return Field(name, pieces, width, width + spare if spare > 0 else width)
 
 
 def in_ascii(text: str) -> str:
@@ -63,39 +76,81 @@ def is_chosen(options: Options, name: str) -> bool:
     return options.fields is None or name in options.fields
 
 
+def has_end(snapshot: Snapshot) -> bool:
+    """Say whether the run has a length, and has not gone past it."""
+    is_past = snapshot.fraction == 1 and snapshot.eta is None
+    return snapshot.training_length is not None and not is_past
+
+
+def is_still(snapshot: Snapshot) -> bool:
+    """Say whether the run is stalled or paused, so that its speed says nothing."""
+    return snapshot.stall is not None or snapshot.paused
+
+
+def is_between_epochs(snapshot: Snapshot) -> bool:
+    """Say whether an epoch's steps are done and the next has taken none. Validation runs then."""
+    return snapshot.iteration > 0 and snapshot.epoch_fraction in (0, 1)
+
+
+def heading(snapshot: Snapshot) -> str:
+    return f"{label}: " if (label := clean(snapshot.label or "")) else ""
+
+
 def figure(name: str, snapshot: Snapshot) -> Field | None:
-    """Return the label, percent, count, speed, elapsed time or ETA, if the run has that."""
+    """Return the label, percent, count, speed, elapsed time or ETA, if the run has that.
+
+    For the bar, an empty field keeps its place until its length is known.
+    """
+    if name == "bar":
+        return field(name)
     if name == "label":
         return field(name, Piece(text)) if (text := clean(snapshot.label or "")) else None
     if name == "count":
         return epoch(snapshot) if snapshot.epoch is not None else count(snapshot)
     if name == "speed":
-        return speed(snapshot, str.rjust)
+        return speed(snapshot, is_padded=True)
     if name == "elapsed":
         return elapsed(snapshot)
-    if snapshot.training_length is None:
+    if name in EXTRAS or not has_end(snapshot):
         return None
     return percent(snapshot.fraction) if name == "percent" else eta(snapshot)
 
 
+def whole_bar(options: Options, snapshot: Snapshot, length: int) -> Field:
+    """Draw the bar of the whole run, or a pulse if its end is not known."""
+    if has_end(snapshot):
+        return bar(options, snapshot, snapshot.fraction, length)
+    return pulse(options, snapshot, length)
+
+
 def bar(options: Options, snapshot: Snapshot, fraction: float | None, length: int) -> Field:
     """Draw a bar in steps of half a column. It is full only when the fraction is 1."""
+    return _filled(fraction, length, _colour(options, snapshot))
+
+
+def _filled(fraction: float | None, length: int, colour: str) -> Field:
     fraction = min(max(fraction or 0.0, 0.0), 1.0)
     # The nudge makes up for floats: 0.58 * 100 is a little under 58.
     halves = min(math.floor(fraction * length * 2 + 1e-9), length * 2 - (fraction < 1))
-    done = _FULL * (halves // 2) + _HALF * (halves % 2)
-    filled = Piece(done, _colour(options, snapshot), (fraction, length))
+    done = _FULL * (halves // 2) + _HALF * (halves % 2) if length else ""
+    filled = Piece(done, colour, (0, fraction, length))
     return Field("bar", (filled, Piece(_EMPTY * (length - len(done)), TRACK)), length, length)
 
 
-def spinner(options: Options, snapshot: Snapshot) -> Field:
-    """Stand in for a bar of unknown length. The spinner turns only while the count moves."""
-    notch = int((snapshot.elapsed - snapshot.idle) * _NOTCHES_A_SECOND + 1e-6)
-    return field("bar", Piece(_SPINNER[notch % len(_SPINNER)], _colour(options, snapshot)))
+def pulse(options: Options, snapshot: Snapshot, length: int) -> Field:
+    """Draw a bar of unknown length. Its pulse moves only while the count does."""
+    size = max(1, length // 4)
+    phase = (snapshot.elapsed - snapshot.idle) / _SECONDS_A_SWEEP % 1
+    head = 1 + int(phase * (length + size - 1))
+    start, end = max(0, head - size), min(head, length)
+    span = start / max(1, length), end / max(1, length), length
+    lit = Piece(_FULL * (end - start), _colour(options, snapshot), span)
+    pieces = Piece(_EMPTY * start, TRACK), lit, Piece(_EMPTY * (length - end), TRACK)
+    return Field("bar", pieces, length, length)
 
 
 def _colour(options: Options, snapshot: Snapshot) -> str:
-    return options.colour if snapshot.stall is None else WARNING
+    return WARNING if is_still(snapshot) else options.colour
 
 
 def percent(fraction: float | None) -> Field:
@@ -104,7 +159,7 @@ def percent(fraction: float | None) -> Field:
 
 def count(snapshot: Snapshot) -> Field:
     """Word the count, as in ``158/300``, ``21/40 file``, ``133/419 MB`` or ``12,408 file``."""
-    total = _total_iterations(snapshot)
+    total = total_iterations(snapshot)
     if total is None:
         done = number(snapshot, snapshot.iteration)
         return field("count", Piece(amount(snapshot)), spare=_NUMBER_ROOM - len(done))
@@ -125,24 +180,26 @@ def epoch(snapshot: Snapshot) -> Field:
 
 def iteration(snapshot: Snapshot) -> Field:
     """Word the count of a run with epochs, as in ``iter 634/1,200``."""
-    total = _total_iterations(snapshot)
+    total = total_iterations(snapshot)
     text = number(snapshot, snapshot.iteration) if total is None else _out_of(snapshot, total)
     unit = "" if snapshot.unit in ("B", "") else f"{clean(snapshot.unit)} "
     return field("count", Piece(unit, DIM), Piece(text))
 
 
-def _total_iterations(snapshot: Snapshot) -> float | None:
-    if snapshot.training_length is None:
+def total_iterations(snapshot: Snapshot) -> float | None:
+    total, unit = snapshot.training_length or (None, "")
+    if total is not None and unit == "epoch" and (size := epoch_length(snapshot)):
+        return math.ceil(size * total - 1e-6)
+    return total if unit == "iteration" else None
+
+
+def epoch_length(snapshot: Snapshot) -> int | None:
+    """Return the number of iterations in an epoch, if all epochs so far have had the same."""
+    if not snapshot.epoch_detail:
         return None
-    total, unit = snapshot.training_length
-    if unit == "iteration":
-        return total
-    if unit == "epoch" and snapshot.iteration and snapshot.epoch_detail:
-        # A mean that is not whole shows that the epochs differ, so the total would be a guess.
-        each = snapshot.iteration / snapshot.epoch_detail
-        if 1 <= each < 2**53 and math.isclose(each, round(each)):
-            return math.ceil(round(each) * total - 1e-6)
-    return None
+    # A mean that is not whole shows that the epochs differ, so their length would be a guess.
+    mean = snapshot.iteration / snapshot.epoch_detail
+    return round(mean) if 1 <= mean < 2**53 and math.isclose(mean, round(mean)) else None
 
 
 def _out_of(snapshot: Snapshot, total: float) -> str:
@@ -166,16 +223,16 @@ def number(snapshot: Snapshot, value: float) -> str:
     return f"{value:,.2f}"
 
 
-def amount(snapshot: Snapshot) -> str:
-    """Word what is done, as in ``1,200 iter`` or ``419 MB``."""
-    done = number(snapshot, snapshot.iteration)
-    return done if snapshot.unit in ("B", "") else f"{done} {clean(snapshot.unit)}"
+def amount(snapshot: Snapshot, total: float | None = None) -> str:
+    """Word what is done, as in ``1,200 iter``, ``275/3,000 iter`` or ``419 MB``."""
+    done = number(snapshot, snapshot.iteration) if total is None else _out_of(snapshot, total)
+    return done.lstrip() + ("" if snapshot.unit in ("B", "") else f" {clean(snapshot.unit)}")
 
 
-def speed(snapshot: Snapshot, pad: Callable[[str, int], str] | None = None) -> Field:
+def speed(snapshot: Snapshot, *, is_padded: bool = False) -> Field:
     """Word the speed in three digits, or the seconds that a step takes if that is over one.
 
-    `pad` is `str.rjust` or `str.ljust`. It keeps the field as wide at 101 as it is at 99.9.
+    Padding keeps the field as wide at 101 as it is at 99.9.
     """
     rate, unit = snapshot.speed, clean(snapshot.unit)
     per_second = "iters/sec" if unit == "iter" else f"{unit}/sec"
@@ -188,9 +245,7 @@ def speed(snapshot: Snapshot, pad: Callable[[str, int], str] | None = None) -> F
         digits, words = _three_digits(1 / rate), f"sec/{unit or 'iter'}"
     else:
         digits, words = _three_digits(rate), per_second
-    text = f"{digits} {words}"
-    if pad:
-        text = pad(text, len(f"99.9 {words}"))
+    text = f"{digits.rjust(len('99.9') * is_padded)} {words}"
     return field("speed", Piece(text), spare=room - text_width(text))
 
 
@@ -219,13 +274,13 @@ def elapsed(snapshot: Snapshot) -> Field:
     return field("elapsed", Piece(time), Piece(" elapsed", DIM), spare=_CLOCK_ROOM - len(time))
 
 
-def eta(snapshot: Snapshot, style: str = PLAIN) -> Field:
+def eta(snapshot: Snapshot) -> Field:
     """The ETA is rounded up, so that zero means done. It is as wide as the whole run's time."""
     time = "?"
     if snapshot.eta is not None:
         whole_run = clock(snapshot.elapsed + snapshot.eta + 1)
         time = clock(math.ceil(snapshot.eta - 1e-6)).rjust(len(whole_run))
-    return field("eta", Piece("ETA ", DIM), Piece(time, style), spare=_CLOCK_ROOM - len(time))
+    return field("eta", Piece("ETA ", DIM), Piece(time), spare=_CLOCK_ROOM - len(time))
 
 
 def ends(snapshot: Snapshot) -> list[Field]:
@@ -235,21 +290,29 @@ def ends(snapshot: Snapshot) -> list[Field]:
 
 
 def alerts(snapshot: Snapshot) -> list[Field]:
-    """Tell of a stall, a slow rank, and a deadline that will be missed."""
+    """Tell of a stall, a pause, a slow rank, and a deadline that will be missed."""
     texts = phrases.alerts(snapshot)
     if snapshot.stall is not None:
         texts.insert(0, phrases.stall(snapshot, clock))
     return [field("alert", Piece(text, WARNING)) for text in texts]
 
 
-def value(metric: object) -> str:
+def needs_exponent(metric: object) -> bool:
+    size = abs(metric) if isinstance(metric, float) else 0
+    return 0 < size < 0.001 or 999.99995 <= size < math.inf
+
+
+def value(metric: object, *, scientific: bool = False) -> str:
     """Write the value of a metric."""
     if not isinstance(metric, float):
         return clean(str(metric))
-    if metric == 0 or 0.001 <= abs(metric) < 999.99995:
-        return f"{metric + 0.0:.4f}"  # Adding zero turns -0.0 into 0.0.
-    short = f"{metric:.1e}"  # It is enough for a round value, such as a learning rate.
-    return short if math.isclose(float(short), metric) else f"{metric:.2e}"
+    # Adding zero turns -0.0 into 0.0.
+    return format(metric + 0.0, ".2e" if scientific or needs_exponent(metric) else ".4f")
+
+
+def styled_value(metric: object, *, scientific: bool = False) -> Piece:
+    is_bad = isinstance(metric, float) and not math.isfinite(metric)
+    return Piece(value(metric, scientific=scientific), BAD if is_bad else PLAIN)
 
 
 def chosen_metrics(options: Options, names: Iterable[str]) -> list[str]:
@@ -267,22 +330,17 @@ def chosen_metrics(options: Options, names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(matches))
 
 
-def values(options: Options, snapshot: Snapshot) -> list[Field]:
-    """Return the metrics and the tallies. Before them it says whose they are, if that matters."""
-    metrics = snapshot.metrics
-    shown = [_metric(name, metrics[name]) for name in chosen_metrics(options, metrics)]
-    for name in snapshot.tallies:
-        text = phrases.tally(snapshot, name)
-        shown.append(_named("metrics", name, text, len("10.5M (41.2K/sec)")))
-    return ranks(snapshot) + shown if shown else []
+def metric(name: str, given: object) -> Field:
+    """Word a metric of a running bar. Any float fits in its room, and longer text gets more."""
+    shown = styled_value(given)
+    width = text_width(shown.text)
+    room = _METRIC_ROOM if width <= _METRIC_ROOM else (width // _METRIC_ROOM + 1) * _METRIC_ROOM
+    return named("metrics", name, shown, spare=room - width)
 
 
-def _metric(name: str, metric: object) -> Field:
-    text = value(metric)
-    if isinstance(metric, float):
-        return _named("metrics", name, text, _NUMBER_ROOM, PLAIN if math.isfinite(metric) else BAD)
-    step = _NUMBER_ROOM if isinstance(metric, int) else _TEXT_ROOM
-    return _named("metrics", name, text, step * max(1, math.ceil(text_width(text) / step)))
+def tallies(snapshot: Snapshot) -> list[Field]:
+    texts = {name: phrases.tally(snapshot, name) for name in snapshot.tallies}
+    return [named("metrics", n, Piece(t), spare=_TALLY_ROOM - len(t)) for n, t in texts.items()]
 
 
 def ranks(snapshot: Snapshot) -> list[Field]:
@@ -294,14 +352,14 @@ def best(snapshot: Snapshot) -> list[Field]:
         return []
     when = phrases.when_best(found, lambda iteration: number(snapshot, iteration))
     text = f"{value(found.value)} ({when})"
-    return [_named("best", f"best {found.name}", text, len("999.9999 (iteration 10,000)"))]
+    return [named("best", f"best {found.name}", Piece(text), spare=_BEST_ROOM - len(text))]
 
 
 def stages(snapshot: Snapshot) -> list[Field]:
-    shares = phrases.stage_shares(snapshot)
-    return [_named("stages", name, f"{share:.0%}", len("100%")) for name, share in shares]
+    texts = {name: f"{share:.0%}" for name, share in phrases.stage_shares(snapshot)}
+    return [named("stages", n, Piece(t), spare=len("100%") - len(t)) for n, t in texts.items()]
 
 
-def _named(kind: str, name: str, text: str, room: int, style: str = PLAIN) -> Field:
-    spare = room - text_width(text)
-    return field(kind, Piece(f"{clean(name)} ", DIM), Piece(text, style), spare=spare)
+def named(kind: str, name: str, *pieces: Piece, spare: int = 0) -> Field:
+    """Put `name` before a value that may grow by `spare` columns."""
+    return field(kind, Piece(f"{clean(name)} ", DIM), *pieces, spare=spare)

@@ -8,8 +8,8 @@ from .._events import Event, Kind, Outcome
 from .._formatting import clean, text_width
 from .._styled import DIM, Line, Piece, join, width_of, wrap_pieces
 from ..snapshot import Snapshot
-from . import fields, rows
-from .fields import BAD, GOOD, WARNING, Options, field
+from . import fields, rows, values
+from .fields import BAD, GOOD, WARNING, Bar, Options, field
 
 OUTCOME_COLOURS = {Outcome.FINISHED: GOOD, Outcome.STOPPED: WARNING, Outcome.FAILED: BAD}
 
@@ -39,7 +39,9 @@ def closing(options: Options, event: Event, outcome: Outcome, width: int) -> lis
     groups = []
     for name in options.fields or fields.NAMES:
         if name == "metrics":
-            groups += [fields.values(options, snapshot), fields.best(snapshot)]
+            shown = values.metrics(Bar(options, snapshot), width)
+            shown = [f._replace(name="value") if f.name == "metrics" else f for f in shown]
+            groups += [shown, fields.best(snapshot)]
         elif name == "stages":
             groups.append(fields.stages(snapshot))
     after = [each for group in groups for each in group]
@@ -74,7 +76,13 @@ class Table:
         self._wrap_at = 0  # Columns beyond this go on in a further line, to leave room for a mark.
         self._ranks: str | None = None
         self._rows = 0
+        self._written: dict[str, str] = {}
         self._epochs_are_short: bool | None = None
+
+    def unchanged(self, snapshot: Snapshot) -> set[str]:
+        """Return the names of the metrics that still have the value which the table gave them."""
+        metrics, written = snapshot.metrics, self._written
+        return {name for name in written.keys() & metrics if repr(metrics[name]) == written[name]}
 
     def add(self, event: Event, width: int, *, interrupted: bool = False) -> list[str]:
         """Return the lines for `event`. After another bar's rows, pass `interrupted`."""
@@ -83,6 +91,7 @@ class Table:
         names = snapshot.metrics if event.kind is Kind.EPOCH else event.logged
         chosen = fields.chosen_metrics(self._options, filter(snapshot.metrics.__contains__, names))
         values = {name: fields.value(snapshot.metrics[name]) for name in chosen}
+        self._written.update({name: repr(snapshot.metrics[name]) for name in chosen})
         mark_room = len(f"  {_BEST}") if snapshot.best or event.is_best else 0
 
         lines: list[str] = []

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
-from .._styled import DIM, Line, Piece, clip_line, join, width_of, wrap_pieces
+from .._styled import DIM, Piece, clip_line, join, wrap_pieces
 from .fields import SEPARATOR, Field, field
 
 # A bar gives up columns to the metrics only down to the first length, and to the figures down to
 # the second.
 GOOD_BAR, SHORTEST_BAR = 15, 8
 SHORT_LABEL = 12  # A label up to this wide stays beside its bar.
+INDENT = 2
 
-_DOT, _SPACE, _TWO_SPACES = Piece(SEPARATOR, DIM), Piece(" "), Piece("  ")
+_DOT = Piece(SEPARATOR, DIM, is_gap=True)
 _CONTINUED = "continued"  # This is the name of the later parts of a field that had to be broken.
 
 
@@ -22,23 +24,28 @@ class Row(NamedTuple):
     fields: Sequence[Field]
 
 
-def gap(left: str, right: str) -> Piece:
-    """Return what stands between two fields with these names."""
-    if left in ("label", "bar") or right == "bar":
-        return _SPACE
-    return _TWO_SPACES if left == "percent" else _DOT
+def gap(left: Field, right: Field) -> int:
+    """Return the columns between two fields."""
+    if left.name == "metrics" and right.name != "more":
+        # The gap takes up the value's changes of sign and size, so the next field stays in place.
+        return 1 + left.room - left.width
+    if left.name in ("label", "bar") or right.name in ("bar", "words"):
+        return 1
+    return 2 if left.name == "percent" else len(SEPARATOR)
 
 
 def width(fields: Sequence[Field]) -> int:
-    return room(fields) - sum([each.room - each.width for each in fields])
+    return sum([each.width for each in fields]) + sum(map(gap, fields, fields[1:]))
 
 
 def room(fields: Sequence[Field]) -> int:
     """Return the columns to set aside for fields whose figures will change."""
     total, before = 0, None
     for each in fields:
-        total += each.room + (len(gap(before, each.name).text) if before else 0)
-        before = each.name
+        total += each.room
+        if before:  # A metric's gap lies within its room, but for one column.
+            total += 1 if before.name == "metrics" else gap(before, each)
+        before = each
     return total
 
 
@@ -48,7 +55,7 @@ def flow(fields: Iterable[Field], columns: int, indent: int, first_indent: int) 
     current: list[Field] = []
     used = 0
     for each in fields:
-        needed = len(gap(current[-1].name, each.name).text) + each.width if current else 0
+        needed = gap(current[-1], each) + each.width if current else 0
         if current and used + needed <= columns:
             current.append(each)
             used += needed
@@ -76,6 +83,14 @@ def flow_groups(groups: Sequence[Sequence[Field]], columns: int, indent: int) ->
     return [row for group in groups for row in flow(group, columns, indent, indent)]
 
 
+def add_if_room(rows: list[Row], more: Sequence[Field], columns: int) -> list[Row]:
+    """Put fields that are not worth a row of their own into the first row that has room."""
+    for index, (indent, fields) in enumerate(rows if more else ()):
+        if indent + width([*fields, *more]) <= columns:
+            return [*rows[:index], Row(indent, [*fields, *more]), *rows[index + 1 :]]
+    return rows
+
+
 def cut(rows: list[Row], most: int, columns: int) -> list[Row]:
     """Keep at most `most` rows. The last of them says how many fields are hidden."""
     if len(rows) <= most:
@@ -86,37 +101,42 @@ def cut(rows: list[Row], most: int, columns: int) -> list[Row]:
 
 
 def fit(fields: Sequence[Field], columns: int, hidden: int = 0) -> list[Field]:
-    """Drop fields from the end until the rest fit, with a ``+2`` for all that are hidden."""
+    """Drop fields from the end until the rest fit, with a ``+2 more`` for all that are hidden."""
     if not hidden and width(fields) <= columns:
         return list(fields)
     for kept in range(min(len(fields), max(0, columns)), -1, -1):
         more = hidden + len(fields) - kept
-        shown = [*fields[:kept], field("more", Piece(f"+{more}", DIM))]
+        shown = [*fields[:kept], field("more", Piece(f"+{more} more", DIM))]
         if more and width(shown) <= columns:
             return shown
     return list(fields[:1])
 
 
-def to_line(row: Row, columns: int) -> str:
+def to_pieces(row: Row) -> list[Piece]:
     pieces = [Piece(" " * row.indent)] if row.indent else []
     before = None
     for each in row.fields:
         if before:
-            between = gap(before.name, each.name)
+            size = gap(before, each)
             # An empty cell of a column has only its padding, and no dot follows it.
             is_empty = len(before.pieces) == 1 and before.pieces[0].text.isspace()
-            pieces.append(Piece(" " * len(between.text)) if is_empty else between)
+            is_padding = is_empty or (before.name == "metrics" and each.name != "more")
+            has_dot = size == len(SEPARATOR) and not is_padding
+            pieces.append(_DOT if has_dot else _spaces(size))
         pieces += each.pieces
         before = each
-    return clip_line(join(pieces), columns)
+    return pieces
 
 
-def bar_span(lines: Sequence[str]) -> tuple[int, int] | None:
-    """Return the columns at which the first bar in `lines` starts and ends."""
-    for line in lines:
-        if isinstance(line, Line):
-            for index, piece in enumerate(line.pieces):
-                if piece.bar:
-                    start = width_of(line.pieces[:index])
-                    return start, start + piece.bar[1]
-    return None
+@cache
+def _spaces(size: int) -> Piece:
+    return Piece(" " * size, is_gap=True)
+
+
+def to_line(row: Row, columns: int) -> str:
+    return clip_line(join(to_pieces(row)), columns)
+
+
+def to_lines(fields: Iterable[Field], columns: int, first_indent: int = 0) -> list[str]:
+    """Fill lines with fields. All but the first line are indented."""
+    return [to_line(row, columns) for row in flow(fields, columns, INDENT, first_indent)]

@@ -38,7 +38,9 @@ def check_on_a_pty(pty, source, closing):
     terminal = pty([PATHS, source], columns=120)
     lines = terminal.wait_for(r"^ *(validate|evaluate) .*\d%")
     assert sum(line.lstrip().startswith("total ") for line in lines) == 1
-    assert sum(line.startswith("this epoch ") for line in lines) == 1
+    # In the default look, validation takes the row of the epoch. Chainer's layout keeps that row.
+    is_classic = any(line.lstrip().startswith("total [") for line in lines)
+    assert sum(line.startswith("this epoch ") for line in lines) == is_classic
     assert re.search(closing, " ".join(terminal.finish()))
     assert not re.search(r"this epoch|it/s|ms/step|Epoch \d|\d+%\|", terminal.text)
     assert not re.search(rb"it/s|ms/step", terminal.raw)

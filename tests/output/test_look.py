@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from progressbar_kit import ProgressBar
+
 LOOP = """
     from progressbar_kit import SmoothRenderer
     with ProgressBar(4, label={label!r}, renderer=SmoothRenderer(colour={colour!r})) as bar:
@@ -30,7 +32,8 @@ def colour_of(terminal, text):
 def test_wide_characters_fit_at_any_width(pty, columns):
     terminal = pty(loop("学習🚀"), columns=columns)
     lines = terminal.wait_for("loss 0.5000")
-    assert lines[0].startswith("学習🚀") and "2/4" in terminal.text and "ETA" in terminal.text
+    assert lines[0].startswith("学習🚀") and "2/4" in terminal.text
+    assert ("ETA" in terminal.text) == (columns > 20)
     assert (len(lines) == 1) == (columns == 200)
     assert re.fullmatch(r"学習🚀: Finished 4 iter in .* loss 0.5000", joined(terminal.finish()))
 
@@ -98,18 +101,17 @@ def test_a_users_renderer_may_use_colour_codes_and_no_others(pty, mode, env, col
     assert (colour_of(terminal, "bold"), colour_of(terminal, "next")) == (colour, "default")
 
 
-def test_a_spinner_turns(pty):
-    terminal = pty("""
-        with ProgressBar(label="scan") as bar:
-            while not os.path.exists("go"):
-                time.sleep(0.01)
-                bar.update()
-    """)
-    first = terminal.wait_for("scan")[0][5]
-    assert re.match(r"scan [⠁-⣿] \d+ iter · ", terminal.wait_for(f"scan [^{first}]")[0])
+def test_a_pulse_moves_with_the_count(terminal, tick):
+    screen, bars = terminal(), []
+    with ProgressBar(label="scan") as bar:
+        for steps in (1, 1, 0):
+            bar.update(steps)
+            tick(0.3)
+            bars.append(re.match(r"scan (─*━+─*) \d iter · ", screen.text)[1])
+    assert bars[0] != bars[1] == bars[2]
 
 
-def test_trials_in_threads_take_one_aligned_row_each_and_their_tables_are_named(pty):
+def test_trials_in_threads_line_up_and_their_tables_are_named(pty):
     terminal = pty("""
         from concurrent.futures import ThreadPoolExecutor
         def trial(name):
@@ -120,7 +122,9 @@ def test_trials_in_threads_take_one_aligned_row_each_and_their_tables_are_named(
                     step != 2 or hold()
         list(track(ThreadPoolExecutor(2).map(trial, ["a", "bb"]), "sweep", total=2))
     """)
-    block = terminal.wait_for(r"(?s)sweep(.*epoch 2/3){2}")[-3:]
+    block = terminal.wait_for(r"(?s)sweep(.*epoch 2/3.*loss){2}")[-5:]
+    assert [line.split()[0] for line in block[2::2]] == ["loss", "loss"]
+    block = [block[0], *block[1::2]]
     assert sorted(line.split()[0] for line in block) == ["a", "bb", "sweep"]
     assert len({(line.index("%"), line.index("ETA")) for line in block}) == 1
     losses = {"a:": [], "bb:": []}

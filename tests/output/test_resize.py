@@ -40,13 +40,13 @@ def test_no_stale_rows(tmux, tmp_path, printed):
         return [line for line in tmux("capture-pane", "-p", "-S", "-").splitlines() if line]
 
     before = [f"line {index}" for index in range(printed)]
-    for width in (100, 40, 90, 30, 100):
+    for width, marks in ((100, 50), (40, 10), (90, 41), (30, 14), (100, 50)):
         tmux("resize-window", "-x", width, "-y", 24)
-        marks = min(50, width - 16)
         bar = f"     total {'━' * (marks // 4) + '╸' * (marks // 2 % 2):─<{marks}}  25%"
-        wait_until(lambda bar=bar: bar in everything())
+        wait_until(lambda bar=bar: any(line.startswith(bar) for line in everything()))
         lines = everything()
-        assert lines[: printed + 1] == [*before, bar] and "".join(lines).count("total") == 1
+        assert lines[:printed] == before and lines[printed].startswith(bar)
+        assert "".join(lines).count("total") == 1
     (tmp_path / "go").touch()
     wait_until(lambda: "Stopped" in "".join(everything()))
     assert everything()[:-1] == before

@@ -228,7 +228,7 @@ def test_narrowing_xterm_js(pty, printed):
     """
     terminal, steps = pty(source, columns=100), []
     for count, (step, width) in enumerate(zip("abc", (50, 90, 30), strict=True), 1):
-        terminal.wait_for(rf"(?s)iter +{count}/20.*ETA")
+        terminal.wait_for(rf"(?s)ETA.*iter +{count}/20")
         steps += [terminal.raw.decode(), width]
         terminal.raw = b""
         terminal.resize(width)

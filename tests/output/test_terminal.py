@@ -40,10 +40,10 @@ def test_one_block_and_then_a_table_and_one_line(terminal, tick):
         halfway(bar, tick)
         lines = screen.lines
         assert lines[:2] == [
-            f"     total {'━' * 20}{'─' * 30}  40%",
-            f"this epoch {'━' * 40}{'─' * 10}  80%",
+            f"     total {'━' * 12}{'─' * 19}  40%  0:01 elapsed · ETA 0:02",
+            f"this epoch {'━' * 24}╸{'─' * 6}  80%  4/5 · 4.00 iters/sec",
         ]
-        assert lines[2].strip().startswith("epoch 1/2 · iter  4/10") and len(lines) == 5
+        assert [line.strip() for line in lines[2:]] == ["epoch 1/2 · iter  4/10", "loss 0.5000"]
         tick(1)
         assert "0:02 elapsed" in screen.text  # Time moves in a stalled loop.
         bar.update(6)
@@ -204,11 +204,12 @@ def test_nothing_written_behind_our_back_is_lost(terminal, tick):
 
 
 def test_a_tiny_terminal_says_how_much_is_hidden(terminal, tick):
-    screen = terminal(columns=20, rows=3)
+    screen = terminal(columns=24, rows=3)
     with ProgressBar((2, "epoch"), epoch_length=5) as bar:
+        bar.report(loss=0.5, accuracy=0.5, recall=0.5)
         halfway(bar, tick)
         first, second = screen.lines
-        assert first.endswith("─  40%") and second == "  epoch 1/2 · +3"
+        assert first.endswith("─  40%  ETA 0:02") and second == "  loss 0.5000 · +2 more"
         bar.update(6)
     assert "%" not in screen.text
 
@@ -272,7 +273,7 @@ def test_wide_labels_and_many_metrics(terminal, tick):
         tick(1)
         lines = screen.lines
     assert "".join(lines[:2]).replace(" ", "") == "学習中🚀" * 8 and blocks(lines) == 1
-    shown = [field for line in lines[3:] for field in line.strip().split(" · ")]
+    shown = [field for line in lines[3:] for field in line.strip().split("    ")]
     assert shown == [f"metric{i} {i / 8:.4f}" for i in range(20)]
 
 

@@ -77,8 +77,8 @@ def _piece(piece: Piece) -> str:
     text: str = import_late("html").escape(piece.text)
     style = piece.style
     if piece.bar:
-        fraction, length = piece.bar
-        return _BAR.format(percent=100 * fraction, length=length, colour=_colour(style))
+        start, end, length = piece.bar
+        return _BAR.format(percent=100 * (end - start), length=length, colour=_colour(style))
     if style == TRACK:  # It was drawn with the filled part.
         return ""
     if style == PLAIN or is_colour_code(style) or not text:

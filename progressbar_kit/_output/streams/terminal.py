@@ -57,7 +57,7 @@ class TerminalStream(LiveStream, PlainStream):
             return self._encodable(line)
         normal, has_users_codes = _code(term, "normal"), False
         parts: list[str] = []
-        for text, style, _ in line.pieces:
+        for text, style, _, _ in line.pieces:
             if is_colour_code(style):  # It adds to the user's earlier codes.
                 parts += style, text
                 has_users_codes = True
