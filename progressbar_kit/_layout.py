@@ -66,7 +66,7 @@ class Layout:
         if table is None or isinstance(renderer, Renderer) or event.kind is Kind.FRAME:
             return self.lines(event, width)
         if event.outcome:
-            lines = lasting.closing(renderer, event, event.outcome, width)
+            lines = lasting.closing(renderer, event, event.outcome, width, table.has_logs)
         elif event.kind is Kind.NOTICE:
             lines = lasting.notice(event, width)
         else:

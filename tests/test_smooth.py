@@ -406,22 +406,52 @@ def test_log_lines_form_a_table_that_names_the_run_and_the_ranks():
     ]
 
 
-def test_closing_lines_and_notices():
-    done = counted(300, 300, label="resize", elapsed=3.1)
-    assert lasting(
-        Event.end(done, Outcome.FINISHED, None),
-        Event.end(done._replace(elapsed=0.25, ranks="rank 0 of 2"), Outcome.FAILED, "OSError"),
-        Event.notice(done, "no step for 2:14 (in data)"),
-        Event.end(TRAINING, Outcome.STOPPED, "no gain"),
-    ) == [
-        "resize: Finished 300 iter in 0:03 · 97.1 iters/sec",
-        "resize: Failed (OSError) at 300 iter in 0.25s · 97.1 iters/sec · rank 0 of 2",
-        "! resize: no step for 2:14 (in data) · 0:03 elapsed",
-        "Stopped (no gain) after 3 epochs (634 iter) in 2:11 · 4.84 iters/sec",
+def test_endings_keep_their_bar_in_the_outcomes_colour():
+    lines = lasting(
+        Event.end(counted(300, 300, label="resize"), Outcome.FINISHED, None),
+        Event.end(counted(275, 3000, label="resize"), Outcome.STOPPED, None),
+        Event.end(LOOP, Outcome.FAILED, "KeyError"),
+        Event.end(LOOP, Outcome.FAILED, "KeyboardInterrupt"),
+        Event.end(SCAN, Outcome.FAILED, "OSError"),
+    )
+    assert lines == [
+        "resize ━━━━━━━━━━━━━━━━━━━━━━━━ Finished 300 iter in 0:02 · 97.1 iters/sec",
+        "resize ━━────────────────────── Stopped at 275/3,000 iter after 0:02",
+        "resize ━━━━━━━━━━━━╸─────────── Failed (KeyError) at 158/300 iter after 0:02",
+        "resize ━━━━━━━━━━━━╸─────────── Interrupted at 158/300 iter after 0:02",
+        "scan ──────────────────────── Failed (OSError) at 12,408 file after 0:06",
+    ]
+    colours = [piece.style for line in lines for piece in line.pieces if piece.bar]
+    assert colours == ["green", "yellow", "red", "yellow", "red"]
+
+
+def test_an_early_end_names_a_total_of_any_kind():
+    assert lasting(Event.end(TRAINING, Outcome.STOPPED, "no gain")) == [
+        "━━━━━━━━━━╸───────── Stopped (no gain) at 3/6 epochs (634/1,200 iter) after 2:11",
         "  loss 0.0949 · accuracy 0.9782",
         "  best val_loss 0.1357 (epoch 2)",
         "  forward 76% · data 4% · other 20%",
     ]
+    timed = Event.end(LOOP._replace(training_length=(600, "second")), Outcome.STOPPED, None)
+    assert "Stopped at 158 iter after 0:02 of 10:00" in lasting(timed)[0]
+
+
+def test_a_closing_line_follows_the_options_and_names_the_ranks():
+    end = Event.end(LOOP._replace(elapsed=0.25, ranks="rank 0 of 2"), Outcome.FINISHED, None)
+    assert lasting(end, fields=["count"]) == ["resize: Finished 158 iter in 0.25s · rank 0 of 2"]
+    assert bar_length(lasting(end, bar_length=5)[0]) == 5
+
+
+def test_the_closing_line_tells_the_exact_mean_from_the_recent_one():
+    scored = LOOP._replace(metrics={"acc": 0.9546, "f1": 0.5}, means={"acc": 0.9515, "f1": 0.50001})
+    end = Event.end(scored, Outcome.FINISHED, None)
+    assert lasting(end)[1] == "  acc 0.9515 (mean of all) · acc 0.9546 (recent mean) · f1 0.5000"
+    assert "acc 0.9515 (mean since the last log)" in lasting(Event.log(scored, []), end)[-1]
+
+
+def test_a_notice():
+    notice = Event.notice(LOOP, "no step for 2:14 (in data)")
+    assert lasting(notice) == ["! resize: no step for 2:14 (in data) · 0:02 elapsed"]
 
 
 SWEEP = [

@@ -128,6 +128,13 @@ def bar(options: Options, snapshot: Snapshot, fraction: float | None, length: in
     return _filled(fraction, length, _colour(options, snapshot))
 
 
+def last_bar(fraction: float | None, length: int, colour: str) -> Field:
+    """Draw the bar of a closing line. If none of it is filled, the empty line takes the colour."""
+    drawn = _filled(fraction, length, colour)
+    filled, empty = drawn.pieces
+    return drawn if filled.text else field("bar", filled._replace(text=empty.text))
+
+
 def _filled(fraction: float | None, length: int, colour: str) -> Field:
     fraction = min(max(fraction or 0.0, 0.0), 1.0)
     # The nudge makes up for floats: 0.58 * 100 is a little under 58.

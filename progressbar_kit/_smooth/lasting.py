@@ -1,47 +1,61 @@
-"""The lines that stay above the block: tables of epochs and logs, notices and the closing line."""
+"""The closing line and the notices, which stay above the block."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from .. import _formatting as formatting
 from .._events import Event, Kind, Outcome
 from .._formatting import clean, text_width
 from .._styled import DIM, Line, Piece, join, width_of, wrap_pieces
 from ..snapshot import Snapshot
-from . import fields, rows, values
-from .fields import BAD, GOOD, WARNING, Bar, Options, field
+from . import fields, rows
+from .fields import BAD, GOOD, WARNING, Field, Options, field
+from .rows import INDENT, SHORT_LABEL, SHORTEST_BAR
 
 OUTCOME_COLOURS = {Outcome.FINISHED: GOOD, Outcome.STOPPED: WARNING, Outcome.FAILED: BAD}
 
-_INDENT = 2
+_LONGEST_BAR = 24
 _ROWS_BETWEEN_HEADERS = 20
 _COLUMN_GAP = 3  # A value may grow into all but one of these before its column has to widen.
 _BEST = "best"
 _SECONDS_OF_A_SHORT_EPOCH = 2
 
 
-def closing(options: Options, event: Event, outcome: Outcome, width: int) -> list[str]:
-    """Say how the run ended. What does not fit beside that goes in further rows."""
-    snapshot = event.snapshot
-    done, before = fields.amount(snapshot), "at "
-    if epochs := snapshot.epoch:
-        done, before = f"{epochs:,} epoch{'s' * (epochs != 1)} ({done})", "after "
-    why = f"({clean(event.text)}) " if event.text else ""
-    if outcome is Outcome.FINISHED and not why:
-        before = ""
-    word = Piece(outcome.value.capitalize(), OUTCOME_COLOURS[outcome])
-    rest = Piece(f" {why}{before}{done} in {fields.took(snapshot.elapsed)}")
-    first = [field("label", Piece(label.rstrip()))] if (label := _label(snapshot)) else []
-    first.append(field("outcome", word, rest))
-    if snapshot.speed is not None and fields.is_chosen(options, "speed"):
-        first.append(fields.speed(snapshot))
+def closing(
+    options: Options, event: Event, outcome: Outcome, width: int, has_logs: bool
+) -> list[str]:
+    """Say how the run ended, beside its bar. What does not fit there goes in further rows."""
+    snapshot, is_finished = event.snapshot, outcome is Outcome.FINISHED
+    word, colour, why = outcome.value.capitalize(), OUTCOME_COLOURS[outcome], event.text
+    if outcome is Outcome.FAILED and why == KeyboardInterrupt.__name__:
+        word, colour, why = "Interrupted", WARNING, None
+    texts = [f"({clean(why or '')})"] * bool(why) + _how_far(snapshot, is_finished, bool(why))
+    words = [field("words", Piece(word, colour)), *(field("words", Piece(text)) for text in texts)]
+    has_speed = snapshot.speed is not None and fields.is_chosen(options, "speed")
+    speed = [fields.speed(snapshot)] * has_speed
+
+    has_bar = fields.is_chosen(options, "bar")
+    label = clean(snapshot.label or "") if has_bar else fields.heading(snapshot).rstrip()
+    first = [field("label", Piece(label))] if label else []
+    above = []
+    if label and first[0].width > max(SHORT_LABEL, width - rows.width(words) - SHORTEST_BAR - 2):
+        above, first = rows.to_lines(first, width), []
+    if has_bar:
+        # The bar shrinks for the speed, or else for the words, if that saves a row.
+        wanted = words + speed * is_finished, words, words[:2]
+        spare = [width - rows.width([*first, field("bar"), *beside]) for beside in wanted]
+        length = next((each for each in spare if each >= SHORTEST_BAR), _LONGEST_BAR)
+        length = min(length, _LONGEST_BAR, options.bar_length, width)
+        first.append(fields.last_bar(1 if is_finished else snapshot.fraction, length, colour))
+    first += words
+    if is_finished or rows.width(first + speed) <= width:  # After an early end it matters little.
+        first += speed
 
     groups = []
     for name in options.fields or fields.NAMES:
         if name == "metrics":
-            shown = values.metrics(Bar(options, snapshot), width)
-            shown = [f._replace(name="value") if f.name == "metrics" else f for f in shown]
-            groups += [shown, fields.best(snapshot)]
+            groups += [_values(options, snapshot, has_logs), fields.best(snapshot)]
         elif name == "stages":
             groups.append(fields.stages(snapshot))
     after = [each for group in groups for each in group]
@@ -49,20 +63,46 @@ def closing(options: Options, event: Event, outcome: Outcome, width: int) -> lis
         first += fields.ranks(snapshot)
     if rows.width(first + after) <= width:
         first, groups = first + after, []
-    laid_out = rows.flow(first, width, _INDENT, 0)
-    laid_out += [row for group in groups for row in rows.flow(group, width, _INDENT, _INDENT)]
-    return [rows.to_line(row, width) for row in laid_out]
+    below = [line for group in groups for line in rows.to_lines(group, width, INDENT)]
+    return above + rows.to_lines(first, width) + below
+
+
+def _how_far(snapshot: Snapshot, is_finished: bool, has_reason: bool) -> list[str]:
+    """Word what was done and in what time. A run that ended early names its total too."""
+    total, unit = (not is_finished and snapshot.training_length) or (0, "")
+    done = [fields.amount(snapshot, None if is_finished else fields.total_iterations(snapshot))]
+    if unit == "epoch":
+        done = [f"{snapshot.epoch or 0:,}/{formatting.count(total)} epochs", f"({done[0]})"]
+    elif epochs := snapshot.epoch:
+        done = [f"{epochs:,} epoch{'s' * (epochs != 1)}", f"({done[0]})"]
+    if has_reason or not is_finished:
+        done[0] = f"at {done[0]}"
+    took = f"{'in' if is_finished else 'after'} {fields.took(snapshot.elapsed)}"
+    return [*done, f"{took} of {fields.took(total)}" if unit == "second" else took]
+
+
+def _values(options: Options, snapshot: Snapshot, has_logs: bool) -> list[Field]:
+    """Return the metrics and tallies. A recent mean comes with the exact one, if they differ."""
+    exact_is = " (mean since the last log)" if has_logs else " (mean of all)"
+    shown = []
+    for name in fields.chosen_metrics(options, snapshot.metrics):
+        recent = fields.styled_value(snapshot.metrics[name])
+        exact = fields.styled_value(snapshot.means.get(name, snapshot.metrics[name]))
+        if exact == recent:
+            shown.append(fields.named("value", name, recent))
+        else:
+            shown.append(fields.named("value", name, exact, Piece(exact_is, DIM)))
+            shown.append(fields.named("value", name, recent, Piece(" (recent mean)", DIM)))
+    shown += [each._replace(name="value") for each in fields.tallies(snapshot)]
+    return fields.ranks(snapshot) + shown if shown else []
 
 
 def notice(event: Event, width: int) -> list[str]:
     """The mark at the start sets a notice apart where there is no colour."""
-    text = f"! {_label(event.snapshot)}{clean(event.text or '')}"
-    shown = [field("alert", Piece(text, WARNING)), fields.elapsed(event.snapshot)]
-    return [rows.to_line(row, width) for row in rows.flow(shown, width, _INDENT, 0)]
-
-
-def _label(snapshot: Snapshot) -> str:
-    return f"{label}: " if (label := clean(snapshot.label or "")) else ""
+    text = f"! {fields.heading(event.snapshot)}{clean(event.text or '')}"
+    return rows.to_lines(
+        [field("alert", Piece(text, WARNING)), fields.elapsed(event.snapshot)], width
+    )
 
 
 class Table:
@@ -76,6 +116,7 @@ class Table:
         self._wrap_at = 0  # Columns beyond this go on in a further line, to leave room for a mark.
         self._ranks: str | None = None
         self._rows = 0
+        self.has_logs = False
         self._written: dict[str, str] = {}
         self._epochs_are_short: bool | None = None
 
@@ -87,6 +128,7 @@ class Table:
     def add(self, event: Event, width: int, *, interrupted: bool = False) -> list[str]:
         """Return the lines for `event`. After another bar's rows, pass `interrupted`."""
         snapshot = event.snapshot
+        self.has_logs |= event.kind is Kind.LOG
         titles, leading, first_room = self._leading_cells(event)
         names = snapshot.metrics if event.kind is Kind.EPOCH else event.logged
         chosen = fields.chosen_metrics(self._options, filter(snapshot.metrics.__contains__, names))
@@ -99,7 +141,7 @@ class Table:
         is_same_table = subject == self._subject
         holds = is_same_table and self._holds(leading, values, width - mark_room)
         if not holds or interrupted or self._rows >= _ROWS_BETWEEN_HEADERS:
-            label = _label(snapshot)
+            label = fields.heading(snapshot)
             if text_width(label) > width // 3:
                 lines += map(join, wrap_pieces([Piece(label.rstrip())], width))
                 label = ""

@@ -58,10 +58,10 @@ def displays(outputs):
 
 def test_one_output_holds_the_final_state(notebook):
     (final,) = displays(notebook[0][1])
-    header, *epochs, closing = final["text/plain"].splitlines()
-    assert closing.startswith("<b>fit</b>: Finished 2 epochs (200 iter) in")
+    header, *epochs, closing, values = final["text/plain"].splitlines()
+    assert re.match(r"<b>fit</b> ━+ Finished 2 epochs \(200 iter\) in", closing)
     assert header.split()[1:4] == ["epoch", "time", "loss"]
-    assert len(epochs) == 2 and "\x1b" not in final["text/plain"]
+    assert len(epochs) == 2 and "loss 0.5000" in values and "\x1b" not in final["text/plain"]
 
 
 def test_the_epochs_are_a_table_and_users_text_stays_text(notebook):
@@ -94,12 +94,16 @@ def test_the_bar_comes_back_after_clear_output(notebook):
     for after in "\n".join(notebook[2]).split("cleared")[1:]:
         assert "'plot " in after and re.search(r"^plot .*/2", after, re.M)
     plot, bar = sorted(data["text/plain"] for data in displays(notebook[0][6]))
-    assert plot == "'plot 1'" and "plot: Finished 2 iter" in bar
+    assert plot == "'plot 1'" and re.match("plot ━+ Finished 2 iter", bar)
 
 
 def test_each_cell_keeps_its_own_bars(notebook):
-    ends = [displays(outputs)[0]["text/plain"].split(" in ")[0] for outputs in notebook[0][2:5]]
-    assert ends == ["Stopped at 1 iter", "Finished 3 iter", "Failed (ZeroDivisionError) at 1 iter"]
+    lines = [displays(outputs)[0]["text/plain"] for outputs in notebook[0][2:5]]
+    assert [re.match("[━╸─]+ (.*? iter)", line)[1] for line in lines] == [
+        "Stopped at 1/5 iter",
+        "Finished 3 iter",
+        "Failed (ZeroDivisionError) at 1/5 iter",
+    ]
 
 
 def test_a_console_that_ignores_updates_sees_the_start_and_the_end():
@@ -112,7 +116,7 @@ def test_a_console_that_ignores_updates_sees_the_start_and_the_end():
         source = f"{CELLS[0]}\n{CELLS[3]}"
         console.execute_interactive(source, allow_stdin=True, output_hook=note, timeout=120)
     start, end = shown
-    assert "0/3" in start and end.startswith("Finished 3 iter")
+    assert "0/3" in start and re.match("━+ Finished 3 iter", end)
 
 
 def test_other_streams_and_plain_mode_are_obeyed(notebook):

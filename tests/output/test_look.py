@@ -35,7 +35,7 @@ def test_wide_characters_fit_at_any_width(pty, columns):
     assert lines[0].startswith("学習🚀") and "2/4" in terminal.text
     assert ("ETA" in terminal.text) == (columns > 20)
     assert (len(lines) == 1) == (columns == 200)
-    assert re.fullmatch(r"学習🚀: Finished 4 iter in .* loss 0.5000", joined(terminal.finish()))
+    assert re.fullmatch(r"学習🚀 ━+ Finished 4 iter in .* loss 0.5000", joined(terminal.finish()))
 
 
 def joined(lines):

@@ -23,7 +23,9 @@ SERIES = f"""
 def labels(terminal):
     """Of all that was written, which must be closing lines and nothing else."""
     lines = terminal.raw.decode().split("\r\n")[:-1]
-    whole = r"(.*): \x1b\[32mFinished\x1b\[m 3 iter in \S+\x1b\[2m · \x1b\[m\S+ \S+"
+    whole = (
+        r"(.*) \x1b\[32m━+\x1b\[m \x1b\[32mFinished\x1b\[m 3 iter in \S+\x1b\[2m · \x1b\[m\S+ \S+"
+    )
     return [(match := re.fullmatch(whole, line)) and match[1] for line in lines]
 
 

@@ -47,9 +47,10 @@ def test_one_block_and_then_a_table_and_one_line(terminal, tick):
         tick(1)
         assert "0:02 elapsed" in screen.text  # Time moves in a stalled loop.
         bar.update(6)
-    header, epoch, closing = screen.lines
+    header, epoch, closing, values = screen.lines
     assert header.split() == ["epoch", "time", "loss"] and epoch.split()[::2] == ["2", "0.5000"]
-    assert re.fullmatch(r"Finished 2 epochs \(10 iter\) in 0:02 · .* · loss 0.5000", closing)
+    assert re.fullmatch(r"━+ Finished 2 epochs \(10 iter\) in 0:02 · .*", closing)
+    assert values == "  loss 0.5000"
 
 
 def test_the_classic_block_and_then_one_line(terminal, tick):
@@ -300,7 +301,7 @@ def test_a_traceback_is_whole(pty, opening):
     )
     terminal.wait_for("ETA")
     lines = terminal.finish(status=1)
-    rest = [line for line in lines if not line.startswith("Failed (KeyError) at 1 iter")]
+    rest = [line for line in lines if "─ Failed (KeyError) at 1/5 iter" not in line]
     assert len(rest) == len(lines) - 1 == 4
     assert (rest[0], rest[-1]) == ("Traceback (most recent call last):", "KeyError: 'mine'")
 
@@ -324,7 +325,7 @@ def test_signals_leave_a_sane_terminal(pty, sent):
         not screen.cursor.hidden and screen.margins is None and screen.cursor.attrs.fg == "default"
     )
     if sent == signal.SIGINT:
-        assert "Failed (KeyboardInterrupt)" in lines[0] and lines[-1] == "KeyboardInterrupt"
+        assert "Interrupted at 0/2 epochs" in lines[0] and lines[-1] == "KeyboardInterrupt"
         assert not blocks(lines)
 
 

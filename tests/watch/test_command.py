@@ -188,7 +188,7 @@ def test_nested_bars_get_a_row_and_do_not_end_the_run(tmp_path, start, watch_on_
     terminal.wait_for(r"^outer .* 1/2 .*\n *second .* 3/4")
     terminal.release("job")
     _, closing = terminal.finish()
-    assert closing.startswith("outer: Finished 2 iter")
+    assert re.match("outer ━+ Finished 2 iter", closing)
 
 
 def test_the_next_loop_of_a_job_is_followed(tmp_path, start):
