@@ -15,6 +15,7 @@ from ._events import Event, Kind
 from ._formatting import prepare_to_measure
 from ._smooth import block, fields, lasting
 from ._smooth.fields import Bar
+from ._smooth.table import Table
 from ._styled import Line, clip_line, from_colour_codes, join
 from .renderer import BLOCKS, Renderer, SmoothRenderer, compact, lasting_line
 from .snapshot import Snapshot
@@ -45,7 +46,7 @@ class Layout:
             self._ours = Renderer(renderer.bar_length, renderer.style if can_draw else "classic")
         else:
             self._ours = renderer if isinstance(renderer, SmoothRenderer) else SmoothRenderer()
-        self._table = lasting.Table(renderer) if isinstance(renderer, SmoothRenderer) else None
+        self._table = Table(renderer) if isinstance(renderer, SmoothRenderer) else None
 
     def lines(self, event: Event, width: int) -> list[str]:
         """Word an event for a plain log. A renderer of the user's words the progress lines."""

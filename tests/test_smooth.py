@@ -344,68 +344,6 @@ def test_a_subclass_may_add_lines():
     assert bar.lines_above_block(epoch(1, loss=0.5), 80) == lasting(epoch(1, loss=0.5))
 
 
-def test_epochs_form_a_table():
-    assert lasting(
-        epoch(1, True, loss=10.9, accuracy=0.9),
-        epoch(2, loss=0.9037, accuracy=1.0),
-        epoch(10, True, loss=9.87e-4),
-    ) == [
-        "epoch   time      loss   accuracy",
-        "    1   0:42   10.9000     0.9000  best",
-        "    2   0:42    0.9037     1.0000",
-        "   10   0:42  9.87e-04             best",
-    ]
-
-
-def test_the_times_of_epochs_keep_one_form():
-    def times(*seconds):
-        lines = lasting(*(Event.epoch(TRAINING, each) for each in seconds))
-        return [line.split()[1] for line in lines[1:]]
-
-    assert times(1.2, 0.83, 12) == ["1.20s", "0.83s", "12.00s"]
-    assert times(41.7, 0.83) == ["0:42", "0:01"]
-
-
-def test_the_header_returns_when_the_columns_change_and_every_20_rows():
-    def headers(*events):
-        return [index for index, line in enumerate(lasting(*events)) if "epoch" in line]
-
-    assert headers(*(epoch(n, loss=0.5) for n in range(1, 42))) == [0, 21, 42]
-    assert headers(epoch(1, a=1), epoch(2, a=1, b=2), epoch(3, a=1), epoch(4, b=1)) == [0, 2]
-    assert headers(epoch(1, a=1), epoch(2, a=1234567)) == [0, 2]
-
-
-def test_columns_that_do_not_fit_go_on_in_a_further_row():
-    for width in WIDTHS:
-        lines = lasting(epoch(1, **EIGHT), width=width)
-        header, row = lines[: len(lines) // 2], lines[len(lines) // 2 :]
-        for names, values in zip(header, row, strict=True):
-            ends = [[word.end() for word in re.finditer(r"\S+", line)] for line in (names, values)]
-            assert ends[0] == ends[1] and len(names) <= width
-        assert " ".join(row).split()[2:] == [f"{value:.4f}" for value in EIGHT.values()]
-
-
-def test_the_mark_of_the_best_stays_on_its_epochs_first_line():
-    for width in WIDTHS:
-        (marked,) = [
-            line for line in lasting(epoch(1, True, **EIGHT), width=width) if "best" in line
-        ]
-        assert marked.split()[0] == "1" and len(marked) <= width
-
-
-def test_log_lines_form_a_table_that_names_the_run_and_the_ranks():
-    def log(done, ranks):
-        snapshot = counted(done, 2000, label="fit", metrics={"a": 0.5, "b": 1}, ranks=ranks)
-        return Event.log(snapshot, ["a"])
-
-    assert lasting(log(10, "4 ranks"), log(1000, "4 ranks"), log(1500, "3 of 4 ranks")) == [
-        "fit: iter   elapsed        a  (4 ranks)",
-        "       10      0:02   0.5000",
-        "    1,000      0:02   0.5000",
-        "    1,500      0:02   0.5000  (3 of 4 ranks)",
-    ]
-
-
 def test_endings_keep_their_bar_in_the_outcomes_colour():
     lines = lasting(
         Event.end(counted(300, 300, label="resize"), Outcome.FINISHED, None),

@@ -86,7 +86,9 @@ def test_it_draws_real_bars_in_place_a_few_times_a_second(notebook):
     printed, seconds = "".join(output.get("text", "") for output in outputs[1]).split()
     assert printed == "mine" and 2 < len(updates) <= 3 * float(seconds) + 2
     html = "".join(update["text/html"] for update in updates)
-    totals = list(map(float, re.findall(r'total <span role="progressbar".*?width:([\d.]+)%', html)))
+    totals = list(
+        map(float, re.findall(r'total </span><span role="progressbar".*?width:([\d.]+)%', html))
+    )
     assert len(set(totals)) > 1 and totals == sorted(totals) and "━" not in html
 
 

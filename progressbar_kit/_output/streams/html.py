@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
+from ..._formatting import text_width
 from ..._locks import import_late
-from ..._styled import BOLD, DIM, PLAIN, TRACK, Line, Piece, as_hex, is_colour_code, pieces_of
+from ..._styled import BOLD, DIM, PLAIN, TRACK, Piece, TableRow, as_hex, is_colour_code, pieces_of
 
 _MID_TONES = {
     "black": "#777777",
@@ -22,64 +23,104 @@ _MID_TONES = {
     "white": "#999999",
 }
 _EMPHASES = {DIM: "opacity:.65", BOLD: "font-weight:bold"}
-# <pre> also keeps MathJax away from the dollar signs in users' text.
-_TEXT = '<pre style="margin:0;line-height:1.5;white-space:pre-wrap">{}</pre>'
-_TABLE = (
-    '<table style="margin:0 0 8px;border-collapse:collapse;color:inherit;font-size:inherit;'
-    'font-family:monospace;text-align:right">{}</table>'
+# Our text has the font and the left edge of what the cell prints. Jupyter indents that text by
+# these classes, differently at each width. The variables are Jupyter's, marimo's and VS Code's.
+_PAGE = (
+    '<div class="jp-RenderedText jp-OutputArea-output" style="line-height:1.4;overflow-x:auto;'
+    "font-family:var(--jp-code-font-family,var(--monospace-font,var(--vscode-editor-font-family,"
+    'monospace)));font-size:var(--jp-code-font-size,13px)">{}</div>'
 )
-_CELL = '<{0} style="padding:2px 10px">{1}</{0}>'
+# <pre> also keeps MathJax away from the dollar signs in users' text.
+_TEXT = '<pre style="margin:0;padding:0;font:inherit;background:none;white-space:pre-wrap">{}</pre>'
+_FIELD = '<span style="display:inline-block">{}</span>'
+_TABLE = (
+    '<table style="margin:0 0 6px;border-collapse:collapse;color:inherit;font:inherit">{}</table>'
+)
+_ROW = '<tr style="background:none;font:inherit">{}</tr>'
+_CELL = '<{0} style="padding:0 0 0 {1}ch;font:inherit;white-space:pre;text-align:right">{2}</{0}>'
+_REST = '<td colspan="99" style="padding:0;font:inherit;white-space:pre;text-align:left">{}</td>'
+# A bar gives up as many columns as the longest line lacks, so that bars stay lined up.
 _BAR = (
     '<span role="progressbar" aria-valuenow="{percent:.1f}" style="display:inline-block;'
-    "width:{length}ch;height:8px;vertical-align:middle;border-radius:4px;overflow:hidden;"
-    'background-color:rgba(128,128,128,0.25)"><span style="display:block;width:{percent:.1f}%;'
+    "width:{length}ch;max-width:max(4ch,100% - {others}ch);height:8px;vertical-align:middle;"
+    'border-radius:4px;overflow:hidden;background-color:rgba(128,128,128,0.25)">'
+    '<span style="display:block;width:{percent:.1f}%;min-width:{least}px;margin-left:{start:.1f}%;'
     'height:8px;border-radius:4px;background-color:{colour}"></span></span>'
 )
 
 
 def to_html(lines: Iterable[str]) -> str:
     parts = []
-    for is_table, group in groupby(lines, lambda line: getattr(line, "cells", None) is not None):
-        if is_table:
-            parts.append(_tables([line for line in group if isinstance(line, Line) and line.cells]))
-        else:
-            parts.append(_TEXT.format("\n".join(_text(pieces_of(line)) for line in group)))
-    return "".join(parts)
-
-
-def _tables(lines: Sequence[Line]) -> str:
-    """A header starts a new table, unless it only repeats the last one."""
-    tables: list[list[str]] = [[]]
     header = None
-    for line in lines:
-        cells = line.cells or ()
-        if not line.is_header:
-            tables[-1].append("".join(_cell("td", cell) for cell in cells))
-        elif cells != header:
-            header = cells
-            tables.append(["".join(_cell("th", Piece(cell.text)) for cell in cells)])
-    return "".join(
-        _TABLE.format("".join(f"<tr>{row}</tr>" for row in rows)) for rows in tables if rows
-    )
+    for is_text, group in groupby(lines, lambda line: _table_row(line) is None):
+        if is_text:
+            parts.append(_text(list(group)))
+            continue
+        # Each table sizes its columns by itself, so rows that follow a notice need the header too.
+        # A header that only repeats the last one starts no new table.
+        tables: list[list[TableRow]] = []
+        for row in filter(None, map(_table_row, group)):
+            if row.is_header:
+                header = row
+                continue
+            if not tables or (header and header != tables[-1][0]):
+                tables.append([header] if header else [])
+            tables[-1].append(row)
+        parts += [_TABLE.format("".join(map(_row, table))) for table in tables]
+    return _PAGE.format("".join(parts))
 
 
-def _cell(tag: str, cell: Piece) -> str:
+def _table_row(line: str) -> TableRow | None:
+    return getattr(line, "table_row", None)
+
+
+def _row(row: TableRow) -> str:
+    tag = "th" if row.is_header else "td"
+    cells = [_CELL.format(tag, 2 * bool(i), _in_a_cell([cell])) for i, cell in enumerate(row.cells)]
+    return _ROW.format("".join(cells) + _REST.format(_in_a_cell(row.rest)) * bool(row.rest))
+
+
+def _in_a_cell(pieces: Sequence[Piece]) -> str:
     # MathJax would typeset text between two dollar signs, but it does not look across a tag.
-    html = _piece(cell).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
-    return _CELL.format(tag, html)
+    # nbconvert would shrink a run of plain spaces to one.
+    html = "".join(map(_piece, pieces)).replace("  ", "&#160; ")
+    return html.replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 
-def _text(pieces: Sequence[Piece]) -> str:
-    return "".join(map(_piece, pieces))
+def _text(lines: Sequence[str]) -> str:
+    with_bars = [line for line in lines if any(piece.bar for piece in pieces_of(line))]
+    longest = max(map(text_width, with_bars), default=0)
+    return _TEXT.format("\n".join(_line(pieces_of(line), longest) for line in lines))
+
+
+def _line(pieces: Sequence[Piece], longest: int) -> str:
+    """Put each field in a box of its own, so that a narrow window breaks only between fields."""
+    html = field = ""
+    for piece in pieces:
+        if piece.bar:
+            html, field = html + field + _bar(piece, *piece.bar, longest), ""
+        else:
+            field += _piece(piece)
+        if piece.is_gap:
+            html, field = html + _FIELD.format(field), ""
+    return html + _FIELD.format(field)
+
+
+def _bar(piece: Piece, start: float, end: float, length: int, longest: int) -> str:
+    return _BAR.format(
+        start=100 * start,
+        percent=100 * (end - start),
+        least=4 * bool(piece.text),
+        length=length,
+        others=longest - length + 1,
+        colour=_colour(piece.style),
+    )
 
 
 def _piece(piece: Piece) -> str:
     text: str = import_late("html").escape(piece.text)
     style = piece.style
-    if piece.bar:
-        start, end, length = piece.bar
-        return _BAR.format(percent=100 * (end - start), length=length, colour=_colour(style))
-    if style == TRACK:  # It was drawn with the filled part.
+    if style == TRACK:  # It is drawn with the filled part.
         return ""
     if style == PLAIN or is_colour_code(style) or not text:
         return text
