@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from .._events import Event, Kind
 from .._formatting import clean, text_width
-from .._styled import DIM, Piece, TableRow, join, width_of, wrap_pieces
+from .._styled import DIM, Line, Piece, TableRow, join, width_of, wrap_pieces
 from ..snapshot import Snapshot
 from . import fields, grid, rows
 from .fields import GOOD, WARNING, Options, field
@@ -196,3 +196,15 @@ def _longest(snapshot: Snapshot) -> int:
     last = fields.number(snapshot, total) if unit == "iteration" else "100,000"
     last_epoch = f"epoch {total:,.0f}" if unit == "epoch" else "epoch 99"
     return max(len(last), len(last_epoch) * (snapshot.epoch is not None))
+
+
+def without_best(line: str) -> str:
+    """Return a line of the table as it would be if it had set no best value."""
+
+    def unmarked(pieces: Sequence[Piece]) -> list[Piece]:
+        return [Piece(p.text) if p.style == GOOD else p for p in pieces if p != _BEST]
+
+    if not isinstance(line, Line) or not (row := line.table_row):
+        return line
+    row = row._replace(cells=unmarked(row.cells), rest=unmarked(row.rest))
+    return join(unmarked(line.pieces), row)

@@ -33,6 +33,12 @@ for wait in (False, True):
         display(f"plot {step}")
         time.sleep(0.6)
 """,
+    """
+with ProgressBar((3, "epoch"), minimize="loss") as bar:
+    for epoch in bar.epochs():
+        bar.update()
+        bar.report(loss=[0.5, 0.25, 0.75][epoch])
+""",
 ]
 
 
@@ -106,6 +112,18 @@ def test_each_cell_keeps_its_own_bars(notebook):
         "Finished 3 iter",
         "Failed (ZeroDivisionError) at 1/5 iter",
     ]
+
+
+def test_only_the_present_best_is_marked(notebook):
+    (final,) = displays(notebook[0][7])
+    rows = final["text/plain"].splitlines()[1:4]
+    assert [row.endswith("best") for row in rows] == [False, True, False]
+    rows = list(ElementTree.fromstring(final["text/html"]).iter("tr"))[1:]
+    coloured = [
+        [span.text.strip() for span in row.iter("span") if "color" in span.get("style")]
+        for row in rows
+    ]
+    assert coloured == [[], ["0.2500", "best"], []]
 
 
 def test_a_console_that_ignores_updates_sees_the_start_and_the_end():

@@ -1,9 +1,8 @@
-"""Shows bars in a notebook: one output of the cell, as text and as HTML, updated in place."""
+"""Shows bars in Jupyter: one output of the cell, as text and as HTML, updated in place."""
 
 from __future__ import annotations
 
 import sys
-from collections import deque
 from contextlib import suppress
 from contextvars import copy_context
 from time import monotonic
@@ -11,21 +10,17 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from ..._locks import import_late
+from .cell import CellOutput, CellStream
 from .html import to_html
-from .live import LiveStream
 
-_SECONDS_BETWEEN_UPDATES = 0.35
-_SECONDS_A_LINE = 0.005  # Each update sends all the lines, so many lines are sent less often.
 _SECONDS_TO_AWAIT_A_PLOT = 1.0
-_MOST_LINES = 5000
 
 _outputs: WeakValueDictionary[int, _Output] = WeakValueDictionary()
 
 
-class _Output:
-    """The one output that the open bars of a cell share."""
-
+class _Output(CellOutput):
     def __init__(self, shell: Any) -> None:
+        super().__init__()
         self._context = copy_context()  # The job's context ties the output to the job's cell.
         request = getattr(shell, "parent_header", {})
         self.request_id = request.get("header", {}).get("msg_id")
@@ -36,71 +31,40 @@ class _Output:
         self._display = import_late("IPython.display").display
         self._handle: Any = None
         self._was_cleared = False
-        self._lines: deque[str] = deque(maxlen=_MOST_LINES)
-        self._dropped = 0
-        self._shown: list[str] = []
-        self._next_update = 0.0
 
     def note_clearing(self, wait: bool) -> None:
         """The job has called ``clear_output(wait)``, which removes our output too."""
         if not self._was_cleared:
             # With `wait`, the old plot stays until the next output. That should be the new plot.
             self._next_update = monotonic() + wait * _SECONDS_TO_AWAIT_A_PLOT
-            self._was_cleared = True
+            self._was_cleared, self._shown = True, []
 
     def note_display(self) -> None:
         """The job has displayed something of its own."""
         if self._was_cleared:
             self._next_update = 0.0
 
-    def write(self, lines: list[str], block: list[str], closing: bool) -> None:
-        self._dropped += max(0, len(self._lines) + len(lines) - _MOST_LINES)
-        self._lines.extend(lines)
-        is_last = closing or not block
-        if not is_last and monotonic() < self._next_update:
-            return
-        if self._was_cleared:
-            self._was_cleared, self._handle, self._shown = False, None, []
-        dropped = [f"({self._dropped} earlier lines are not kept)"] * bool(self._dropped)
-        everything = [*dropped, *self._lines, *block]
-        if everything == self._shown:
-            return
-        self._shown = everything
-        rest = max(_SECONDS_BETWEEN_UPDATES, len(everything) * _SECONDS_A_LINE)
-        self._next_update = monotonic() + rest
-        if self._handle is None:
-            first = _forms(everything)
+    def _send(self, lines: list[str], closing: list[str]) -> None:
+        if self._handle is None or self._was_cleared:
+            self._was_cleared, first = False, _forms(lines)
             self._handle = self._context.run(self._display, first, raw=True, display_id=True)
             return
-        self._handle.update(_forms(everything), raw=True)
+        self._handle.update(_forms(lines), raw=True)
         if closing and self._is_console:
             # A console sees these lines. A notebook that was taken for one does not see them twice.
-            echo = self._display(_forms(lines), raw=True, display_id=True)
+            echo = self._display(_forms(closing), raw=True, display_id=True)
             echo.update({"text/plain": ""}, raw=True)
 
 
-class NotebookStream(LiveStream):
-    shows_start = True
-
+class NotebookStream(CellStream):
     def __init__(self, shell: Any) -> None:
         # A bar left open by an earlier cell must not take in this cell's bars.
-        self._output = _outputs.setdefault(shell.execution_count, _Output(shell))
-        self.key = self._output
+        super().__init__(_outputs.setdefault(shell.execution_count, _Output(shell)))
         # ipykernel keeps hooks for each thread, so only the job's thread could remove this one,
         # and a bar may close in any thread. It stays, and does nothing while no bar is open.
         if hasattr(publisher := shell.display_pub, "register_hook"):
             publisher.unregister_hook(_watch_messages)
             publisher.register_hook(_watch_messages)
-
-    @property
-    def live(self) -> bool:
-        return True
-
-    def size(self) -> tuple[int, int]:
-        return 100, 50
-
-    def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
-        self._output.write(lines, block, closing)
 
 
 def _watch_messages(message: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,77 @@
+"""What Jupyter and marimo have in common: the bars of a cell share one output."""
+
+from __future__ import annotations
+
+from collections import deque
+from time import monotonic
+
+from ..._events import Event
+from ..._layout import Layout
+from ..._smooth.table import without_best
+from .live import LiveStream
+
+_SECONDS_BETWEEN_UPDATES = 0.35
+_SECONDS_A_LINE = 0.005  # Each update sends all the lines, so many lines are sent less often.
+_MOST_LINES = 5000
+
+
+class CellOutput:
+    """The lines of a cell's bars. A subclass sends them to the notebook."""
+
+    def __init__(self) -> None:
+        self._lines: deque[str] = deque(maxlen=_MOST_LINES)
+        self._dropped = 0
+        self._shown: list[str] = []
+        self._next_update = 0.0
+
+    def add(self, lines: list[str]) -> None:
+        self._dropped += max(0, len(self._lines) + len(lines) - _MOST_LINES)
+        self._lines.extend(lines)
+
+    def unmark(self, lines: list[str]) -> None:
+        """Take the mark of the best value off these lines, which were added before."""
+        marked = set(map(id, lines))
+        kept = [without_best(line) if id(line) in marked else line for line in self._lines]
+        self._lines = deque(kept, _MOST_LINES)
+
+    def update(self, block: list[str], closing: list[str]) -> None:
+        """Show the lines and `block`, unless it is too soon. `closing` has any bar's last lines."""
+        if block and not closing and monotonic() < self._next_update:
+            return
+        dropped = [f"({self._dropped} earlier lines are not kept)"] * bool(self._dropped)
+        everything = [*dropped, *self._lines, *block]
+        if everything != self._shown:
+            self._shown = everything
+            rest = max(_SECONDS_BETWEEN_UPDATES, len(everything) * _SECONDS_A_LINE)
+            self._next_update = monotonic() + rest
+            self._send(everything, closing)
+
+    def _send(self, lines: list[str], closing: list[str]) -> None:
+        raise NotImplementedError
+
+
+class CellStream(LiveStream):
+    shows_start = True
+
+    def __init__(self, output: CellOutput) -> None:
+        self.key = self._output = output
+        self._best: list[str] = []  # These are the lines of the row that has the best value.
+
+    @property
+    def live(self) -> bool:
+        return True
+
+    def size(self) -> tuple[int, int]:
+        return 80, 50
+
+    def lines(self, event: Event, layout: Layout) -> list[str]:
+        """Word `event` and add it to the cell, where an earlier row can lose its mark."""
+        lines = super().lines(event, layout)
+        if event.is_best:
+            self._output.unmark(self._best)
+            self._best = lines
+        self._output.add(lines)
+        return lines
+
+    def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
+        self._output.update(block, lines if closing else [])
