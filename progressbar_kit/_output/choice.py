@@ -12,6 +12,7 @@ from .. import _checks as checks
 from . import environment
 from .display import DISPLAY
 from .sharing import files
+from .streams import marimo
 from .streams.base import Stream
 from .streams.json_lines import JsonStream
 from .streams.notebook import NotebookStream
@@ -54,6 +55,8 @@ def choose(out: Any, mode: str) -> Stream | None:
         return PlainStream(out)
     if shell := _notebook_shell(out):
         return NotebookStream(shell)
+    if "marimo" in sys.modules and _is_standard(out) and (stream := marimo.cell_stream()):
+        return stream
     terminal = environment.terminal_of(out)
     if terminal.can_redraw or mode == "live":
         DISPLAY.prepare_for_blessed()
@@ -77,7 +80,11 @@ def _notebook_shell(out: object) -> Any:
     shell = environment.current_shell()
     if not getattr(shell, "kernel", None):
         return None
-    # A forked worker cannot reach the cell, and the user may have sent the output elsewhere.
-    to_cell = (out is sys.stdout or out is sys.stderr) and not isinstance(out, io.StringIO)
+    # A forked worker cannot reach the cell.
     own_process = getattr(out, "_master_pid", os.getpid()) == os.getpid()
-    return shell if to_cell and own_process and not files.is_bare_file(out) else None
+    return shell if _is_standard(out) and own_process and not files.is_bare_file(out) else None
+
+
+def _is_standard(out: object) -> bool:
+    """Say whether `out` is stdout or stderr, and the user is not capturing that."""
+    return (out is sys.stdout or out is sys.stderr) and not isinstance(out, io.StringIO)
