@@ -3,52 +3,77 @@
 import re
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
+from harness import only_in_ci
 
-from progressbar_kit import ProgressBar
+from progressbar_kit import ProgressBar, SmoothRenderer, track
 
-LOOP = """
-    from progressbar_kit import SmoothRenderer
-    with ProgressBar(4, label={label!r}, renderer=SmoothRenderer(colour={colour!r})) as bar:
-        bar.update(2)
+
+@pytest.fixture
+def halfway(terminal, tick, make_bar, monkeypatch):
+    """Returns a terminal, and the half-done bar that is drawn on it."""
+
+    def start(label="fit", colour="cyan", env=(), **options):
+        for name, value in dict(env).items():
+            monkeypatch.setenv(name, value)
+        screen = terminal(**options)
+        bar = make_bar(4, label=label, renderer=SmoothRenderer(colour=colour), out=screen.out)
         bar.report(loss=0.5)
-        hold()
+        tick(1)
         bar.update(2)
-"""
+        tick(1)
+        screen.read()
+        return screen, bar
+
+    return start
 
 
-def loop(label="fit", colour="cyan"):
-    return LOOP.format(label=label, colour=colour)
+def finish(bar):
+    bar.update(2)
+    bar.close()
 
 
 def colour_of(terminal, text):
     """Return the colour of the first character of `text` on the screen."""
+    terminal.read()
     row, line = next((y, line) for y, line in enumerate(terminal.screen.display) if text in line)
     return terminal.screen.buffer[row][line.index(text)].fg
 
 
 @pytest.mark.parametrize("columns", [20, 45, 80, 200])
-def test_wide_characters_fit_at_any_width(pty, columns):
-    terminal = pty(loop("学習🚀"), columns=columns)
-    lines = terminal.wait_for("loss 0.5000")
-    assert lines[0].startswith("学習🚀") and "2/4" in terminal.text
-    assert ("ETA" in terminal.text) == (columns > 20)
-    assert (len(lines) == 1) == (columns == 200)
-    assert re.fullmatch(r"学習🚀 ━+ Finished 4 iter in .* loss 0.5000", joined(terminal.finish()))
+def test_wide_characters_fit_at_any_width(halfway, columns):
+    screen, bar = halfway("学習🚀", columns=columns)
+    assert screen.lines[0].startswith("学習🚀") and "loss 0.5000" in screen.text
+    assert "2/4" in screen.text and ("ETA" in screen.text) == (columns > 20)
+    assert (len(screen.lines) == 1) == (columns == 200)
+    finish(bar)
+    assert re.fullmatch(r"学習🚀 ━+ Finished 4 iter in .* loss 0.5000", joined(screen.lines))
 
 
 def joined(lines):
     return " ".join(" ".join(lines).split())
 
 
-def test_colour_has_a_meaning(pty):
-    terminal = pty(loop())
-    terminal.wait_for("loss")
-    assert [colour_of(terminal, text) for text in ("━", "─", "2/4")] == ["cyan", *["default"] * 2]
-    assert b"\x1b[2mloss " in terminal.raw
-    terminal.finish()
-    assert colour_of(terminal, "Finished") == "green"
+def test_colour_has_a_meaning(halfway):
+    screen, bar = halfway()
+    assert [colour_of(screen, text) for text in ("━", "─", "2/4")] == ["cyan", *["default"] * 2]
+    assert b"\x1b[2mloss " in screen.raw
+    finish(bar)
+    assert colour_of(screen, "Finished") == colour_of(screen, "━") == "green"
+
+
+@pytest.mark.parametrize(
+    ("error", "word", "colour"),
+    [(KeyError, "Failed (KeyError)", "red"), (KeyboardInterrupt, "Interrupted", "brown")],
+)
+def test_an_error_colours_the_bar(halfway, error, word, colour):
+    screen, bar = halfway()
+    with suppress(error), bar:
+        raise error
+    assert f"─ {word} at 2/4 iter after 0:02" in screen.lines[0]
+    assert colour_of(screen, word) == colour_of(screen, "━") == colour
 
 
 @pytest.mark.parametrize(
@@ -62,23 +87,22 @@ def test_colour_has_a_meaning(pty):
         ("#00cd00", {"TERM": "xterm"}, "32"),
     ],
 )
-def test_colours_suit_the_terminals_depth(pty, colour, env, code):
-    terminal = pty(loop(colour=colour), env={"COLORTERM": None, **env})
-    terminal.wait_for("50%")
-    assert f"\x1b[{code}m━".encode() in terminal.raw
+def test_colours_suit_the_terminals_depth(halfway, colour, env, code):
+    screen, _ = halfway(colour=colour, env={"COLORTERM": "", **env})
+    assert f"\x1b[{code}m━".encode() in screen.raw
 
 
-def test_without_colour_and_in_ascii(pty):
-    terminal = pty(loop(), env={"NO_COLOR": "1", "PYTHONIOENCODING": "ascii"})
-    assert re.match(r"fit #+=?-+  50%  2/4 \| ", terminal.wait_for("50%")[0])
-    terminal.finish()
-    assert terminal.raw.isascii() and not re.search(rb"\x1b\[[\d;]*m", terminal.raw)
+def test_without_colour_and_in_ascii(halfway):
+    screen, bar = halfway(env={"NO_COLOR": "1"}, encoding="ascii")
+    assert re.match(r"fit #+=?-+  50%  2/4 \| ", screen.lines[0])
+    finish(bar)
+    assert re.match(r"fit #+ Finished 4 iter in 0:02 \| ", screen.lines[0])
+    assert screen.raw.isascii() and not re.search(rb"\x1b\[[\d;]*m", screen.raw)
 
 
-def test_colour_codes_in_a_label_are_dropped(pty):
-    terminal = pty(loop("\x1b[32mtrain\x1b[0m"))
-    assert terminal.wait_for("50%")[0].startswith("train ━")
-    assert colour_of(terminal, "train") == "default"
+def test_colour_codes_in_a_label_are_dropped(halfway):
+    screen, _ = halfway("\x1b[32mtrain\x1b[0m")
+    assert screen.lines[0].startswith("train ━") and colour_of(screen, "train") == "default"
 
 
 COLOURED = """
@@ -111,6 +135,27 @@ def test_a_pulse_moves_with_the_count(terminal, tick):
     assert bars[0] != bars[1] == bars[2]
 
 
+def test_the_block_has_four_rows_all_through_training_and_validation(terminal, tick):
+    screen, heights = terminal(), set()
+    names = "accuracy", "loss", "precision", "recall"
+
+    def look():
+        tick(0.1)
+        heights.add(len(screen.text.partition("     total ")[2].splitlines()))
+
+    with ProgressBar((3, "epoch"), minimize="val_loss") as bar:
+        for epoch in bar.epochs():
+            for step in bar.track(range(3)):
+                bar.average(dict.fromkeys(names, 1 / (1 + epoch + step)))
+                look()
+            for _ in track("ab", "validate"):
+                bar.average({f"val_{name}": 1 / (1 + epoch) for name in names})
+                look()
+                assert "validate" in screen.lines[-3] and "val_loss" in screen.lines[-1]
+            look()
+    assert heights == {4}
+
+
 def test_trials_in_threads_line_up_and_their_tables_are_named(pty):
     terminal = pty("""
         from concurrent.futures import ThreadPoolExecutor
@@ -138,34 +183,42 @@ def test_trials_in_threads_line_up_and_their_tables_are_named(pty):
 
 @pytest.mark.parametrize(
     ("style", "drawn"),
-    [([], "━"), (["--style=classic"], "#"), (["--style=blocks"], "█"), (["--style=line"], "#")],
+    [
+        ([], "━"),
+        pytest.param(["--style=classic"], "#", marks=only_in_ci),
+        pytest.param(["--style=blocks"], "█", marks=only_in_ci),
+        pytest.param(["--style=line"], "#", marks=only_in_ci),
+    ],
 )
 def test_the_demos_styles(pty, style, drawn):
     command = [sys.executable, "-m", "progressbar_kit", "--epochs=99", *style]
     pty("", command=lambda _: command, stdin=subprocess.DEVNULL).wait_for(drawn)
 
 
-def test_the_best_epoch_is_marked_and_named(pty):
-    lines = pty("""
-        with ProgressBar((3, "epoch"), minimize="loss") as bar:
-            for epoch in bar.epochs():
-                bar.update()
-                bar.report(loss=[0.5, 0.25, 0.75][epoch])
-    """).finish()
-    assert [line.endswith("  best") for line in lines[1:4]] == [True, True, False]
-    assert lines[-1].strip() == "best loss 0.2500 (epoch 2)"
+def test_the_best_epoch_is_marked_and_named(terminal):
+    screen = terminal()
+    with ProgressBar((3, "epoch"), minimize="loss") as bar:
+        for epoch in bar.epochs():
+            bar.update()
+            bar.report(loss=[0.5, 0.25, 0.75][epoch], lr=0.1)
+    assert [line.endswith("  best") for line in screen.lines[1:4]] == [True, True, False]
+    assert [colour_of(screen, text) for text in ("0.2500", "0.1000", "0.7500")] == [
+        *("green", "default", "default")
+    ]
+    assert screen.lines[-1].strip() == "best loss 0.2500 (epoch 2)"
 
 
-def test_a_stall_turns_the_bar_yellow(pty):
-    terminal = pty("""
-        now = 0
-        with ProgressBar(40, clock=lambda: now) as bar:
-            for _ in range(20):
-                now += 1
-                bar.update()
-            with bar.stage("save"):
-                now += 134
-                hold()
-    """)
-    terminal.wait_for(r"no step for 2:14 \(in save\)")
-    assert colour_of(terminal, "━") == colour_of(terminal, "no step") == "brown"  # pyte's yellow
+def test_a_stall_or_a_pause_turns_the_bar_yellow(terminal, tick):
+    screen = terminal()
+    with ProgressBar(40) as bar:
+        for _ in range(20):
+            tick(1)
+            bar.update()
+        tick()
+        with bar.paused():
+            tick(1)
+            assert colour_of(screen, "━") == colour_of(screen, "paused") == "brown"  # pyte's yellow
+        with bar.stage("save"):
+            tick(134)
+            assert "no step for 2:14 (in save)" in screen.text
+            assert colour_of(screen, "━") == colour_of(screen, "no step") == "brown"

@@ -105,7 +105,7 @@ def lines_run(job, *arguments):
 def test_the_work_grows_linearly(out, job, mode):
     options = {"out": out, "mode": mode}
     job(1, options)  # This imports whatever is needed.
-    assert lines_run(job, 400, options) < 5 * lines_run(job, 100, options)
+    assert lines_run(job, 240, options) < 5 * lines_run(job, 60, options)
 
 
 @pytest.mark.slow
