@@ -67,7 +67,7 @@ class Meter:
         self.stages = Stages(self.clock, self.warnings)
         self._zero: float | None = None  # The clock's reading at elapsed 0, while the bar runs.
         self._pauses: set[object] = set()  # Pauses may nest, or overlap in several threads.
-        self._paused_earlier = 0.0
+        self._uncounted_seconds = 0.0
         metrics = Metrics(self.warnings, lambda: self.position.has_epochs, self.step_in_hand)
         self.values = Values(self.warnings, self.now, metrics)
         self.best = best
@@ -98,8 +98,8 @@ class Meter:
         return max(self.elapsed, self.clock() - zero)
 
     def time_open(self) -> float:
-        """After a `sample`, return the elapsed time with the pauses. Lines are paced by this."""
-        return self.elapsed + self._paused_earlier + self._paused_now()
+        """After a `sample`, return the time by which lines are paced. It never stops or resets."""
+        return self.elapsed + self._uncounted_seconds + self._paused_now()
 
     @property
     def is_paused(self) -> bool:
@@ -117,7 +117,7 @@ class Meter:
         if self._pauses == {token} and self._zero is not None:
             seconds = self._paused_now()
             self._zero += seconds
-            self._paused_earlier += seconds
+            self._uncounted_seconds += seconds
         self._pauses.discard(token)
         if not self._pauses:
             self.stages.resume()
@@ -232,6 +232,13 @@ class Meter:
             self.forecast.recall.restart(count, elapsed)
         if self._zero is not None:
             self.start()
+
+    @locked
+    def reset(self) -> None:
+        """Start the elapsed time, the speed and the ETA afresh from the present count."""
+        self._uncounted_seconds += self.now()
+        count = self.counter.read()
+        self.restore(self.position, Timing(0.0, count), count, 0.0)
 
     # What the user and the integrations set.
 

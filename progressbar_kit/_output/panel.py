@@ -84,11 +84,6 @@ class Panel:
         self._mark = self._intervals_passed()
         self._stall_told_at = -math.inf
 
-    def turn_clock_back(self, seconds: float) -> None:
-        """Keep the pace of a log's lines when the meter's elapsed time drops by `seconds`."""
-        self._last_line -= seconds
-        self._stall_told_at -= seconds
-
     def show_workers(self, loops: Callable[[], list[Snapshot]]) -> None:
         prepare_to_measure()  # The workers' labels do not come through the job's thread.
         self.workers = loops
@@ -103,7 +98,7 @@ class Panel:
         own_clock = not self.meter.in_real_time
         return self._options.interval is not None or (own_clock and not self.stream.live)
 
-    def claim_frame(self, *, by_loop: bool) -> bool:
+    def claim_frame(self, by_loop: bool = True) -> bool:
         """Say whether a frame is due. If so, the caller must show `frame()`."""
         # The block must tell of a pause and of its end, though no interval passes meanwhile.
         is_paused = self.meter.is_paused or (self.latest and self.latest.paused)
@@ -121,10 +116,6 @@ class Panel:
         self._last_line = elapsed
         self._gap = min(max(elapsed / 10, _SHORTEST_GAP), LONGEST_SILENCE)
         return True
-
-    def claim_loop_frame(self) -> bool:
-        """Like `claim_frame`, asked by the loop."""
-        return self.claim_frame(by_loop=True)
 
     def frame(self) -> Event:
         meter = self.meter
@@ -198,14 +189,14 @@ class Panel:
 
     def _claim_stall(self) -> list[Event]:
         """A block shows a stall by itself. A log tells of each once, and only of so many."""
-        meter, told_at = self.meter, self._stall_told_at
+        meter = self.meter
         if self.stream.live:
             self._stalled = meter.snapshot()
             return []
-        quiet_until = told_at + _GAPS_BETWEEN_STALL_NOTICES * self._gap
-        if told_at >= meter.timing.moved_at or meter.elapsed <= quiet_until:
+        now, idle = meter.time_open(), meter.elapsed - meter.timing.moved_at
+        if now - self._stall_told_at <= max(idle, _GAPS_BETWEEN_STALL_NOTICES * self._gap):
             return []
-        self._stall_told_at, snapshot = meter.elapsed, meter.snapshot()
+        self._stall_told_at, snapshot = now, meter.snapshot()
         return [Event.notice(snapshot, phrases.at_iteration(phrases.stall(snapshot), snapshot))]
 
     def _is_delayed(self) -> bool:

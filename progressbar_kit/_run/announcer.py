@@ -167,7 +167,7 @@ class Announcer:
     def frame_if_due(self) -> None:
         """Draw a frame, if the loop sets the pace and has come to one."""
         panel = self.panel
-        due = panel and panel.loop_paced and call_locked(self._meter.lock, panel.claim_loop_frame)
+        due = panel and panel.loop_paced and call_locked(self._meter.lock, panel.claim_frame)
         self.read_devices(everything=bool(due))
         if (recorder := self._recorder) and not self._meter.in_real_time:
             recorder.add_frame_if_due()  # Its thread can only keep up with real time.

@@ -13,7 +13,6 @@ from typing import Any, Protocol
 from .._events import Ending, Outcome, ending_by
 from .._locks import call_locked
 from .._model.position import Position
-from .._model.timing import Timing
 from .._options import Mode
 from .._output.choice import resolve_mode
 from .._output.display import DISPLAY
@@ -135,18 +134,6 @@ class Driver:
         self._meter.counter.attach(self, count)
         self._meter.move_count_to(count())
         self._meter.feed(pull)
-
-    def restart(self) -> None:
-        """Start the clock, the speed and the ETA afresh from the present count."""
-        meter = self._meter
-
-        def restart() -> None:
-            if panel := self._run.announcer.panel:
-                panel.turn_clock_back(meter.now())
-            count = self.count
-            meter.restore(meter.position, Timing(0.0, count), count, 0.0)
-
-        call_locked(meter.lock, restart)
 
     def rest(self, resting: bool) -> None:
         """Say whether no loop is running over the bar, so that later bars are not nested in it."""

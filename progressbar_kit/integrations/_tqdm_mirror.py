@@ -14,7 +14,7 @@ from weakref import ref
 from .. import _checks as checks
 from .._events import Outcome
 from .._model.counter import snap
-from .._run.driver import Driver, mode_on_every_rank
+from .._run.driver import Driver, mode_on_every_rank, run_of
 from ..bar import ProgressBar
 from ..snapshot import Snapshot
 from ._tqdm_text import has_only_text, own_phrases, split_postfix
@@ -93,7 +93,7 @@ class Mirror:
     def reset(self) -> None:
         """Start the count and the clock again."""
         self._iterated = 0
-        self._driver.restart()
+        run_of(self._bar).meter.reset()
 
     def read_format(self, source: Any) -> None:
         """Fill in the tqdm's ``bar_format``. This runs a subclass's code, in the job's thread."""

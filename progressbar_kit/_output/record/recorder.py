@@ -105,8 +105,7 @@ class Recorder:
     def _add_frame_if_due(self) -> None:
         elapsed, (least, most) = self._meter.time_open(), _SECONDS_BETWEEN_FRAMES
         gap = min(max(self._last_frame / 20, least), most)
-        # A tqdm that is reset turns the elapsed time back.
-        is_due = not 0 <= elapsed - self._last_frame < gap
+        is_due = elapsed - self._last_frame >= gap
         # The user's clock may run slow, and `watch` judges by real time whether the job lives.
         if (is_due or monotonic() - self._last_frame_at >= most) and self._is_open(self):
             self._last_frame, self._last_frame_at = elapsed, monotonic()
