@@ -35,7 +35,7 @@ class Values:
         """Let every value be read once more."""
         self._read, self._allowed_at = set(), self._now()
 
-    def claim_read(self, name: str) -> bool:
+    def take_turn_to_read(self, name: str) -> bool:
         """Say whether `name` may be read now. If so, the caller must read it."""
         if not 0 <= self._now() - self._allowed_at < _SECONDS_BETWEEN_READS:
             self.allow_reading()
@@ -45,6 +45,6 @@ class Values:
 
     def read(self, *, everything: bool) -> None:
         """Fetch the values that may be read now, or else `everything`."""
-        wanted = (lambda name: True) if everything else self.claim_read
+        wanted = (lambda name: True) if everything else self.take_turn_to_read
         self.metrics.read(wanted)
         self.tallies.read(wanted)

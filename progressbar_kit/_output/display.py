@@ -260,8 +260,8 @@ def _due_events(panel: Panel) -> list[Event]:
     meter.poll()
     if panel.outer and not meter.is_stalled():
         panel.outer.meter.note_life()
-    frames = [panel.frame()] if panel.claim_frame(by_loop=False) else []
-    return panel.claim_notices() + frames
+    frames = [panel.frame()] if panel.start_frame_if_due(by_loop=False) else []
+    return panel.take_due_notices() + frames
 
 
 def _was_closed(error: Exception) -> bool:

@@ -73,10 +73,10 @@ class Terminal(NamedTuple):
 
 
 def terminal_of(out: object) -> Terminal:
-    descriptor, claims = files.terminal_descriptor(out), files.is_terminal(out)
+    descriptor, is_tty = files.terminal_descriptor(out), files.is_terminal(out)
     kind = os.environ.get("TERM", "")
-    redraws = claims and descriptor is not None and _can_redraw(descriptor, kind)
-    colour = not os.environ.get("NO_COLOR") and (claims or bool(os.environ.get("FORCE_COLOR")))
+    redraws = is_tty and descriptor is not None and _can_redraw(descriptor, kind)
+    colour = not os.environ.get("NO_COLOR") and (is_tty or bool(os.environ.get("FORCE_COLOR")))
     return Terminal(descriptor, kind, redraws, colour)
 
 

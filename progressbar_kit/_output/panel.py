@@ -39,9 +39,8 @@ class DisplayOptions(NamedTuple):
 class Panel:
     """One open bar's place on the display.
 
-    A `claim_` method says whether something is due, and if so takes it to be done. Its caller
-    holds the meter's lock and has just sampled the meter. `first` is the iteration at which the
-    run starts.
+    The caller of `start_frame_if_due` and of the methods that take notices holds the meter's lock,
+    and has just sampled the meter. `first` is the iteration at which the run starts.
     """
 
     def __init__(
@@ -50,11 +49,11 @@ class Panel:
         stream: Stream,
         options: DisplayOptions,
         is_open: Callable[[Panel], bool],
-        claim_not_finite: Callable[[], list[Event]],
+        take_not_finite: Callable[[], list[Event]],
         first: float,
     ) -> None:
         self.meter, self.stream, self._options, self._is_open = meter, stream, options, is_open
-        self._claim_not_finite = claim_not_finite
+        self._take_not_finite = take_not_finite
         self.layout = Layout(options.renderer, stream.encoding, meter.warnings.add)
         self.owner = current_task_or_thread()
         self.in_main_thread = threading.current_thread() is threading.main_thread()
@@ -98,7 +97,7 @@ class Panel:
         own_clock = not self.meter.in_real_time
         return self._options.interval is not None or (own_clock and not self.stream.live)
 
-    def claim_frame(self, by_loop: bool = True) -> bool:
+    def start_frame_if_due(self, by_loop: bool = True) -> bool:
         """Say whether a frame is due. If so, the caller must show `frame()`."""
         # The block must tell of a pause and of its end, though no interval passes meanwhile.
         is_paused = self.meter.is_paused or (self.latest and self.latest.paused)
@@ -128,12 +127,12 @@ class Panel:
             snapshot = snapshot._replace(metrics=own)
         return Event.frame(snapshot, None if snapshot.metrics else short_epoch)
 
-    def claim_notices(self) -> list[Event]:
+    def take_due_notices(self) -> list[Event]:
         """Return the notices that are due, of values that are not finite and of stalls."""
-        of_stalls = self._claim_stall() if self.meter.is_stalled() else self.claim_ended_stall()
-        return self._claim_not_finite() + of_stalls
+        of_stalls = self._take_stall() if self.meter.is_stalled() else self.take_ended_stall()
+        return self._take_not_finite() + of_stalls
 
-    def claim_ended_stall(self) -> list[Event]:
+    def take_ended_stall(self) -> list[Event]:
         """Return a notice of a stall that the block has been showing, which is now over."""
         stalled, self._stalled = self._stalled, None
         if stalled is None:
@@ -187,7 +186,7 @@ class Panel:
             return []
         return [self._delayed.popleft() for _ in range(len(self._delayed))]
 
-    def _claim_stall(self) -> list[Event]:
+    def _take_stall(self) -> list[Event]:
         """A block shows a stall by itself. A log tells of each once, and only of so many."""
         meter = self.meter
         if self.stream.live:

@@ -102,7 +102,7 @@ class Announcer:
             DISPLAY.warn_once("record", f"cannot record in {self._record}: {error!r}")
         try:
             if stream := self._choose_stream():
-                self.panel = Panel(meter, stream, options, is_open, self._claim_not_finite, first)
+                self.panel = Panel(meter, stream, options, is_open, self._take_not_finite, first)
                 DISPLAY.open(self.panel)
         except Exception as error:
             self.panel = None
@@ -167,7 +167,7 @@ class Announcer:
     def frame_if_due(self) -> None:
         """Draw a frame, if the loop sets the pace and has come to one."""
         panel = self.panel
-        due = panel and panel.loop_paced and call_locked(self._meter.lock, panel.claim_frame)
+        due = panel and panel.loop_paced and call_locked(self._meter.lock, panel.start_frame_if_due)
         self.read_devices(everything=bool(due))
         if (recorder := self._recorder) and not self._meter.in_real_time:
             recorder.add_frame_if_due()  # Its thread can only keep up with real time.
@@ -216,7 +216,7 @@ class Announcer:
                 event = self._closing_event(ending)
                 events = [event] if shown else []
             if panel:
-                events = call_locked(meter.lock, panel.claim_ended_stall) + events
+                events = call_locked(meter.lock, panel.take_ended_stall) + events
         finally:
             self._close_outputs(events, event)
         if panel and meter.best.name and not (meter.best.best or failed or is_unused):
@@ -236,10 +236,10 @@ class Announcer:
     def _read(self, *, everything: bool) -> None:
         """Fetch values from their devices, and tell of any that is not finite."""
         self._meter.values.read(everything=everything)
-        if self.has_output and (notices := self._claim_not_finite()) and (panel := self.panel):
+        if self.has_output and (notices := self._take_not_finite()) and (panel := self.panel):
             DISPLAY.show(panel, notices)
 
-    def _claim_not_finite(self) -> list[Event]:
+    def _take_not_finite(self) -> list[Event]:
         """Record the notices that are due of values that are not finite, and return them to show.
 
         The display's thread calls this too, for the values that worker processes report.

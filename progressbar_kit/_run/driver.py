@@ -127,7 +127,7 @@ class Driver:
         to_frame = call_locked(meter.lock, run.announcer.iterations_to_frame)
         if to_frame < math.inf:
             return count - meter.count >= to_frame - 1e-6
-        return meter.values.claim_read("the framework's own")
+        return meter.values.take_turn_to_read("the framework's own")
 
     def follow(self, count: Callable[[], float], pull: Callable[[], None]) -> None:
         """Read the count from `count()`, and call `pull` before each snapshot."""

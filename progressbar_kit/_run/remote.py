@@ -47,7 +47,7 @@ class Remote:
         if type(n) is not int or not 0 <= n <= 1_000_000_000:
             n = checks.number("n", n)
         if self._count is None:
-            call_locked(_lock, self._claim_slot)
+            call_locked(_lock, self._acquire_slot)
         if HAS_GIL:
             self._count[0] += n  # This line makes no call, so no other thread can come between.
         else:
@@ -84,7 +84,7 @@ class Remote:
         self, iterable: Iterable[Item], label: str | None, total: float | None
     ) -> Iterator[Item]:
         slots = self._slots
-        if slots is None or (slot := call_locked(_lock, slots.claim)) is None:
+        if slots is None or (slot := call_locked(_lock, slots.acquire)) is None:
             yield from iterable
             return
         # The slot's last holder may have left values that the parent has yet to see.
@@ -105,7 +105,7 @@ class Remote:
 
     def _send(self, fresh: dict[str, tuple[float, object]]) -> None:
         """Write the metrics to our slot. If they do not fit, the oldest are dropped."""
-        self._claim_slot()
+        self._acquire_slot()
         if self._slots and self._slot is not None:
             self._metrics.update(fresh)
             while not self._slots.write(self._slot, {"metrics": self._metrics}):
@@ -116,11 +116,11 @@ class Remote:
         self._count: Any = None
         self._metrics: dict[str, tuple[float, object]] = {}  # Each has its time and its value.
 
-    def _claim_slot(self) -> None:
+    def _acquire_slot(self) -> None:
         if self._count is not None:
             return
         slots = self._slots
-        if slots and (slot := slots.claim()) is not None:
+        if slots and (slot := slots.acquire()) is not None:
             self._metrics = (slots.read(slot) or {}).get("metrics", {})
             slots.write(slot, {"metrics": self._metrics})
             self._slot, self._count = slot, slots.counts[slot : slot + 1]

@@ -70,7 +70,7 @@ class Address(NamedTuple):
 
 
 class SharedSlots:
-    """The caller must keep its threads from claiming or releasing slots at the same time."""
+    """The caller must keep its threads from acquiring or releasing slots at the same time."""
 
     def __init__(self, file: Any, address: Address, remover: int | None = None) -> None:
         self.address = address
@@ -133,7 +133,7 @@ class SharedSlots:
         """Start with no slots, as a forked child must, since it does not inherit their locks."""
         self._ours: set[int] = set()  # The system's locks do not keep a process from itself.
 
-    def claim(self) -> int | None:
+    def acquire(self) -> int | None:
         """Take a free slot and return its number, or None if there is none."""
         slot = next(filter(self._try_to_lock, range(SLOTS)), None)
         if slot is not None:

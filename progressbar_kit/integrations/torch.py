@@ -26,10 +26,10 @@ class _Calls(threading.local):
     """The forward calls that are running in one thread."""
 
     def __init__(self) -> None:
-        # Module, path, the start on the unclaimed clock, and the number of the next autograd node.
+        # Each has the module, its path, its start by `_clock`, and the next autograd node's number.
         self.stack: list[tuple[Any, str, float, int]] = []
         self.timed_nodes: set[int] = set()
-        self.claimed = 0.0  # seconds already charged, or spent on profiling
+        self.charged = 0.0  # These seconds were given to a module, or spent on profiling.
 
 
 class ModuleProfiler:
@@ -125,13 +125,13 @@ class ModuleProfiler:
             self._paths.setdefault(id(module), []).append(path)
 
     def _clock(self) -> float:
-        """A clock that leaves out what is claimed, so that no time is charged twice."""
+        """Return the time less the seconds already charged, so that none is charged twice."""
         for device in self._devices:
             if device.type == "mps":  # There is only one, so its function takes no device.
                 torch.mps.synchronize()
             else:
                 getattr(torch, device.type).synchronize(device)
-        return time.perf_counter() - self._running.claimed
+        return time.perf_counter() - self._running.charged
 
     def _before_forward(self, module: Any, inputs: object) -> None:
         if paths := self._paths.get(id(module)):
@@ -152,7 +152,7 @@ class ModuleProfiler:
         self._time_nodes(path, output, first_node)
         if not running.stack:
             running.timed_nodes.clear()
-        running.claimed = time.perf_counter() - began
+        running.charged = time.perf_counter() - began
 
     def _time_nodes(self, path: str, output: object, first_node: int) -> None:
         """Hook the nodes made during this call that no child has hooked."""
@@ -181,7 +181,7 @@ class ModuleProfiler:
         def after(inputs: object, outputs: object) -> None:
             seconds = self._clock() - began
             self._backward[path] += seconds
-            self._running.claimed += seconds
+            self._running.charged += seconds
 
         self._handles += node.register_prehook(before), node.register_hook(after)
 

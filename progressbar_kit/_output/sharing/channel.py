@@ -144,7 +144,7 @@ class Channel:
             if screen and _needs_erasing(screen, tap, text):
                 # No code of ours may come inside a sequence that the job has not finished.
                 is_whole = "\x1b" not in text or text.endswith("\n")
-                if tap.is_bare and is_whole and not self._waiting and screen.claim_repaint():
+                if tap.is_bare and is_whole and not self._waiting and screen.take_repaint():
                     return _write_with_block(screen, tap, text)
                 with suppress(Exception):
                     self._draw(screen.erase())
@@ -152,7 +152,7 @@ class Channel:
             written = write(text)
             if screen:
                 screen.cursor.follow(text)
-            is_due = "\n" in text and (self._waiting or (screen and screen.claim_repaint()))
+            is_due = "\n" in text and (self._waiting or (screen and screen.take_repaint()))
             if is_due and not self._is_mid_line():
                 with suppress(Exception):
                     self._write_ours(force=False)

@@ -81,8 +81,8 @@ class Screen:
         self._block, self._repaints_left = block, _REPAINTS_BETWEEN_FRAMES
         return bool(block) or self.is_painted
 
-    def claim_repaint(self) -> bool:
-        """Return whether the block should come back at once after a line of the job's."""
+    def take_repaint(self) -> bool:
+        """Use up one of this frame's repaints after a line of the job's, if there is one left."""
         self._repaints_left -= 1
         return self._repaints_left >= 0 and bool(self._block) and not self.in_worker
 
