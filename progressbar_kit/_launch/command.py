@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import errno
 import os
 import signal
 import subprocess
 import sys
-import threading
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from queue import Empty, SimpleQueue
+from time import sleep
 
-from .._formatting import clean
 from .._output.environment import is_first_rank
 from .._output.record.file import RECORD_VARIABLE
 from .._output.record.lines import LAUNCHED_VARIABLE
+from .._watch.view import complain
 from .job_record import JobRecord
 
 _DESCRIPTION = """Run any command with its tqdm bars drawn as ours, and end with its exit status or
@@ -25,7 +24,7 @@ _RECORD_HELP = "append the job's bars, its signs of life and its end to this fil
 
 _PASSED_ON = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _FROM_THE_TERMINAL = ("SIGINT", "SIGQUIT", "SIGBREAK")  # The terminal sends these to the job too.
-_SECONDS_TO_NOTICE_A_SIGNAL = 0.5
+_SECONDS_BETWEEN_POLLS = 0.05
 
 
 def main(arguments: Sequence[str], program: str) -> int:
@@ -41,15 +40,14 @@ def main(arguments: Sequence[str], program: str) -> int:
     try:
         record = JobRecord(path) if path and is_first_rank() else None
     except OSError as error:
-        _complain(f"cannot record in {options.record}: {error.strerror}")
+        complain(f"cannot record in {options.record}: {error.strerror}")
         return 2
     try:
         status = _run(command, _environment(path))
     except OSError as error:
         is_missing = isinstance(error, FileNotFoundError)
-        _complain(
-            f"cannot run {command[0]}: {'command not found' if is_missing else error.strerror}"
-        )
+        cause = "command not found" if is_missing else error.strerror
+        complain(f"cannot run {command[0]}: {cause}")
         status = 127 if is_missing else 126  # A shell uses these statuses.
     if record:
         record.end(status)
@@ -58,44 +56,27 @@ def main(arguments: Sequence[str], program: str) -> int:
 
 def _run(command: list[str], environment: dict[str, str]) -> int:
     """Return the job's exit status, or minus the number of the signal that killed it."""
-    received: SimpleQueue[int | None] = SimpleQueue()  # It gets None when the job has ended.
+    received: deque[int] = deque()
     passed_on = _numbers(_PASSED_ON)
 
     def receive(number: int, frame: object) -> None:
-        if number in passed_on:
-            received.put(number)
+        received.append(number)
 
-    def wait() -> None:
-        process.wait()
-        received.put(None)
-
-    # What is ignored, as under nohup, stays so until the job has inherited that. The exception
-    # is SIGCHLD, since we would not learn the job's status.
-    for number in _numbers([*_PASSED_ON, *_FROM_THE_TERMINAL]):
-        if signal.getsignal(number) != signal.SIG_IGN:
+    for number in passed_on + _numbers(_FROM_THE_TERMINAL):
+        if signal.getsignal(number) != signal.SIG_IGN:  # The job is to inherit what nohup ignores.
             signal.signal(number, receive)
-    for number in _numbers(["SIGCHLD"]):
-        signal.signal(number, signal.SIG_DFL)
-    process = _start(command, environment)
+    if sys.platform != "win32":  # If SIGCHLD were ignored, every status would read as 0.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    process = subprocess.Popen(command, env=environment, close_fds=False)
     for number in passed_on:  # The job may yet handle a signal that it found ignored.
         signal.signal(number, receive)
-    threading.Thread(target=wait).start()
-    while process.returncode is None:
-        # A signal that another thread takes does not end this wait, so it has a timeout.
-        with suppress(Empty):
-            if next_signal := received.get(timeout=_SECONDS_TO_NOTICE_A_SIGNAL):
-                process.send_signal(next_signal)
+    # We poll, because a signal that the record's thread takes would not end a blocking wait.
+    while process.poll() is None:
+        if not received:
+            sleep(_SECONDS_BETWEEN_POLLS)
+        elif (number := received.popleft()) in passed_on:
+            process.send_signal(number)
     return process.returncode
-
-
-def _start(command: list[str], environment: dict[str, str]) -> subprocess.Popen[bytes]:
-    try:
-        return subprocess.Popen(command, env=environment, close_fds=False)
-    except OSError as error:
-        if error.errno != errno.ENOEXEC or sys.platform == "win32":
-            raise
-    # A shell also runs a script that has no "#!" line.
-    return _start(["/bin/sh", "-c", 'exec "$@"', "sh", *command], environment)
 
 
 def _environment(record: str | None) -> dict[str, str]:
@@ -120,7 +101,3 @@ def _die_of(number: int) -> int:
 def _numbers(names: Sequence[str]) -> list[int]:
     """Return the numbers of those signals that this platform has."""
     return [getattr(signal, name) for name in names if hasattr(signal, name)]
-
-
-def _complain(message: str) -> None:
-    print(f"progressbar_kit: {clean(message)}", file=sys.stderr)

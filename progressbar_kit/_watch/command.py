@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import io
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import closing, nullcontext, suppress
 from time import sleep
-from typing import TextIO
 
 from .._formatting import clean
 from .jobs import Job, State
@@ -17,7 +15,7 @@ from .reader import Reader
 from .sweep import NO_JOB, Sweep
 from .table import TableView, as_json
 from .tail import UnusableFile, cause_of
-from .view import View, open_stream
+from .view import View, complain, open_stream
 
 _SECONDS_BETWEEN_READS = 0.2
 _SECONDS_BETWEEN_SWEEPS = 1.0
@@ -49,7 +47,7 @@ def main(arguments: Sequence[str], program: str) -> int:
     except (KeyboardInterrupt, BrokenPipeError):
         return 0
     except (OSError, UnusableFile) as error:
-        _complain(f"cannot watch {path}: {cause_of(error)}")
+        complain(f"cannot watch {path}: {cause_of(error)}")
         return 2
 
 
@@ -63,16 +61,16 @@ def status(arguments: Sequence[str], program: str) -> int:
     try:
         sweep.read()
         if options.json:
-            open_stream(_stdout()).write(list(map(as_json, sweep.entries)), [], closing=True)
+            open_stream(sys.stdout).write(list(map(as_json, sweep.entries)), [], closing=True)
         else:
-            with closing(TableView(_stdout())) as view:
+            with closing(TableView(sys.stdout)) as view:
                 view.show(sweep.entries)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         pass  # The reader has seen enough, and the verdict still holds.
     except OSError as error:
-        _complain(f"cannot write the status: {cause_of(error)}")
+        complain(f"cannot write the status: {cause_of(error)}")
         return 2
     return _verdict(sweep)
 
@@ -80,7 +78,7 @@ def status(arguments: Sequence[str], program: str) -> int:
 def _watch_one(path: str, once: bool) -> int | None:
     """Show one job in full. Return None if the path is a folder, or turns out to be one."""
     reader, has_waited = Reader(path), False
-    with closing(View(_stdout())) as view:
+    with closing(View(sys.stdout)) as view:
         while not os.path.isdir(path):
             with nullcontext() if once else suppress(FileNotFoundError):
                 reader.read()
@@ -102,7 +100,7 @@ def _watch_many(paths: Sequence[str], once: bool) -> int:
     sweep.read()
     for folder in [] if once else sweep.empty_folders:
         print(f"Waiting for a record in {clean(folder)}", file=sys.stderr)
-    with closing(TableView(_stdout())) as view:
+    with closing(TableView(sys.stdout)) as view:
         view.show(sweep.entries)
         while not once and _has_more_to_come(sweep):
             sleep(_SECONDS_BETWEEN_SWEEPS)
@@ -116,26 +114,17 @@ def _is_over(job: Job, age: float) -> bool:
 
 
 def _has_more_to_come(sweep: Sweep) -> bool:
-    if sweep.empty_folders or all(entry.is_awaited for entry in sweep.entries):
-        return True
-    return any(
-        entry.job and entry.state is not State.LOST and not _is_over(entry.job, entry.age)
-        for entry in sweep.entries
-    )
+    jobs = [
+        (each.job, each.age) for each in sweep.entries if each.job and each.state is not State.LOST
+    ]
+    is_early = bool(sweep.empty_folders) or all(entry.is_awaited for entry in sweep.entries)
+    return is_early or not all(_is_over(*job) for job in jobs)
 
 
 def _verdict(sweep: Sweep) -> int:
     """Return the exit status of `status`. Say which folders are empty, since they have no row."""
     for folder in sweep.empty_folders:
-        _complain(f"{folder} has no record, which is a file named *.jsonl")
+        complain(f"{folder} has no record, which is a file named *.jsonl")
     if sweep.empty_folders:
         return 2
     return _EXIT_STATUSES[min((entry.state for entry in sweep.entries), key=list(State).index)]
-
-
-def _stdout() -> TextIO:
-    return sys.stdout or io.StringIO()  # There is none after `>&-`.
-
-
-def _complain(message: str) -> None:
-    print(f"progressbar_kit: {clean(message)}", file=sys.stderr)

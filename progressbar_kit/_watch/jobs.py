@@ -14,7 +14,7 @@ from operator import itemgetter
 from .._output.record.lines import EXCEPTION, JOB_END, JOB_START, START
 from .lines import Line, is_job_line, is_ours, number, text
 from .runs import OVERDUE_AFTER, Bar, Run, run_of
-from .summary import Summary, is_left_open
+from .summary import Summary, idle_of, is_left_open
 
 MOST_LINES_OF_A_KIND = 2000
 
@@ -38,7 +38,7 @@ class Job:
         is_launched: Whether `run` started the job, and will record its end.
         name: The name on the lines that `run` writes, once one has been read.
         run: The run that is open, or else the last one.
-        end: The line in which `run` tells how the job ended.
+        exit_status, signal: Once `run` has told how the job ended, one of these is not None.
     """
 
     def __init__(self, first: Line, before: Job | None) -> None:
@@ -46,7 +46,8 @@ class Job:
         self.is_launched = _is_launched(first)
         self.name: str | None = None
         self.run: Run | None = None
-        self.end: Line | None = None
+        self.exit_status: int | None = None
+        self.signal: str | None = None
         self.lasting: LastingLines = LastingLines(before.lasting if before else None)
         self._summary = Summary()
 
@@ -55,16 +56,17 @@ class Job:
         self.last = line
         if is_job_line(line):
             self.name = line["job"]
-            self.end = line if line["event"] == JOB_END else self.end
+            if line["event"] == JOB_END:
+                status = line.get("exit_status")
+                self.exit_status = status if type(status) is int else None
+                self.signal = text(line.get("signal"))
             repeated = line["summary"] if isinstance(line.get("summary"), list) else []
             for each in repeated:
                 if isinstance(each, dict) and is_ours(each):
                     self._summary.add(each)
             return
         if run and line["event"] != EXCEPTION:
-            self.run = run
-            if not (bar := run.add(line)):
-                return
+            self.run, bar = run, run.add(line)
             self.lasting.add(bar, line, is_minor=run.is_minor(bar))
             line = bar.latest
         self._summary.add(line)
@@ -72,7 +74,7 @@ class Job:
     @property
     def has_ended(self) -> bool:
         if self.is_launched:
-            return self.end is not None
+            return (self.exit_status, self.signal) != (None, None)
         return bool(self._summary.exception) or not (self.run and self.run.is_open)
 
     @property
@@ -81,46 +83,32 @@ class Job:
         return self.run.overdue_after if self.run else OVERDUE_AFTER
 
     @property
-    def open_bars(self) -> list[Bar]:
-        """The bars that are open, the oldest first."""
-        return self.run.open_bars if self.run and not self.has_ended else []
+    def bars(self) -> list[Bar]:
+        """The bars that have not ended, the oldest first. Those left open give way to others."""
+        bars = self.run.open_bars if self.run else []
+        return [bar for bar in bars if not is_left_open(bar.latest)] or bars
 
     @property
     def main(self) -> Line | None:
         """The last line of the bar that stands for the job."""
-        if open_lines := [bar.latest for bar in self.open_bars]:
-            return next((line for line in open_lines if not is_left_open(line)), open_lines[-1])
-        if self.run and not self.has_ended:
-            return self.run.last
-        return self._summary.longest
+        if self.has_ended or self.run is None:
+            return self._summary.longest
+        return self.bars[0].latest if self.bars else self.run.last
 
     @property
     def stalled(self) -> Line | None:
         """The line that says "no step", if the bar that stepped last has one."""
-        lines = [bar.latest for bar in self.open_bars]
-        busy = [line for line in lines if line.get("fraction") != 1 and not is_left_open(line)]
         # An outer bar may have no step for long, while another bar shows that the job moves.
-        last = max(
-            busy, key=lambda line: line["time"] - (number(line.get("idle")) or 0), default={}
-        )
-        return last if text(last.get("stall")) is not None else None
-
-    @property
-    def exit_status(self) -> int | None:
-        status = self.end.get("exit_status") if self.end else None
-        return status if type(status) is int else None
-
-    @property
-    def signal(self) -> str | None:
-        return text(self.end.get("signal")) if self.end else None
+        busy = [bar.latest for bar in self.bars if bar.latest.get("fraction") != 1]
+        last = max(busy, key=lambda line: line["time"] - idle_of(line), default={})
+        return last if text(last.get("stall")) is not None and not self.has_ended else None
 
     @property
     def reason(self) -> str | None:
         """The exception that ended the job, or else the reason given to `stop`."""
         line = (self._failure() or self.main or {}) if self.has_ended else {}
-        return (
-            ": ".join(filter(None, (text(line.get("reason")), text(line.get("message"))))) or None
-        )
+        parts = text(line.get("reason")), text(line.get("message"))
+        return ": ".join(filter(None, parts)) or None
 
     @property
     def cause(self) -> str | None:

@@ -76,7 +76,6 @@ def to_event(line: Line) -> Event:
         text=text(line.get("reason" if kind is Kind.END else "text")),
         outcome=Outcome(line["outcome"]) if kind is Kind.END else None,
         is_best=line.get("is_best") is True,
-        message=text(line.get("message")),
     )
 
 
@@ -112,7 +111,7 @@ def text(value: object) -> str | None:
 
 
 def _snapshot(line: Line) -> Snapshot:
-    unit = text(line.get("unit"))
+    unit, means = text(line.get("unit")), _named(line.get("means"), _metric)
     stages, tallies = _named(line.get("stages"), _amount), _named(line.get("tallies"), _amount)
     return Snapshot(
         iteration=line["iteration"],
@@ -138,11 +137,7 @@ def _snapshot(line: Line) -> Snapshot:
         best=_best(line.get("best"), LoggedBest if line.get("best_is_logged") is True else Best),
         ranks=text(line.get("ranks")),
         scaled=line.get("scaled") is True,
-        means={
-            name: mean
-            for name, mean in _named(line.get("means"), _metric).items()
-            if isinstance(mean, float)
-        },
+        means={name: mean for name, mean in means.items() if isinstance(mean, float)},
         paused=line.get("paused") is True,
     )
 

@@ -49,7 +49,6 @@ class Run:
         self.failure: Line | None = None
         self._first_time, self._has_outer_bar = first["time"], has_outer_bar
         self._bars: dict[float, Bar] = {}  # These are the open bars, by their numbers.
-        self._last_closed: float | None = None
 
     @property
     def is_open(self) -> bool:
@@ -77,11 +76,9 @@ class Run:
         """Say whether `bar` is inside a bar that goes on."""
         return bar.is_nested and self.is_open
 
-    def add(self, line: Line) -> Bar | None:
-        """Give `line` to its bar, and return that bar unless it had already ended."""
+    def add(self, line: Line) -> Bar:
+        """Give `line` to its bar, and return that bar."""
         name, event = number(line.get("bar")) or 0, line["event"]
-        if name == self._last_closed and event != START:
-            return None
         if event == START or name not in self._bars:
             self._bars[name] = Bar(line)
         self.last, bar = line, self._bars[name]
@@ -91,7 +88,6 @@ class Run:
         self._has_outer_bar |= not bar.is_nested
         if event == "end":
             del self._bars[name]
-            self._last_closed = name
             if line["outcome"] == "failed" and not self.is_minor(bar):
                 self.failure = self.failure or line
         return bar

@@ -38,6 +38,10 @@ class Summary:
         return self.longest is not None and line.get("pid") == self.longest.get("pid")
 
 
+def idle_of(line: Line) -> float:
+    return number(line.get("idle")) or 0
+
+
 def is_left_open(line: Line) -> bool:
     """Say whether the bar seems to be open only because nobody closed it, as a library's may be."""
     is_under_way = line.get("fraction") not in (None, 1) or line.get("eta")
@@ -55,5 +59,5 @@ def _takes_over(line: Line, longest: Line) -> bool:
 
 
 def _rank(line: Line) -> tuple[bool, float]:
-    unused = (number(line.get("idle")) or 0) if is_left_open(line) else 0
+    unused = idle_of(line) if is_left_open(line) else 0
     return not line.get("worker"), line["elapsed"] - unused

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from .. import _phrases as phrases
+from .._events import Event
 from .._formatting import clean, clip, shorten, text_width
+from .._layout import encodable
 from .._output.streams.json_lines import as_dict
 from .._smooth import fields
 from .._styled import DIM, Piece, clip_line, join, width_of
@@ -59,12 +61,6 @@ class TableView:
         self._stream.write(encodable(lines, encoding), encodable(block, encoding), closing=False)
 
 
-def encodable(lines: list[str], encoding: str) -> list[str]:
-    if fields.GLYPHS.encode(encoding, "replace").decode(encoding) == fields.GLYPHS:
-        return lines
-    return list(map(fields.in_ascii, lines))
-
-
 def as_json(entry: Entry) -> str:
     """Return the line of ``status --json`` for one file."""
     job, state = entry.job, entry.state
@@ -76,26 +72,19 @@ def as_json(entry: Entry) -> str:
         "signal": job and job.signal,
         "age": job and entry.age,
     }
-    figures = {}
-    if job and (main := job.main):
-        figures = as_dict(to_event(main)._replace(snapshot=_snapshot(entry)))
+    figures = as_dict(Event.frame(_snapshot(entry))) if job and job.main else {}
     return json.dumps({**keys, **{key: figures.get(key) for key in _KEYS_OF_A_BAR}})
 
 
 def _rows(entries: Sequence[Entry], width: int) -> list[str]:
     """Return a header, and a row for each entry. The bars go first if the room is short."""
-    snapshots = list(map(_snapshot, entries))
-    jobs = list(zip(entries, snapshots, strict=True))
+    jobs = [(entry, _snapshot(entry)) for entry in entries]
+    names = [clean(entry.name) for entry in entries]
     states = _column("state", [[Piece(e.state.value, STATE_COLOURS[e.state])] for e in entries])
     counts = [[Piece(_count(s))] if e.job and e.job.main else [] for e, s in jobs]
-    figures = [_column("", counts, to_the_right=True), *_best(snapshots)]
-    names = [clean(entry.name) for entry in entries]
-    for has_bars in (True, False):
-        columns = [
-            states,
-            _column("progress" if has_bars else "done", [_progress(*j, has_bars) for j in jobs]),
-            *figures,
-        ]
+    figures = [_column("", counts, to_the_right=True), *_best([s for _, s in jobs])]
+    for header, has_bars in (("progress", True), ("done", False)):
+        columns = [states, _column(header, [_progress(*job, has_bars) for job in jobs]), *figures]
         room = width - sum(width_of(column[0]) + _GAP for column in columns) - _GAP - _LEAST_NOTE
         if max(map(text_width, names)) <= room:
             break
@@ -130,7 +119,7 @@ def _snapshot(entry: Entry) -> Snapshot:
     if not (entry.job and (main := entry.job.main)):
         return Snapshot()
     snapshot = to_event(main).snapshot
-    is_running = entry.state is State.RUNNING and entry.job.open_bars
+    is_running = entry.state is State.RUNNING and entry.job.bars
     return snapshot if is_running or entry.state is State.FINISHED else snapshot._replace(eta=None)
 
 
@@ -146,9 +135,9 @@ def _note(entry: Entry, snapshot: Snapshot) -> str:
         return f"took {fields.took(snapshot.elapsed)}" if job.main else ""
     if state is not State.RUNNING:
         return job.cause or f"after {fields.took(snapshot.elapsed)}"
-    if not job.open_bars:
+    if not job.bars:
         return "no bar is open" if job.main else "no bar yet"
-    if (silence := job.last["time"] - job.open_bars[0].latest["time"]) > job.overdue_after:
+    if (silence := job.last["time"] - job.bars[0].latest["time"]) > job.overdue_after:
         return f"bar silent for {fields.clock(silence)}"  # Its process is frozen or was killed.
     if snapshot.paused:
         return "paused"

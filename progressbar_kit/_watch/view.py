@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from typing import TextIO
 from weakref import WeakKeyDictionary
 
@@ -40,9 +42,8 @@ class View:
         self._layout_without_news = self._new_layout(SmoothRenderer(fields=_FIELDS_WITHOUT_NEWS))
         self._job: Job | None = None
         self._block: list[str] = []
-        self._told: tuple[Line | None, bool] | None = (
-            None  # It is the state on the last plain line.
-        )
+        # This is the state on the last plain line.
+        self._told: tuple[Line | None, bool] | None = None
 
     def show(self, job: Job, age: float) -> None:
         """Write what is new in `job`, whose last line was written `age` seconds ago."""
@@ -71,11 +72,12 @@ class View:
         return lines
 
     def _draw_block(self, job: Job, age: float, alert: str) -> list[str]:
-        parts = []
-        for bar in job.run.open_bars if job.run else []:
+        parts: list[block.Part] = []
+        for bar in job.bars:
             layout = self._layout_without_news if alert else self._layout(bar)
             snapshot = _last_known(bar) if alert else _present(bar, job, age)
-            parts.append(block.Part(layout, snapshot, bar.is_nested, not bar.is_nested))
+            is_nested = bar.is_nested and bool(parts)
+            parts.append(block.Part(layout, snapshot, is_nested, not is_nested))
         below = self._remark(alert, STATE_COLOURS[job.state(age)])
         if not (parts or alert or job.has_ended):
             below = self._remark("running, with no bar open", DIM)
@@ -89,7 +91,7 @@ class View:
         if told == self._told:
             return []
         lines = []
-        for bar in job.run.open_bars if job.run else []:
+        for bar in job.bars:
             layout = self._layout(bar)
             if alert:
                 snapshot = _last_known(bar)
@@ -115,8 +117,14 @@ class View:
         return Layout(renderer, self._stream.encoding, lambda kind, message: None)
 
 
-def open_stream(out: TextIO) -> Stream:
+def complain(message: str) -> None:
+    """Say why a command cannot do its work."""
+    print(f"progressbar_kit: {formatting.clean(message)}", file=sys.stderr)
+
+
+def open_stream(out: TextIO | None) -> Stream:
     """Return a stream that can redraw a block if `out` can."""
+    out = out or io.StringIO()  # There is no stdout after `>&-`.
     terminal = environment.terminal_of(out)
     stream = TerminalStream(out, terminal, False) if terminal.can_redraw else PlainStream(out)
     stream.open()
@@ -128,7 +136,7 @@ def _alert(job: Job, age: float) -> str:
     state = job.state(age)
     if state is State.LOST:
         return f"no news for {formatting.duration(age)}"
-    if job.end or (job.has_ended and job.last["event"] == EXCEPTION):
+    if job.has_ended and (job.is_launched or job.last["event"] == EXCEPTION):
         return formatting.clean(": ".join(filter(None, (f"job {state.value}", job.cause))))
     return ""
 

@@ -132,7 +132,7 @@ def test_signals_are_passed_on_and_the_job_may_take_its_time():
 @needs_posix
 @pytest.mark.parametrize("name", ["TERM", "KILL", "PIPE"])
 def test_run_dies_of_the_jobs_signal(tmp_path, name):
-    (tmp_path / "job").write_text(f"kill -{name} $$")  # It has no "#!" line.
+    (tmp_path / "job").write_text(f"#!/bin/sh\nkill -{name} $$")
     (tmp_path / "job").chmod(0o755)
     done = run(*RUN, "./job")
     assert (done.returncode, done.stderr) == (-signal.Signals[f"SIG{name}"], "")

@@ -204,6 +204,11 @@ def test_watch_shows_a_jobs_earlier_bars_but_not_its_workers(judge):
     assert re.findall(r"(\w+): Finished", watched) == ["load", "train"]
 
 
+def test_watch_hides_a_bar_that_was_left_open(judge):
+    watched = judge([bar_line(**LEFT_OPEN), bar_line(**INNER)])["watched"]
+    assert re.findall(r"\] (\w+):", watched) == ["inner"]
+
+
 def attempt(run, first, last, pid):
     start = bar_line("start", run, done=first * 10, epoch=first, pid=pid)
     epochs = range(first + 1, last + 1)

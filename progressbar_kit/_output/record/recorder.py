@@ -37,7 +37,6 @@ class Recorder:
         self.owner = current_task_or_thread()
         self.resting = False  # The bar is open, but no loop runs over it.
         self._path, self._renderer = path, renderer
-        self._process = lines.process_extras(path)
         self._start: Event | None = None  # It is None once the start line has been added.
 
     def open(self, first: float) -> None:
@@ -48,7 +47,7 @@ class Recorder:
     def join(self, run: str, is_nested: bool) -> None:
         """Learn which run this bar is part of. The file calls this before any line is added."""
         names = {"run": run, "bar": next(_bar_numbers), "nested": is_nested}
-        self._names = {**names, **self._process}
+        self._names = {**names, **lines.process_extras(self._path)}
 
     def restart(self, first: float) -> None:
         """Record a start at the iteration `first`, in place of any that is not yet written."""
