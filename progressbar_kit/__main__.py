@@ -21,6 +21,7 @@ COMMANDS_HELP = """commands, each with a --help of its own:
   watch [--once] PATH...          follow recorded jobs from another shell"""
 
 Example = tuple[list[float], int]
+BATCHES, BATCH_SIZE = 200, 32
 
 
 def spirals(size: int) -> list[Example]:
@@ -33,20 +34,12 @@ def spirals(size: int) -> list[Example]:
     return examples
 
 
-class Loader:
-    """Yields shuffled batches, with a little noise on each point."""
-
-    def __init__(self, examples: list[Example], batch_size: int) -> None:
-        self.examples, self.batch_size = examples, batch_size
-
-    def __len__(self) -> int:
-        return math.ceil(len(self.examples) / self.batch_size)
-
-    def __iter__(self) -> Iterator[list[Example]]:
-        random.shuffle(self.examples)
-        for start in range(0, len(self.examples), self.batch_size):
-            batch = self.examples[start : start + self.batch_size]
-            yield [([x + random.gauss(0, 0.02) for x in point], arm) for point, arm in batch]
+def batches(examples: list[Example]) -> Iterator[list[Example]]:
+    """Yield shuffled batches, with a little noise on each point."""
+    random.shuffle(examples)
+    for start in range(0, len(examples), BATCH_SIZE):
+        batch = examples[start : start + BATCH_SIZE]
+        yield [([x + random.gauss(0, 0.02) for x in point], arm) for point, arm in batch]
 
 
 class Network:
@@ -74,11 +67,11 @@ def dot(left: list[float], right: list[float]) -> float:
 
 def train(bar: ProgressBar) -> None:
     random.seed(0)
-    loader, validation, network = Loader(spirals(6400), 32), spirals(4000), Network()
+    examples, validation, network = spirals(BATCHES * BATCH_SIZE), spirals(4000), Network()
     with bar:
         for epoch in bar.epochs():
             learning_rate = 0.008 / (1 + epoch / 4)
-            for batch in bar.track(loader):
+            for batch in bar.track(batches(examples)):
                 with bar.stage("forward"):
                     results = [network.forward(point) for point, _ in batch]
                 with bar.stage("backward"):
@@ -122,7 +115,8 @@ def demo(program: str) -> None:
     options = parser.parse_args()
     renderer = None if options.style == "smooth" else Renderer(style=options.style)
     try:
-        bar = ProgressBar((options.epochs, "epoch"), renderer=renderer, maximize="accuracy")
+        length = options.epochs, "epoch"
+        bar = ProgressBar(length, epoch_length=BATCHES, renderer=renderer, maximize="accuracy")
     except ValueError as error:
         parser.error(str(error))
     train(bar)
