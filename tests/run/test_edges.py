@@ -111,3 +111,45 @@ def test_the_items_that_a_resumed_pass_skips_do_not_add_to_its_total(make_bar):
     bar = make_bar(initial=3)
     totals = [bar.snapshot().training_length for _ in bar.track(range(5), skip_done=True)]
     assert totals == [(5, "iteration")] * 2
+
+
+def test_a_stall_takes_at_least_five_seconds(make_bar, steps, clock):
+    steps(bar := make_bar(), 20, 0.125)
+    bar.snapshot()
+    clock.now += 4.5
+    assert bar.snapshot().stall is None
+    clock.now += 1
+    assert bar.snapshot().stall == ""
+
+
+def test_a_loop_over_epochs_that_counts_nothing_never_stalls(make_bar, clock):
+    bar = make_bar((2, "epoch"))
+    for _ in bar.epochs():
+        clock.now += 1000
+        assert bar.snapshot().stall is None
+
+
+def test_the_end_has_the_mean_rates_of_the_whole_run(make_bar, clock, out):
+    with make_bar() as bar:
+        for seconds in [100] + [1] * 100:
+            clock.now += seconds
+            bar.update(2)
+            bar.tally(tokens=200)
+    closing = out.getvalue().splitlines()[-1]
+    assert "(1.01 iters/sec)" in closing and "(101/sec)" in closing
+
+
+def test_a_deadline_that_has_passed_was_not_true(make_bar, steps):
+    steps(bar := make_bar(100, deadline=20), 10)
+    assert bar.snapshot().deadline_fraction == pytest.approx(0.2)
+    steps(bar, 11)
+    assert bar.snapshot().deadline_fraction is None
+
+
+def test_the_memory_of_a_run_that_got_further_meanwhile_is_kept(make_bar, steps, tmp_path):
+    short, long = (make_bar(remember=tmp_path / "pace.json") for _ in range(2))
+    with short:
+        with long:
+            steps(long, 20)
+        steps(short, 5)
+    assert json.loads((tmp_path / "pace.json").read_text())["points"][-1][0] == 20
