@@ -109,17 +109,25 @@ def test_the_work_grows_linearly(out, job, mode):
 
 
 @pytest.mark.slow
-def test_slow_frames_do_not_come_between_every_two_lines(out):
+def test_slow_frames_do_not_come_between_every_two_lines(out, clock, monkeypatch):
+    """Only the renderer moves the clock, and by more than the time between two ticks."""
+
     class Slow:
         def render(self, snapshot, width):
-            time.sleep(0.12)
+            clock.now += 0.12
             frames.append(snapshot.elapsed)
             return []
 
     frames = []
-    with ProgressBar(out=out, mode="live", renderer=Slow()):
-        wait_until(lambda: frames)
-        for _ in range(40):
-            with ProgressBar(out=io.StringIO()):
-                pass
-    assert len(frames) < 20
+    clock.now = time.monotonic()
+    monkeypatch.setattr(worker, "monotonic", clock)
+    try:
+        with ProgressBar(out=out, mode="live", renderer=Slow()):
+            clock.now += 1
+            wait_until(lambda: frames)
+            for _ in range(40):
+                with ProgressBar(out=io.StringIO()):
+                    pass
+            assert len(frames) < 4
+    finally:
+        display.DISPLAY._worker.finish(TIMEOUT)
