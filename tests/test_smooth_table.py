@@ -73,7 +73,7 @@ def test_a_table_that_is_too_wide_folds_and_then_names_what_is_left():
         "epoch  time         accuracy     loss  precision   recall        lr   seen",
         "    1  0:42  train    0.6406   0.6334     0.7030   0.5062  9.00e-04     12",
         "             val      0.6875   0.6110     0.7692   0.5882                   best",
-        "             gradient_norm 1.2040",
+        "       gradient_norm 1.2040",
     ]
 
 
@@ -126,13 +126,13 @@ def test_logs_and_epochs_share_one_table():
         log(1000, loss=0.25, lr=0.0),
         epoch(2, eval_loss=0.4),
     ) == [
-        "   iter  elapsed     loss         lr",
-        "    100     2:11   0.5000   1.00e-04",
-        "   iter  elapsed     loss         lr   eval_loss",
-        "    100     2:11                          0.6000",
-        "epoch 1     2:11  took 0:42",
-        "  1,000     2:11   0.2500   0.00e+00",
-        "epoch 2     2:11                          0.4000  took 0:42",
+        "    iter  elapsed     loss         lr",
+        "     100     2:11   0.5000   1.00e-04",
+        "    iter  elapsed     loss         lr   eval_loss",
+        "     100     2:11                          0.6000",
+        " epoch 1     2:11",
+        "   1,000     2:11   0.2500   0.00e+00",
+        " epoch 2     2:11                          0.4000",
     ]
     assert headers(*[epoch(1, loss=0.5), log(9, loss=0.5)] * 3) == [0, 2]
 

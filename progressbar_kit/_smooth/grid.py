@@ -7,8 +7,7 @@ its twin, in a line of its own. A metric that still does not fit gets no column.
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -48,24 +47,13 @@ def folded_place(name: str) -> Place:
 def plan(widest: Mapping[str, int], room: int) -> Grid:
     """Lay out `room` columns for metrics whose values are as wide as `widest` says."""
     flat = _fill({name: Place("", name) for name in widest}, widest, room, 0)
-    places = _folded(widest)
+    # Of "loss" and "train_loss", only the one that the header spells out can have the place.
+    owners = {folded_place(name): name for name in sorted(widest, key=len, reverse=True)}
+    places = {name: folded_place(name) for name in widest if name in owners.values()}
     split_width = GAP + max((len(place.split) for place in places.values()), default=0)
     folded = _fill(places, widest, room - split_width, split_width)
     has_two_lines = len({place.split for place in folded.places.values()}) > 1
     return folded if has_two_lines and len(folded.places) > len(flat.places) else flat
-
-
-def _folded(names: Collection[str]) -> dict[str, Place]:
-    uses = Counter(folded_place(name).column for name in names)
-    owners: dict[Place, str] = {}
-    # Of "loss" and "train_loss", only the one that the header spells out can have the place.
-    for name in sorted(names, key=len):
-        place = folded_place(name)
-        if uses[place.column] == 1 and not name.lower().startswith(place.split):
-            place = Place(TRAIN, name)  # With no twin, "p_val" is probably no validation metric.
-        owners.setdefault(place, name)
-    places = {name: place for place, name in owners.items()}
-    return {name: places[name] for name in names if name in places}
 
 
 def _fill(places: dict[str, Place], widest: Mapping[str, int], room: int, split_width: int) -> Grid:

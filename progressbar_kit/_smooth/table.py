@@ -17,6 +17,7 @@ from .grid import GAP, Grid, Place
 
 _ROWS_BETWEEN_HEADERS = 20
 _SECONDS_OF_A_SHORT_EPOCH = 10
+_ROOM_FOR_AN_ITERATION = len("epoch 99")
 _BEST, _EMPTY = Piece("  best", GOOD), Piece("")
 
 
@@ -74,16 +75,15 @@ class Table:
         """Return the titles and the cells of the first two columns."""
         snapshot = event.snapshot
         if event.epoch_took and not self.has_logs:
-            return ["epoch", "time"], [f"{event.epoch_took[0]:,}", self._took(event.epoch_took[1])]
+            epoch, seconds = event.epoch_took
+            if self._epochs_are_short is None:  # The first epoch sets one form for the column.
+                self._epochs_are_short = seconds < _SECONDS_OF_A_SHORT_EPOCH
+            took = f"{seconds:.2f}s" if self._epochs_are_short else fields.clock(seconds + 0.5)
+            return ["epoch", "time"], [f"{epoch:,}", took]
         first = fields.number(snapshot, snapshot.iteration)
         if event.epoch_took:  # Among the rows of `log`, an epoch's row says that it is one.
             first = f"epoch {event.epoch_took[0]:,}"
         return [clean(snapshot.unit), "elapsed"], [first, fields.clock(snapshot.elapsed)]
-
-    def _took(self, seconds: float) -> str:
-        if self._epochs_are_short is None:  # The first epoch sets one form for the column.
-            self._epochs_are_short = seconds < _SECONDS_OF_A_SHORT_EPOCH
-        return f"{seconds:.2f}s" if self._epochs_are_short else fields.clock(seconds + 0.5)
 
     def _make_room(
         self, event: Event, titles: list[str], leading: list[str], texts: dict[str, str], width: int
@@ -99,17 +99,15 @@ class Table:
         if holds and not has_new_names:
             return False
 
-        first = max(text_width(titles[0]), len(leading[0]), self.has_logs * _longest(snapshot))
+        label = text_width(fields.heading(snapshot) + titles[0])
+        first = max(text_width(titles[0]), len(leading[0]), label * (label <= width // 4))
+        first = max(first, self.has_logs * _ROOM_FOR_AN_ITERATION)
         second = GAP + max(len(titles[1]), len(leading[1]))
         room = width - first - second - len(_BEST.text) * bool(snapshot.best or event.is_best)
         names = fields.chosen_metrics(self._options, self._widest)
         planned = grid.plan({name: self._widest[name] for name in names}, room)
         if holds and planned.places == places:
             return False
-        spare = room - planned.split_width - sum(planned.widths.values())
-        with_label = text_width(fields.heading(snapshot) + titles[0])
-        if first < with_label <= min(first + spare, width // 3):
-            first = with_label
         self._subject = titles, snapshot.label, width
         self._leading, self._grid = [first, second], planned
         return True
@@ -138,27 +136,17 @@ class Table:
             line = [_EMPTY, _EMPTY, *[Piece(split.ljust(split_width - GAP), DIM)] * bool(split)]
             line += [cells.get(Place(split, column), _EMPTY) for column in widths]
             drafts.append(TableRow(line, []))
-        # A metric with no column starts after the time, or further left where room is short.
-        named = [fields.named("value", name, values[name]) for name in values if name not in places]
-        skipped = 2 if sum(self._leading) <= width // 4 or not drafts else 1
-        start = sum(self._leading[:skipped])
-        for row in rows.flow(named, width, start + GAP, start + GAP):
-            blanks = [_EMPTY] * skipped * (row.indent > start)
-            rest = rows.to_pieces(row._replace(indent=row.indent - start * bool(blanks)))
-            drafts.append(TableRow(blanks, rest))
-        if not (drafts and drafts[0].cells):
-            drafts.insert(0, TableRow([], []))
+        drafts = drafts or [TableRow([], [])]
         drafts[0].cells[:2] = map(Piece, leading)
+        named = [fields.named("value", name, values[name]) for name in values if name not in places]
+        indent = self._leading[0] + GAP
+        drafts += [TableRow([], rows.to_pieces(r)) for r in rows.flow(named, width, indent, indent)]
 
         if event.is_best:
             has_winner = [any(p.style == GOOD for p in self._pieces(each)) for each in drafts]
             self._add_note(drafts, has_winner.index(True) if any(has_winner) else 0, _BEST, width)
         if snapshot.ranks and snapshot.ranks != self._ranks:
             self._add_note(drafts, 0, Piece(f"  ({clean(snapshot.ranks)})", WARNING), width)
-        if event.epoch_took and self.has_logs:
-            took = Piece(f"  took {self._took(event.epoch_took[1])}", DIM)
-            if width_of([*self._pieces(drafts[0]), took]) <= width:  # It is not worth a line.
-                drafts[0].rest.append(took)
         return self._lines(drafts, width)
 
     def _add_note(self, drafts: list[TableRow], wanted: int, note: Piece, width: int) -> None:
@@ -188,14 +176,6 @@ class Table:
             else:
                 lines.append(join(pieces, draft))
         return lines
-
-
-def _longest(snapshot: Snapshot) -> int:
-    """Return the width that the first column of `log` rows is likely to need by the end."""
-    total, unit = snapshot.training_length or (0, "")
-    last = fields.number(snapshot, total) if unit == "iteration" else "100,000"
-    last_epoch = f"epoch {total:,.0f}" if unit == "epoch" else "epoch 99"
-    return max(len(last), len(last_epoch) * (snapshot.epoch is not None))
 
 
 def without_best(line: str) -> str:

@@ -285,7 +285,7 @@ def test_the_signature():
     check_signature(attach)
 
 
-@pytest.mark.parametrize("data", [Stream()], ids=["stream"])
+@pytest.mark.parametrize("data", [Stream(), 5], ids=["stream", "epochs"])
 def test_training_evaluation_and_epochs_form_one_table(tmp_path, terminal, data):
     often = {"eval_strategy": "steps", "eval_steps": 2, "logging_steps": 2, "max_steps": 12}
     screen = terminal()

@@ -48,7 +48,7 @@ def test_a_folded_row_keeps_its_cells_under_their_titles():
     page = parse(lasting(epoch(1, True, **with_twins(), a_metric_with_a_long_name=0.5)))
     header, _, val, named = ([" ".join(words(cell)) for cell in row] for row in page.iter("tr"))
     assert val[header.index("loss")] == "0.6110" and (val[2], val[-1]) == ("val", "best")
-    assert named == ["", "", "a_metric_with_a_long_name 0.5000"]
+    assert named == ["a_metric_with_a_long_name 0.5000"]
 
 
 def test_each_table_has_the_header_once():

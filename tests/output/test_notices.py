@@ -44,7 +44,7 @@ def test_on_a_terminal_lasting_lines_stay_above_the_block(terminal, tick):
     assert [line.split()[0] for line in lines[:8]] == [
         *("epoch", "1", "!", "iter", "4", "epoch", "epoch", "total")
     ]
-    assert [line[:7] for line in lines[5:7]] == ["epoch 2", "epoch 3"]
+    assert [line[1:8] for line in lines[5:7]] == ["epoch 2", "epoch 3"]
     assert lines[2].startswith("! val is inf at iteration 4") and lines[4].endswith(" inf")
 
 
