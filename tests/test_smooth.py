@@ -94,8 +94,8 @@ def test_a_download_is_one_row():
 
 def test_a_run_with_epochs_takes_four_rows_and_one_for_the_stages():
     assert render(TRAINING) == [
-        "     total ━━━━━━━━━━━━━━━━───────────────  53%  2:11 elapsed · ETA 1:57",
-        "this epoch ━━━━━──────────────────────────  17%   34/200 · 4.84 iters/sec",
+        "     total ━━━━━━━━━━━━━━╸─────────────  53%  2:11 elapsed · ETA 1:57",
+        "this epoch ━━━━╸───────────────────────  17%        34/200 · 4.84 iters/sec",
         "           epoch 4/6 · iter   634/1,200 · best val_loss 0.1357 (epoch 2)",
         "           loss 0.0949    accuracy 0.9782",
         "           forward 76% · data 4% · other 20%",
@@ -130,7 +130,7 @@ def test_a_metric_that_the_table_has_shown_takes_no_row():
 def test_validation_takes_the_place_of_the_epochs_bar(outer):
     validate = counted(5, 10, label="validate")
     first, second, *_ = stacked(outer, validate)
-    assert second == "  validate ━━━━━━━━━━━━━━━╸───────────────  50%   5/10 · 97.1 iters/sec"
+    assert second == "  validate ━━━━━━━━━━━━━━──────────────  50%          5/10 · 97.1 iters/sec"
     assert first == render(outer)[0]
     with_own = validate._replace(metrics={"val_f1": 0.25}, label="Validation DataLoader 0")
     for width in WIDTHS[20:]:

@@ -111,7 +111,7 @@ def figure(name: str, snapshot: Snapshot) -> Field | None:
         return speed(snapshot, is_padded=True)
     if name == "elapsed":
         return elapsed(snapshot)
-    if name in EXTRAS or not has_end(snapshot):
+    if not has_end(snapshot):
         return None
     return percent(snapshot.fraction) if name == "percent" else eta(snapshot)
 

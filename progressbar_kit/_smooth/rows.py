@@ -9,9 +9,7 @@ from typing import NamedTuple
 from .._styled import DIM, Piece, clip_line, join, wrap_pieces
 from .fields import SEPARATOR, Field, field
 
-# A bar gives up columns to the metrics only down to the first length, and to the figures down to
-# the second.
-GOOD_BAR, SHORTEST_BAR = 15, 8
+SHORTEST_BAR = 8
 SHORT_LABEL = 12  # A label up to this wide stays beside its bar.
 INDENT = 2
 
@@ -92,24 +90,20 @@ def add_if_room(rows: list[Row], more: Sequence[Field], columns: int) -> list[Ro
 
 
 def cut(rows: list[Row], most: int, columns: int) -> list[Row]:
-    """Keep at most `most` rows. The last of them says how many fields are hidden."""
+    """Keep at most `most` rows. The last of them says how many fields are hidden.
+
+    An alert on that row is never hidden, even if the line has to be clipped.
+    """
     if len(rows) <= most:
         return rows
-    hidden = sum(each.name != _CONTINUED for row in rows[most:] for each in row.fields)
-    indent, fields = rows[most - 1]
-    return [*rows[: most - 1], Row(indent, fit(fields, columns - indent, max(1, hidden)))]
-
-
-def fit(fields: Sequence[Field], columns: int, hidden: int = 0) -> list[Field]:
-    """Drop fields from the end until the rest fit, with a ``+2 more`` for all that are hidden."""
-    if not hidden and width(fields) <= columns:
-        return list(fields)
-    for kept in range(min(len(fields), max(0, columns)), -1, -1):
-        more = hidden + len(fields) - kept
-        shown = [*fields[:kept], field("more", Piece(f"+{more} more", DIM))]
-        if more and width(shown) <= columns:
-            return shown
-    return list(fields[:1])
+    # The last row takes what it can from the rows below it, since it may have room to spare.
+    indent, kept = rows[most - 1].indent, [each for row in rows[most - 1 :] for each in row.fields]
+    more: list[Field] = []
+    hidden = 0
+    while len(kept) > 1 and kept[-1].name != "alert" and indent + width(kept + more) > columns:
+        hidden += kept.pop().name != _CONTINUED
+        more = [field("more", Piece(f"+{hidden} more", DIM))]
+    return [*rows[: most - 1], Row(indent, kept + more * (indent + width(kept + more) <= columns))]
 
 
 def to_pieces(row: Row) -> list[Piece]:

@@ -9,14 +9,23 @@ from .fields import Bar, Field
 from .grid import TRAIN, folded_place
 
 
-def extras(name: str, bar: Bar, width: int) -> list[Field]:
-    """Return the fields that ``"metrics"`` or ``"stages"`` stands for."""
-    if name == "metrics":
-        return metrics(bar, width) + fields.best(bar.snapshot)
-    return fields.stages(bar.snapshot)
+def extras(bar: Bar, width: int) -> dict[str, list[Field]]:
+    """Return the fields of ``"metrics"`` and ``"stages"``, as far as the options ask for them."""
+    found = {"metrics": _metrics(bar, width) + fields.best(bar.snapshot)}
+    found["stages"] = fields.stages(bar.snapshot)
+    return {name: found[name] for name in bar.options.fields or found if name in found}
 
 
-def metrics(
+def in_training(bar: Bar, inner: Bar | None, width: int) -> list[Field]:
+    """Return the metrics of a run with epochs, and the values of the bar that is nested in it."""
+    nested = [each for group in extras(inner, width).values() for each in group] if inner else []
+    # In the middle of an epoch, only its label tells validation from the loop that trains.
+    label = str(inner and inner.snapshot.label).lower()
+    is_validating = fields.is_between_epochs(bar.snapshot) or "val" in label or "test" in label
+    return _metrics(bar, width, nested, is_validating)
+
+
+def _metrics(
     bar: Bar, width: int, nested: Sequence[Field] = (), is_validating: bool = False
 ) -> list[Field]:
     """Return the metrics and the tallies that are worth showing in rows of `width` columns.
@@ -26,8 +35,6 @@ def metrics(
     of the others, so that the block keeps its height.
     """
     snapshot = bar.snapshot
-    if not (snapshot.metrics or snapshot.tallies or nested):
-        return []
     names = fields.chosen_metrics(bar.options, snapshot.metrics)
     shown = {name: fields.metric(name, snapshot.metrics[name]) for name in names}
     everything = [*shown.values(), *fields.tallies(snapshot), *nested]

@@ -52,7 +52,12 @@ def test_one_bar(torchrun, pty):
     terminal = pty(SOURCE, command=torchrun, columns=200)
     assert "".join(terminal.wait_for(r"iter 20/30")).count("total ━") == 1
     text = "".join(terminal.finish())
-    assert text.count("Finished") == 1 and "(30 iter)" in text and "%" not in text
+    assert (
+        text.count("Finished") == 1
+        and "(30 iter)" in text
+        and "this epoch" not in text
+        and "ETA" not in text
+    )
 
 
 WATCHED = """

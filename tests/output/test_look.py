@@ -46,7 +46,7 @@ def colour_of(terminal, text):
 def test_wide_characters_fit_at_any_width(halfway, columns):
     screen, bar = halfway("学習🚀", columns=columns)
     assert screen.lines[0].startswith("学習🚀") and "loss 0.5000" in screen.text
-    assert "2/4" in screen.text and ("ETA" in screen.text) == (columns > 20)
+    assert "50%" in screen.text and bool(re.search("2/4.*ETA", screen.text)) == (columns > 20)
     assert (len(screen.lines) == 1) == (columns == 200)
     finish(bar)
     assert re.fullmatch(r"学習🚀 ━+ Finished 4 iter in .* loss 0.5000", joined(screen.lines))

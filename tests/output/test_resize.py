@@ -40,7 +40,7 @@ def test_no_stale_rows(tmux, tmp_path, printed):
         return [line for line in tmux("capture-pane", "-p", "-S", "-").splitlines() if line]
 
     before = [f"line {index}" for index in range(printed)]
-    for width, marks in ((100, 50), (40, 10), (90, 41), (30, 14), (100, 50)):
+    for width, marks in ((100, 48), (40, 7), (90, 38), (30, 14), (100, 48)):
         tmux("resize-window", "-x", width, "-y", 24)
         bar = f"     total {'━' * (marks // 4) + '╸' * (marks // 2 % 2):─<{marks}}  25%"
         wait_until(lambda bar=bar: any(line.startswith(bar) for line in everything()))

@@ -40,8 +40,8 @@ def test_one_block_and_then_a_table_and_one_line(terminal, tick):
         halfway(bar, tick)
         lines = screen.lines
         assert lines[:2] == [
-            f"     total {'━' * 12}{'─' * 19}  40%  0:01 elapsed · ETA 0:02",
-            f"this epoch {'━' * 24}╸{'─' * 6}  80%  4/5 · 4.00 iters/sec",
+            f"     total {'━' * 11}{'─' * 17}  40%  0:01 elapsed · ETA 0:02",
+            f"this epoch {'━' * 22}{'─' * 6}  80%           4/5 · 4.00 iters/sec",
         ]
         assert [line.strip() for line in lines[2:]] == ["epoch 1/2 · iter  4/10", "loss 0.5000"]
         tick(1)
@@ -205,7 +205,7 @@ def test_nothing_written_behind_our_back_is_lost(terminal, tick):
 
 
 def test_a_tiny_terminal_says_how_much_is_hidden(terminal, tick):
-    screen = terminal(columns=24, rows=3)
+    screen = terminal(columns=24, rows=4)
     with ProgressBar((2, "epoch"), epoch_length=5) as bar:
         bar.report(loss=0.5, accuracy=0.5, recall=0.5)
         halfway(bar, tick)
