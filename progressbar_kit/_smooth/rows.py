@@ -14,6 +14,7 @@ SHORT_LABEL = 12  # A label up to this wide stays beside its bar.
 INDENT = 2
 
 _DOT = Piece(SEPARATOR, DIM, is_gap=True)
+_NEVER_HIDDEN = ("alert", "percent")  # A row that is cut is clipped before it loses these.
 _CONTINUED = "continued"  # This is the name of the later parts of a field that had to be broken.
 
 
@@ -90,17 +91,18 @@ def add_if_room(rows: list[Row], more: Sequence[Field], columns: int) -> list[Ro
 
 
 def cut(rows: list[Row], most: int, columns: int) -> list[Row]:
-    """Keep at most `most` rows. The last of them says how many fields are hidden.
-
-    An alert on that row is never hidden, even if the line has to be clipped.
-    """
+    """Keep at most `most` rows. The last of them says how many fields are hidden."""
     if len(rows) <= most:
         return rows
     # The last row takes what it can from the rows below it, since it may have room to spare.
     indent, kept = rows[most - 1].indent, [each for row in rows[most - 1 :] for each in row.fields]
     more: list[Field] = []
     hidden = 0
-    while len(kept) > 1 and kept[-1].name != "alert" and indent + width(kept + more) > columns:
+    while (
+        len(kept) > 1
+        and kept[-1].name not in _NEVER_HIDDEN
+        and indent + width(kept + more) > columns
+    ):
         hidden += kept.pop().name != _CONTINUED
         more = [field("more", Piece(f"+{hidden} more", DIM))]
     return [*rows[: most - 1], Row(indent, kept + more * (indent + width(kept + more) <= columns))]

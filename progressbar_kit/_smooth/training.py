@@ -83,7 +83,7 @@ def _this_epoch(snapshot: Snapshot) -> Snapshot:
 def _text(bar: Bar, inner: Bar | None, names: list[str], width: int, indent: int) -> list[Row]:
     """Lay out what is not beside the bars. The best value follows the count, if that is shown."""
     snapshot, laid_out = bar.snapshot, []
-    best = fields.best(snapshot) if fields.is_chosen(bar.options, "metrics") else []
+    best = fields.best(snapshot) if names and fields.is_chosen(bar.options, "metrics") else []
     for _, group in groupby(names, lambda name: name in EXTRAS and name):
         shown: list[Field] = []
         for name in group:
