@@ -19,7 +19,7 @@ from pathlib import Path
 import pyte
 from PIL import Image, ImageDraw, ImageFont
 
-COLUMNS, ROWS = 80, 16
+COLUMNS, ROWS = 80, 14
 SECONDS_A_FRAME, SECONDS_AT_THE_END = 0.1, 4
 CELL_WIDTH, CELL_HEIGHT, MARGIN, FONT_SIZE = 12, 26, 18, 20
 THEME = {
