@@ -103,3 +103,24 @@ def test_one_bars_broken_clock_does_not_stop_the_frames_of_another(make_bar, tic
     tick(3)
     readings.append(0.0)
     assert "sound" in out.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("away", "back"),
+    [
+        ("\x1b[?1049h", "\x1b[?1049l"),  # This is the alternate screen.
+        ("\x1b[s", "\x1b[u\n"),
+        ("a\nb\n\x1b[2A", "\x1b[2B"),
+        ("a\nb\n\x1b[2F", "\x1b[J"),
+        ("a\n\x1bM", "\n"),
+        ("\x1b[5;5H", "\n"),
+    ],
+)
+def test_no_frame_is_drawn_while_the_job_has_the_cursor_elsewhere(terminal, tick, away, back):
+    screen = terminal()
+    with ProgressBar(2):
+        for codes, is_drawn in ((away, False), (back, True)):
+            print(codes, end="", flush=True)
+            tick(1)
+            screen.read()
+            assert (b"0/2" in screen.raw) == is_drawn

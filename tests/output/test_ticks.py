@@ -38,12 +38,13 @@ def test_the_block_is_away_only_while_the_display_is_suspended(terminal, tick):
         assert "0/1" in screen.text
 
 
-def test_the_eta_counts_down_between_forecasts(make_bar, steps, tick):
-    steps(bar := make_bar(100), 20)
-    first = bar.snapshot().eta
-    assert first == pytest.approx(80)
-    tick(0.25)
-    assert bar.snapshot().eta == pytest.approx(first - 0.25)
+def test_the_eta_counts_down_between_forecasts(make_bar, steps, tick, recorder):
+    # The frames are looked at, since `bar.snapshot()` always makes a new forecast.
+    steps(make_bar(100, mode="live", renderer=recorder), 20)
+    for seconds in (0, 0.125, 0.25):
+        tick(seconds)
+    etas = {snapshot.elapsed: snapshot.eta for snapshot in recorder.snapshots}
+    assert etas == pytest.approx({20: 80, 20.125: 79.875, 20.375: 79.625})
 
 
 def test_a_record_gets_its_lines_at_ticks(make_bar, tick, tmp_path):

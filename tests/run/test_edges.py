@@ -2,8 +2,10 @@
 
 import json
 import sys
+from itertools import islice
 
 import pytest
+from harness import needs_posix, run
 
 from progressbar_kit import ProgressBar
 from progressbar_kit.callbacks import LambdaCallback
@@ -153,3 +155,34 @@ def test_the_memory_of_a_run_that_got_further_meanwhile_is_kept(make_bar, steps,
             steps(long, 20)
         steps(short, 5)
     assert json.loads((tmp_path / "pace.json").read_text())["points"][-1][0] == 20
+
+
+def test_epochs_toward_a_number_of_iterations_end_when_one_counts_nothing(make_bar):
+    assert list(islice(make_bar(10).epochs(), 3)) == [0]
+
+
+def test_a_finished_run_skips_the_whole_of_a_pass_that_is_longer_than_its_epoch(make_bar):
+    bar = make_bar((1, "epoch"), epoch_length=4, initial=4)
+    assert list(bar.track(range(5), skip_done=True)) == []
+
+
+def test_an_epochs_line_comes_with_the_next_step_of_a_fast_loop(make_bar, steps, out):
+    bar = make_bar(mode="json", epoch_length=2000)
+    bar.report(loss=1.0)
+    steps(bar, 2001, 0.001)
+    assert len(events(out, "epoch")) == 1
+
+
+@needs_posix
+def test_a_workers_values_outlast_it_when_the_next_worker_takes_its_place(tmp_path):
+    source = """
+        with ProgressBar(mode="off") as bar:
+            remote = bar.remote()
+            for name in "ab":
+                if os.fork() == 0:
+                    remote.report({name: 1})
+                    os._exit(0)
+                os.wait()
+            print(*bar.snapshot().metrics)
+    """
+    assert run(tmp_path, source).stdout == "a b\n"
