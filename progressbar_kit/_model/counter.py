@@ -3,8 +3,9 @@
 There are two ways to count. Either the loop calls `add`, which also tells it when to take the
 slow path, or the loop keeps a count of its own and attaches a function that reads it.
 
-Python switches threads and runs signal handlers only at calls and at the ends of loops. The
-methods that a loop calls contain no call and no loop, so they need no lock while there is a GIL.
+Python switches threads and runs signal handlers only at calls and at the ends of loops, and in
+3.10 at branches too. The methods that add to the count have none of those between reading and
+writing, so they need no lock while there is a GIL.
 """
 
 from __future__ import annotations
@@ -73,12 +74,11 @@ class Counter:
 
         This is one step, so that a signal handler sees the item either in hand or in the count.
         """
-        if not holder.in_hand:
-            return False
-        holder.in_hand -= 1
-        holder.finished += 1
-        self._added += 1
-        return self._added >= self._due
+        had_one = holder.in_hand > 0  # A branch would let another thread in, on Python 3.10.
+        holder.in_hand -= had_one
+        holder.finished += had_one
+        self._added += had_one
+        return had_one and self._added >= self._due
 
     def in_hand(self) -> int:
         """Return the number of items that loop bodies are working on."""
