@@ -12,7 +12,9 @@ import progressbar_kit
 from . import _checks as checks
 from . import _formatting as formatting
 from ._locks import import_late
-from ._run.driver import Driver, say
+from ._output.display import DISPLAY
+from ._output.environment import is_first_rank
+from ._run.driver import run_of
 
 __all__ = ["Callback", "LambdaCallback", "TrainingTimer"]
 
@@ -111,18 +113,18 @@ class TrainingTimer(Callback):
 
     def on_train_start(self, bar: progressbar_kit.ProgressBar) -> None:
         """Note the time at which `bar` starts."""
-        self.start_time = Driver(bar).clock()
+        self.start_time = run_of(bar).meter.clock()
         self.end_time = self.training_time = None
 
     def on_train_end(self, bar: progressbar_kit.ProgressBar) -> None:
         """Note the time at which `bar` ends, and print the total if verbose."""
         if self.start_time is None:  # An earlier callback's on_train_start raised.
             return
-        self.end_time = Driver(bar).clock()
+        self.end_time = run_of(bar).meter.clock()
         self.training_time = self.end_time - self.start_time
-        if not self.verbose:
+        if not (self.verbose and is_first_rank()):
             return
         if bar.stopped:
-            epoch, batch = Driver(bar).stopped_at
-            say(sys.stdout, f"Training stopped at epoch {epoch}, batch {batch}")
-        say(sys.stdout, f"Total training time: {formatting.duration(self.training_time)}")
+            epoch, batch = run_of(bar).stopped_at
+            DISPLAY.say(sys.stdout, f"Training stopped at epoch {epoch}, batch {batch}")
+        DISPLAY.say(sys.stdout, f"Total training time: {formatting.duration(self.training_time)}")

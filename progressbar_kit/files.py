@@ -20,7 +20,7 @@ from . import _checks as checks
 from ._events import Outcome
 from ._layout import AnyRenderer
 from ._options import AnyLength, Clock, Deadline, Out, Path
-from ._run.driver import Driver
+from ._run.driver import Driver, run_of
 from .bar import ProgressBar, options_given
 from .callbacks import Callback
 
@@ -152,7 +152,7 @@ def track_file(
         if not is_binary:
             tracked = _TextFile(tracked, encoding, errors, newline)  # type: ignore[arg-type]
         bar.__enter__()
-        Driver(bar).rest(True)
+        run_of(bar).announcer.rest(True)
         on_error.pop_all()
     return tracked
 
@@ -166,7 +166,7 @@ class _CountingReader(io.RawIOBase):
         self, source: Any, owns_source: bool, bar: ProgressBar, start: int, size: int | None
     ) -> None:
         self._source, self._owns_source, self._bar, self._size = source, owns_source, bar, size
-        self._driver = Driver(bar)
+        self._run, self._driver = run_of(bar), Driver(bar)
         self._position = self._counted = start
         self._end = size or None  # A read that finds nothing more corrects this.
         # Each part has a flag, which a read sets. The parts are counted from the end of the file.
@@ -210,7 +210,7 @@ class _CountingReader(io.RawIOBase):
         elif not data and not _still_promised(self._source):
             self._end = self._position
         if not data or (self._position == self._size and not self._is_looping):
-            self._driver.rest(True)
+            self._run.announcer.rest(True)
         return len(data)
 
     def readall(self) -> bytes:
@@ -233,12 +233,12 @@ class _CountingReader(io.RawIOBase):
 
     def note_with(self) -> None:
         """Nest later bars in ours, until the last byte has been read."""
-        self._driver.rest(False)
+        self._run.announcer.rest(False)
 
     def note_loop(self) -> None:
         """Nest later bars in ours, until a ``for`` loop over the file has had its last line."""
         self._is_looping = True
-        self._driver.rest(False)
+        self._run.announcer.rest(False)
 
     def note_seek(self) -> None:
         """Note that the reader has sought, if only within the buffer."""
@@ -255,7 +255,7 @@ class _CountingReader(io.RawIOBase):
         finally:
             is_whole = self._is_read_whole(position)
             self._count_to(max(position, self._end or 0) if is_whole else position)
-            error, self._error = self._driver.error_at_hand() or self._error, None
+            error, self._error = self._run.error_at_hand() or self._error, None
             self._driver.close(Outcome.FINISHED if is_whole else None, error)
 
     def close(self) -> None:

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 from .. import _checks as checks
 from .._events import Outcome
-from .._run.driver import Driver, warn
+from .._model.position import Position
+from .._run.driver import Driver, run_of
 from ..bar import ProgressBar
 from ..triggers import Length
 from ._ranks import watch_ranks as start_watching_ranks
@@ -121,7 +122,7 @@ class Follower:
         bar = self._new(length, {**self.options, "initial": done})
         if done and isinstance(self._saved, Mapping) and self._saved.get("iteration") == done:
             self._resume(bar, self._saved)
-        Driver(bar).follow_framework()
+        run_of(bar).meter.forecast.follows_a_framework = True
         self.bar = bar.__enter__()
         if self._watch_ranks:
             start_watching_ranks(bar)
@@ -130,12 +131,12 @@ class Follower:
         """Open an epoch of `size` iterations, of which `done` were counted before a resume."""
         self.end_epoch()
         if self.bar:
-            self.epoch = index
-            Driver(self.bar).begin_epoch(index, size, done)
+            self.epoch, run = index, run_of(self.bar)
+            run.tell(lambda: run.epochs.framework_begins(index, size, done))
 
     def set_epoch_length(self, size: float) -> None:
         if self.bar and size > 0:
-            Driver(self.bar).set_epoch_length(size)
+            run_of(self.bar).meter.move(Position.sized_by_a_framework, size)
 
     def reach(self, count: float, report: Callable[[], None] | None = None) -> None:
         """Count up to `count`. Before that, `report` gives the bar the step's values."""
@@ -159,7 +160,7 @@ class Follower:
     def end_epoch(self, *, complete: bool = True) -> None:
         if self.bar and self.epoch is not None:
             self.epoch = None
-            Driver(self.bar).end_epoch(complete=complete)
+            run_of(self.bar).end_body(complete=complete)
 
     def begin_side(self, label: str, total: float | None) -> None:
         self.end_side()
@@ -203,4 +204,4 @@ class Follower:
         try:
             bar.load_state_dict(state)
         except (TypeError, ValueError) as error:  # The job can resume without the bar's state.
-            warn(f"the elapsed time starts afresh: {error}")
+            run_of(bar).meter.warnings.add("resume", f"the elapsed time starts afresh: {error}")

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from .._events import Outcome
 from .._layout import AnyRenderer
 from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
-from .._run.driver import Driver
+from .._run.driver import run_of
 from ..bar import options_given
 from ..callbacks import Callback
 from ..snapshot import Snapshot
@@ -126,7 +126,7 @@ class LightningBar:
         if not self._past_first_batch and follower.bar and (timer := _timer(trainer)):
             offset = timer.time_elapsed() - follower.bar.snapshot().elapsed
             budget = round(timer.time_elapsed() + timer.time_remaining(), 2)
-            Driver(follower.bar).amend(partial(_within, budget, offset))
+            run_of(follower.bar).meter.amend(partial(_within, budget, offset))
 
     def on_train_batch_end(
         self, trainer: Any, module: Any, outputs: Any, batch: Any, batch_idx: int

@@ -20,7 +20,7 @@ from weakref import WeakKeyDictionary
 
 from .. import _checks as checks
 from .._model.stages import DATA, OTHER
-from .._run.driver import Driver
+from .._run.driver import Driver, run_of
 from .._run.ranks import LINE_TIMEOUT, Part, RankFigures, WaitingLine
 from ..bar import ProgressBar
 from ..snapshot import Snapshot
@@ -163,7 +163,8 @@ class Judge:
 
 class _Watcher:
     def __init__(self, bar: ProgressBar, distributed: Any, combine: bool) -> None:
-        self._driver, self._distributed, self._prefix = Driver(bar), distributed, next_prefix()
+        self._run, self._meter = run_of(bar), run_of(bar).meter
+        self._distributed, self._prefix = distributed, next_prefix()
         self._rank, self._world = distributed.get_rank(), distributed.get_world_size()
         self._figures = RankFigures(bar, self._rank, self._world, combine, self._stop)
         if combine:
@@ -173,16 +174,16 @@ class _Watcher:
         self._samples: deque[tuple[str, bool]] = deque(maxlen=_SAMPLES_KEPT)
         self._judge: Judge | None = None
         self._named: set[int] = set()
-        self._count = self._driver.count
+        self._count = self._meter.counter.read()
         self._open = threading.Lock()  # It is released when the bar closes.
-        self._thread = threading.Thread(target=self._run, name="progressbar_kit ranks", daemon=True)
+        self._thread = threading.Thread(None, self._work, "progressbar_kit ranks", daemon=True)
 
     def start(self) -> None:
         self._open.acquire()
         with suppress(RuntimeError):  # No thread is to be had.
             self._thread.start()
-            self._driver.on_close(self._stop)
-            self._driver.amend(self._amend)
+            self._run.on_close(self._stop)
+            self._meter.amend(self._amend)
             self._figures.attach()
 
     def _stop(self) -> None:
@@ -198,7 +199,7 @@ class _Watcher:
             return snapshot._replace(stall=judge.hung or snapshot.stall)
         return snapshot._replace(slow_rank=judge.slow and judge.slow[1])
 
-    def _run(self) -> None:
+    def _work(self) -> None:
         try:
             default = self._distributed.distributed_c10d._get_default_store()
             with closing(Connection(default, self._prefix)) as store:
@@ -266,7 +267,7 @@ class _Watcher:
     def _sample(self) -> tuple[str, bool]:
         frame: FrameType | None = sys._current_frames().get(self._loop_thread)
         waiting = frame is not None and any(p in frame.f_code.co_filename for p in _COLLECTIVES)
-        stage = self._driver.stage
+        stage = self._meter.stages.innermost()
         while frame and stage is None:
             path, frame = frame.f_code.co_filename, frame.f_back
             stage = next((name for part, name in _STAGES.items() if part in path), None)
@@ -278,13 +279,13 @@ class _Watcher:
         busy = {k: round(n / len(samples), 3) for k, n in counts.most_common(_STAGES_REPORTED)}
         latest = [waiting for _, waiting in samples[-since:]]
         waiting = round(sum(latest) / len(latest), 2)
-        return Report(beat, self._driver.count, samples[-1][0], waiting, len(samples), busy)
+        return Report(beat, self._meter.counter.read(), samples[-1][0], waiting, len(samples), busy)
 
     def _tell(self, judge: Judge) -> None:
         """Leave a line the first time that a rank is slow while the run moves."""
-        count, self._count = self._count, self._driver.count
+        count, self._count = self._count, self._meter.counter.read()
         if judge.slow and count != self._count and len(self._named) < _MOST_NOTICES:
             rank, text = judge.slow
             if rank not in self._named:
                 self._named.add(rank)
-                self._driver.notice(text)
+                self._run.announcer.notice(text)

@@ -62,13 +62,16 @@ class Mirror:
             mode="auto" if is_shared else mode_on_every_rank(),
             delay=max(0, source.delay),
         )
-        self._driver = Driver(self._bar)
-        self._driver.follow(self._count, self._pull)
-        self._driver.amend(self._with_scaling)
+        self._run = run_of(self._bar)
+        self._meter = self._run.meter
+        self._meter.counter.attach(self, self._count)
+        self._meter.move_count_to(self._count())
+        self._meter.feed(self._pull)
+        self._meter.amend(self._with_scaling)
         self.read_format(source)
         self._pull()
         self._bar.__enter__()
-        self._driver.rest(True)
+        self._run.announcer.rest(True)
 
     # What the job does with the tqdm.
 
@@ -76,7 +79,7 @@ class Mirror:
         """Yield from tqdm's own generator, which closes the tqdm however it ends."""
         self._loop, self._is_looping = ref(items), True
         self._iterated = self._state().get("n", 0)  # There is no state once our bar has closed.
-        self._driver.rest(False)
+        self._run.announcer.rest(False)
         for item in items:
             try:
                 yield item
@@ -88,12 +91,12 @@ class Mirror:
     def enter(self) -> None:
         """Note that a ``with`` block holds the tqdm."""
         self._is_entered = True
-        self._driver.rest(False)
+        self._run.announcer.rest(False)
 
     def reset(self) -> None:
         """Start the count and the clock again."""
         self._iterated = 0
-        run_of(self._bar).meter.reset()
+        self._meter.reset()
 
     def read_format(self, source: Any) -> None:
         """Fill in the tqdm's ``bar_format``. This runs a subclass's code, in the job's thread."""
@@ -136,12 +139,12 @@ class Mirror:
     def close(self, error: BaseException | None = None) -> None:
         """Take our bar off the display. `error` is the exception that ended it, if any."""
         state = self._state()
-        if (leave := state.get("leave")) is None:  # For tqdm, this means only the topmost bar.
-            self._driver.set_leave(False if state.get("pos") else None)
-        else:
-            self._driver.set_leave(bool(leave))
+        if panel := self._run.announcer.panel:
+            # For tqdm, None means that only the topmost bar stays.
+            leave = state.get("leave")
+            panel.leave = None if leave is None and not state.get("pos") else bool(leave)
         try:
-            self._driver.close(self._outcome, error)
+            Driver(self._bar).close(self._outcome, error)
         finally:
             self._source, self._error = lambda: None, None
 
@@ -169,8 +172,11 @@ class Mirror:
         return self._last_count
 
     def _pull(self) -> None:
-        idle = min(self._driver.idle, self._driver.clock() - self._changed_at)
-        self._driver.hide(self.is_done and idle > _SECONDS_UNTIL_HIDDEN and not self._is_only_text)
+        meter = self._meter
+        if panel := self._run.announcer.panel:
+            is_idle = meter.elapsed - meter.timing.moved_at > _SECONDS_UNTIL_HIDDEN
+            is_unchanged = meter.clock() - self._changed_at > _SECONDS_UNTIL_HIDDEN
+            panel.is_hidden = self.is_done and is_idle and is_unchanged and not self._is_only_text
         if not (state := self._state()):
             return
         with suppress(Exception):
@@ -182,10 +188,10 @@ class Mirror:
             metrics = self._metrics(postfix, state.get(POSTFIX))
             self._is_scaled = scale == 1  # True equals 1, and tqdm treats them alike.
             if (shown := (label, total, unit, metrics)) != self._shown:
-                self._shown, self._changed_at = shown, self._driver.clock()
+                self._shown, self._changed_at = shown, meter.clock()
                 self._bar.label = label
-                self._driver.set_unit(unit)
-                self._driver.replace_metrics(metrics)
+                meter.set_unit(unit)
+                meter.values.metrics.replace(metrics)
                 self._bar.total = total
 
     def _metrics(self, postfix: object, given: tuple[str, Any] | None) -> dict[str, object]:

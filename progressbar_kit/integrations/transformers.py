@@ -14,7 +14,7 @@ from .. import _checks as checks
 from .._events import Outcome
 from .._layout import AnyRenderer
 from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
-from .._run.driver import Driver
+from .._run.driver import Driver, run_of
 from ..bar import options_given
 from ..callbacks import Callback
 from ..snapshot import Snapshot
@@ -200,7 +200,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
         self.follower.load(state.stateful_callbacks.get(type(self).__name__, {}).get("progress"))
         self.follower.begin(length, state.global_step)
         if bar := self.follower.bar:
-            Driver(bar).amend(_without_stale_figures)
+            run_of(bar).meter.amend(_without_stale_figures)
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.end_epoch_after("evaluate")  # An override may have bypassed our wrapper.
@@ -255,7 +255,8 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
             finally:
                 _is_logging.reset(token)
             if (bar := self.follower.bar) and Driver(bar).is_live:
-                Driver(bar).leave_out_of_epoch(metrics)  # The table has them in the row above.
+                # The table has them in the row above.
+                run_of(bar).meter.values.metrics.leave_out_of_epoch(metrics)
         if "loss" in logs:
             self._logged_at = state.global_step
         self.end_epoch_after("log")
@@ -290,7 +291,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
     def _update_tokens(self, state: Any) -> None:
         """Give an epoch's line the tokens at its end, not those of a log or a checkpoint."""
         if (bar := self.follower.bar) and state.num_input_tokens_seen:
-            Driver(bar).leave_out_of_epoch([_TOKENS_SEEN, "tokens"])
+            run_of(bar).meter.values.metrics.leave_out_of_epoch([_TOKENS_SEEN, "tokens"])
             bar.report(self._to_show({_TOKENS_SEEN: state.num_input_tokens_seen}))
 
     def _reason_for_stop(self, args: Any) -> str | None:
