@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from .. import _checks as checks
 from .._events import Outcome
@@ -18,23 +18,6 @@ from ._ranks import watch_ranks as start_watching_ranks
 
 _FROM_THE_FRAMEWORK = ("training_length", "total", "epoch_length", "initial")
 _FOR_SIDE_BARS = ("bar_length", "out", "mode", "unit", "renderer", "clock", "delay", "disable")
-
-_Class = TypeVar("_Class", bound=type)
-
-
-def without_base(mixin: type) -> Callable[[_Class], _Class]:
-    """Return a class decorator that copies the methods of `mixin`, and drops it from the bases.
-
-    Two integrations can then share their code, while `help` shows no private class. The
-    mixin's methods cannot use `super`.
-    """
-
-    def rebuild(cls: Any) -> Any:
-        shared = {k: v for k, v in vars(mixin).items() if k == "__init__" or k[:2] != "__"}
-        bases = tuple(base for base in cls.__bases__ if base is not mixin)
-        return type(cls)(cls.__name__, bases, {**shared, **vars(cls)})
-
-    return rebuild
 
 
 @contextmanager

@@ -20,6 +20,8 @@ from ._common import Follower
 
 
 class BarExtension:
+    """The methods of both frameworks' `ProgressBar`, mixed into that framework's `Extension`."""
+
     def __init__(
         self,
         training_length: AnyLength = None,

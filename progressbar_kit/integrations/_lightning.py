@@ -27,9 +27,8 @@ _REASONS = {
 
 
 class LightningBar:
-    """The methods of both packages' `ProgressBar`."""
+    """The methods of both packages' `ProgressBar`, mixed into that package's own base class."""
 
-    _base: Any  # This is that package's own base class for progress bars.
     trainer: Any
     get_metrics: Callable[[Any, Any], dict[str, Any]]
 
@@ -65,7 +64,7 @@ class LightningBar:
         The other options are those of `progressbar_kit.ProgressBar`. The length comes from the
         trainer, and an iteration is one step of the optimizer.
         """
-        self._base.__init__(self)
+        super().__init__()
         self._follower = Follower(options_given(locals()), watch_ranks)
         self._first_step = 0  # This is the step at which the present epoch began.
 

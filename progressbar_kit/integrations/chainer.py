@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from .._checks import size_of
-from ._common import needs_extra, without_base
+from ._common import needs_extra
 from ._extension import BarExtension
 
 with needs_extra("chainer"):
@@ -19,7 +19,6 @@ with needs_extra("chainer"):
 __all__ = ["ProgressBar"]
 
 
-@without_base(BarExtension)
 class ProgressBar(BarExtension, Extension):  # type: ignore[misc]
     """An extension that stands in for the built-in ``ProgressBar``, and also shows metrics.
 

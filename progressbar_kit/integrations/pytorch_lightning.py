@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ._common import needs_extra, without_base
+from ._common import needs_extra
 from ._lightning import LightningBar
 
 with needs_extra("pytorch-lightning"):
@@ -11,7 +11,6 @@ with needs_extra("pytorch-lightning"):
 __all__ = ["ProgressBar"]
 
 
-@without_base(LightningBar)
 class ProgressBar(LightningBar, callbacks.ProgressBar):  # type: ignore[misc]
     """A callback that replaces Lightning's bar, and shows what you log with ``prog_bar=True``.
 
@@ -19,5 +18,3 @@ class ProgressBar(LightningBar, callbacks.ProgressBar):  # type: ignore[misc]
 
         trainer = Trainer(max_epochs=10, callbacks=[ProgressBar(minimize="val_loss")])
     """
-
-    _base = callbacks.ProgressBar

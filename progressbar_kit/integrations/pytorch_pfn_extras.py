@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from .._checks import size_of
-from ._common import needs_extra, without_base
+from ._common import needs_extra
 from ._extension import BarExtension
 
 with needs_extra("pytorch-pfn-extras"):
@@ -16,7 +16,6 @@ with needs_extra("pytorch-pfn-extras"):
 __all__ = ["ProgressBar"]
 
 
-@without_base(BarExtension)
 class ProgressBar(BarExtension, Extension):  # type: ignore[misc]
     """An extension that stands in for the built-in ``ProgressBar``, and also shows metrics.
 

@@ -58,7 +58,13 @@ def check_signature(public, without=()):
         assert name in without or ours[name].default == bars[name].default, name
     assert public.__doc__ and "Example" in public.__doc__
     if is_class:
-        assert [kind for kind in public.__mro__[1:] if "progressbar_kit" in kind.__module__] == []
-        for name, member in vars(public).items():
-            if inspect.isfunction(member) and not name.startswith("_"):
-                assert member.__doc__ and "return" in get_type_hints(member), name
+        for kind in public.__mro__:
+            if "progressbar_kit" in kind.__module__:
+                check_class(kind)
+
+
+def check_class(kind):
+    assert not kind.__name__.startswith("_")
+    for name, member in vars(kind).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            assert member.__doc__ and "return" in get_type_hints(member), name
