@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -58,12 +57,11 @@ class Follower:
             if name in options:
                 raise TypeError(f"{name} is not an option here: it comes from the framework")
         checks.flag("watch_ranks", watch_ranks)
-        self.options = dict(options)
+        self.options = options
         ProgressBar(**self.options)  # Wrong options raise now. This bar never starts.
         self.muted = False
         self.bar: ProgressBar | None = None
         self.side: ProgressBar | None = None
-        self.side_done = 0
         self.side_total: float | None = None
         self.epoch: int | None = None  # This is the index of the epoch that is open.
         self._watch_ranks = watch_ranks
@@ -150,14 +148,12 @@ class Follower:
         options = {name: self.options[name] for name in _FOR_SIDE_BARS if name in self.options}
         if self.bar is None:
             options["leave"] = self.options.get("leave")
-        known = total is not None and total < math.inf
-        self.side_done, self.side_total = 0, total if known else None
-        self.side = self._new(self.side_total, {**options, "label": label}).__enter__()
+        self.side_total = total
+        self.side = self._new(total, {**options, "label": label}).__enter__()
 
-    def step_side(self, steps: int = 1) -> None:
+    def step_side(self) -> None:
         if self.side:
-            self.side_done += steps
-            self.side.update(steps)
+            self.side.update()
 
     def end_side(self) -> None:
         side, self.side = self.side, None

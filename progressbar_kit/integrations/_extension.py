@@ -109,8 +109,8 @@ class BarExtension:
         self, batches: int | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Any:
         follower = self._follower
-        next_evaluator = batches and follower.side_done >= (follower.side_total or math.inf)
-        if follower.side is None or next_evaluator:
+        # A side bar that is full belongs to the evaluator before this one.
+        if follower.side is None or (batches and follower.side.snapshot().fraction == 1):
             follower.begin_side("validate", batches)
         result = function(*args, **kwargs)
         follower.step_side()
