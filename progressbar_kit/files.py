@@ -167,7 +167,8 @@ class _CountingReader(io.RawIOBase):
     ) -> None:
         self._source, self._owns_source, self._bar, self._size = source, owns_source, bar, size
         self._run, self._driver = run_of(bar), Driver(bar)
-        self._position = self._counted = start
+        self._position = start
+        self._offset = self._driver.count - start  # With `initial`, the count is not the position.
         self._end = size or None  # A read that finds nothing more corrects this.
         # Each part has a flag, which a read sets. The parts are counted from the end of the file.
         self._parts_read = bytearray(math.ceil(max(0, (size or 0) - start) / _PART))
@@ -264,11 +265,8 @@ class _CountingReader(io.RawIOBase):
             self._source.close()
 
     def _count_to(self, position: int) -> None:
-        step, self._counted = position - self._counted, position
-        if step > 0:
-            self._bar.update(step)
-        elif step < 0:
-            self._bar.update_to(max(0, self._driver.count + step))
+        if (count := max(0, position + self._offset)) != self._driver.count:
+            self._bar.update_to(count)
 
     def _is_read_whole(self, position: int) -> bool:
         """Return whether the reader has come to the end, or has been all over the file."""
