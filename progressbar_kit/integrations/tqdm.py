@@ -10,7 +10,7 @@ import atexit
 import io
 import threading
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping
-from functools import wraps
+from functools import update_wrapper
 from numbers import Number
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
 
@@ -66,8 +66,8 @@ _NAMES = (
     *("__init__", "__iter__", "__enter__", "__exit__", "__del__"),
     *("close", "reset", "set_postfix", "display", "clear", "moveto"),
 )
-_attributes = {name: vars(_base)[name] for name in _NAMES}  # One of them is a descriptor.
-_originals: dict[str, Callable[..., Any]] = {name: getattr(_base, name) for name in _NAMES}
+# This class keeps tqdm's own methods, which `install` replaces.
+_original: Any = type("Original", (), {name: vars(_base)[name] for name in _NAMES})
 _status_printer = _base.status_printer
 _installations: set[Installation] = set()
 
@@ -79,105 +79,14 @@ def _mirror_of(bar: Any) -> Mirror | None:
 
 def _draws_elsewhere(kind: Any) -> bool:
     """Say whether a subclass sends its bar somewhere of its own, such as a window or a logger."""
-    usual = _display, _originals["display"]
+    usual = tqdm.display, _original.display
     return kind.status_printer is not _status_printer or kind.display not in usual
 
 
-@wraps(_originals["__init__"])
-def _init(self: Any, *args: Any, **kwargs: Any) -> None:
-    if not kwargs.get("gui") and not _draws_elsewhere(type(self)):
-        setattr(self, _MIRROR, None)
-    _originals["__init__"](self, *args, **kwargs)
-    if _MIRROR in vars(self) and not self.disable:
-        try:
-            setattr(self, _MIRROR, Mirror(self))
-        except (TypeError, ValueError):  # The file may take only bytes, for example.
-            delattr(self, _MIRROR)
-
-
-@wraps(_originals["__iter__"])
-def _iter(self: Any) -> Iterator[Any]:
-    items = _originals["__iter__"](self)
-    mirror = _mirror_of(self)
-    return mirror.iterate(items) if mirror else cast("Iterator[Any]", items)
-
-
-@wraps(_originals["__enter__"])
-def _enter(self: Any) -> Any:
-    if mirror := _mirror_of(self):
-        mirror.enter()
-    return _originals["__enter__"](self)
-
-
-@wraps(_originals["__exit__"])
-def _exit(self: Any, kind: object, error: BaseException | None, traceback: object) -> None:
-    if mirror := _mirror_of(self):
-        mirror.release(error)
-    _originals["__exit__"](self, kind, error, traceback)
-    if self.disable and _mirror_of(self):  # A subclass's `close` may skip a closed tqdm.
-        _close(self)
-
-
-@wraps(_originals["__del__"])
-def _del(self: Any) -> None:
-    if mirror := _mirror_of(self):
-        mirror.release(None)
-        # The collector may run while this thread holds one of our locks, for which the holder of
-        # tqdm's lock waits. This bar needs no lock: it draws nothing, and tqdm's list is weak.
-        vars(self).update(_lock=threading.RLock(), _decr_instances=lambda bar: None)
-    _originals["__del__"](self)
-
-
-@wraps(_originals["close"])
-def _close(self: Any) -> None:
-    if (mirror := _mirror_of(self)) is None:
-        _originals["close"](self)
-        return
-    file, self.fp = self.fp, io.StringIO()  # This takes the line end that tqdm writes.
-    try:
-        _originals["close"](self)
-    finally:
-        self.fp = file
-        if mirror.follow_close(self):
-            setattr(self, _MIRROR, None)
-
-
-@wraps(_originals["reset"])
-def _reset(self: Any, *args: Any, **kwargs: Any) -> None:
-    _originals["reset"](self, *args, **kwargs)
-    if mirror := _mirror_of(self):
-        mirror.reset()
-
-
-@wraps(_originals["set_postfix"])
-def _set_postfix(self: Any, ordered_dict: Any = None, refresh: bool = True, **kwargs: Any) -> None:
-    # tqdm joins the values into one string, in which the text "1.10" looks like a number.
-    given: Mapping[str, object] = {
-        **dict(() if ordered_dict is None else ordered_dict),
-        **dict(sorted(kwargs.items())),
-    }
-    values = {k: v if isinstance(v, Number) else str(v).strip() for k, v in given.items()}
-    _originals["set_postfix"](self, values, False)
-    if _MIRROR in vars(self):
-        setattr(self, POSTFIX, (self.postfix, values))
-    if refresh:
-        self.refresh()
-
-
-@wraps(_originals["display"])
-def _display(self: Any, *args: Any, **kwargs: Any) -> Any:
-    if _MIRROR not in vars(self):
-        return _originals["display"](self, *args, **kwargs)
-    if mirror := _mirror_of(self):
-        mirror.read_format(self)
-    return True
-
-
 def _skipped_if_ours(name: str) -> Callable[..., None]:
-    @wraps(_originals[name])
     def draw(self: Any, *args: Any, **kwargs: Any) -> None:
         if _MIRROR not in vars(self):
-            _originals[name](self, *args, **kwargs)
+            getattr(_original, name)(self, *args, **kwargs)
 
     return draw
 
@@ -192,32 +101,94 @@ class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
             resize(path)
     """
 
-    if TYPE_CHECKING:
+    # `install` puts the methods in `_NAMES` on tqdm's own class, so they cannot use `super`.
 
-        @overload
-        def __init__(
-            self,
-            iterable: Iterable[_Item] | AsyncIterable[_Item],
-            desc: str | None = None,
-            total: float | None = None,
-            leave: bool | None = True,
-            file: Any = None,
-            **options: Unpack[_LaterOptions],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: tqdm[Any], iterable: None = None, **options: Unpack[_Options]
-        ) -> None: ...
-        def __init__(self, *args: Any, **kwargs: Any) -> None: ...
-        def __iter__(self) -> Iterator[_Item]: ...
-        def __enter__(self) -> Self: ...
-        def __exit__(self, *error: object) -> None: ...
+    @overload
+    def __init__(
+        self,
+        iterable: Iterable[_Item] | AsyncIterable[_Item],
+        desc: str | None = None,
+        total: float | None = None,
+        leave: bool | None = True,
+        file: Any = None,
+        **options: Unpack[_LaterOptions],
+    ) -> None: ...
+    @overload
+    def __init__(self: tqdm[Any], iterable: None = None, **options: Unpack[_Options]) -> None: ...
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if not kwargs.get("gui") and not _draws_elsewhere(type(self)):
+            setattr(self, _MIRROR, None)
+        _original.__init__(self, *args, **kwargs)
+        if _MIRROR in vars(self) and not self.disable:
+            try:
+                setattr(self, _MIRROR, Mirror(self))
+            except (TypeError, ValueError):  # The file may take only bytes, for example.
+                delattr(self, _MIRROR)
 
-    else:
-        __init__, __iter__, __enter__, __exit__ = _init, _iter, _enter, _exit
+    def __iter__(self) -> Iterator[_Item]:
+        items = _original.__iter__(self)
+        mirror = _mirror_of(self)
+        return mirror.iterate(items) if mirror else cast("Iterator[_Item]", items)
 
-    __del__, close, reset, set_postfix = _del, _close, _reset, _set_postfix
-    display, clear, moveto = _display, _skipped_if_ours("clear"), _skipped_if_ours("moveto")
+    def __enter__(self) -> Self:
+        if mirror := _mirror_of(self):
+            mirror.enter()
+        return cast("Self", _original.__enter__(self))
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if mirror := _mirror_of(self):
+            mirror.release(error)
+        _original.__exit__(self, kind, error, traceback)
+        if self.disable and _mirror_of(self):  # A subclass's `close` may skip a closed tqdm.
+            tqdm.close(self)
+
+    def __del__(self: Any) -> None:
+        if mirror := _mirror_of(self):
+            mirror.release(None)
+            # The collector may run while this thread holds one of our locks, for which the holder
+            # of tqdm's lock waits. This bar needs no lock: it draws nothing, and tqdm's list is
+            # weak.
+            vars(self).update(_lock=threading.RLock(), _decr_instances=lambda bar: None)
+        _original.__del__(self)
+
+    def close(self: Any) -> None:
+        if (mirror := _mirror_of(self)) is None:
+            _original.close(self)
+            return
+        file, self.fp = self.fp, io.StringIO()  # This takes the line end that tqdm writes.
+        try:
+            _original.close(self)
+        finally:
+            self.fp = file
+            if mirror.follow_close(self):
+                setattr(self, _MIRROR, None)
+
+    def reset(self, *args: Any, **kwargs: Any) -> None:
+        _original.reset(self, *args, **kwargs)
+        if mirror := _mirror_of(self):
+            mirror.reset()
+
+    def set_postfix(self, ordered_dict: Any = None, refresh: bool = True, **kwargs: Any) -> None:
+        # tqdm joins the values into one string, in which the text "1.10" looks like a number.
+        given: Mapping[str, object] = {
+            **dict(() if ordered_dict is None else ordered_dict),
+            **dict(sorted(kwargs.items())),
+        }
+        values = {k: v if isinstance(v, Number) else str(v).strip() for k, v in given.items()}
+        _original.set_postfix(self, values, False)
+        if _MIRROR in vars(self):
+            setattr(self, POSTFIX, (self.postfix, values))
+        if refresh:
+            self.refresh()
+
+    def display(self, *args: Any, **kwargs: Any) -> Any:
+        if _MIRROR not in vars(self):
+            return _original.display(self, *args, **kwargs)
+        if mirror := _mirror_of(self):
+            mirror.read_format(self)
+        return True
+
+    clear, moveto = _skipped_if_ours("clear"), _skipped_if_ours("moveto")
 
     # We do not inherit these from `tqdm.asyncio`. Importing asyncio is slow, and that class calls
     # iter() on every iterable at once, which would start a DataLoader's workers twice.
@@ -256,6 +227,10 @@ class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
         return item
 
 
+for _name in _NAMES:  # Libraries read tqdm's signatures, and `help` shows its docstrings.
+    update_wrapper(vars(tqdm)[_name], getattr(_original, _name))
+
+
 def _for_asyncio() -> Any:
     return import_late("tqdm.asyncio").tqdm
 
@@ -280,8 +255,8 @@ class Installation:
             return
         _installations.discard(self)
         if not _installations:
-            for name, method in _attributes.items():
-                setattr(_base, name, method)
+            for name in _NAMES:
+                setattr(_base, name, vars(_original)[name])
             for bar in list(_base._instances):  # Those still open go on in tqdm's own way.
                 if not isinstance(bar, tqdm) and (mirror := vars(bar).pop(_MIRROR, None)):
                     mirror.close()
