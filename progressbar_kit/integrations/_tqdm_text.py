@@ -16,6 +16,7 @@ _FIGURES = {
     *("rate", "rate_fmt", "rate_noinv", "rate_noinv_fmt", "rate_inv", "rate_inv_fmt"),
 }
 _SEPARATOR = re.compile(r"[|\[\]]|, ")
+_MARK = "\0"
 _UNIT = re.compile(r"\b(?:i?B|it|s)\b")
 
 
@@ -41,22 +42,18 @@ def own_phrases(bar_format: str) -> str:
 
     ``"{l_bar}{bar}| {n}/{total} [{elapsed}, {found} found]"`` gives ``"{found} found"``.
     """
-    phrases, is_own = [""], [False]
-
-    def start_phrase() -> None:
-        phrases.append("")
-        is_own.append(False)
-
+    marked = ""  # This is the format, with a mark wherever a phrase ends.
     for literal, name, spec, conversion in Formatter().parse(strip_colours(bar_format)):
-        for index, text in enumerate(_SEPARATOR.split(literal)):
-            if index:
-                start_phrase()
-            phrases[-1] += text.replace("{", "{{").replace("}", "}}")
-            is_own[-1] |= any(map(str.isalnum, _UNIT.sub("", text)))
+        marked += _SEPARATOR.sub(_MARK, literal).replace("{", "{{").replace("}", "}}")
         if name in _WHOLE_PARTS:
-            start_phrase()
+            marked += _MARK
         elif name is not None:
-            phrases[-1] += "{" + name + (f"!{conversion}" if conversion else "") + f":{spec}}}"
-            is_own[-1] |= name not in _FIGURES
-    kept = [phrase for phrase, keep in zip(phrases, is_own, strict=True) if keep]
-    return ", ".join(phrase.strip(" :,") for phrase in kept)
+            marked += "{" + name + (f"!{conversion}" if conversion else "") + f":{spec}}}"
+    return ", ".join(phrase.strip(" :,") for phrase in marked.split(_MARK) if _is_own(phrase))
+
+
+def _is_own(phrase: str) -> bool:
+    return any(
+        name not in (None, *_FIGURES) or any(map(str.isalnum, _UNIT.sub("", literal)))
+        for literal, name, _, _ in Formatter().parse(phrase)
+    )
