@@ -25,6 +25,7 @@ POSTFIX = "_progressbar_kit_postfix"
 _UNITS = {"it": "iter", "iB": "B"}
 _SHOWN = ("desc", "total", "unit", "unit_scale", "postfix")
 _SECONDS_UNTIL_HIDDEN = 1.0
+_END_OF_DATA = StopIteration, StopAsyncIteration
 
 
 class Mirror:
@@ -48,7 +49,6 @@ class Mirror:
         self._outcome: Outcome | None = None
         self._error: BaseException | None = None
         self._knows_error = False
-        self._earlier_error = id(sys.exc_info()[1])  # It was being handled before the bar began.
         self._own_text, self._formats_postfix = "", False
         self._is_only_text = False  # Such a tqdm is a status line, which is never complete.
         self._shown: tuple[object, ...] = ()
@@ -121,7 +121,7 @@ class Mirror:
             self._outcome, error = Outcome.STOPPED, None
             if self._is_entered:
                 return False
-        elif isinstance(error, (StopIteration, StopAsyncIteration)) and not self._knows_error:
+        elif isinstance(error, _END_OF_DATA) and not self._knows_error:
             self._outcome, error = Outcome.FINISHED, None  # A total is often only a guess.
         self._source = lambda: source  # The collector may have cleared our weak reference.
         self.close(error)
@@ -134,7 +134,7 @@ class Mirror:
             # The job may also be handling an exception that has nothing to do with this loop.
             is_from_loop = traceback is not None and traceback.tb_frame is loop.gi_frame
             return error if is_from_loop else StopIteration()
-        return None if id(error) == self._earlier_error else error
+        return error if isinstance(error, _END_OF_DATA) else self._run.error_at_hand()
 
     def close(self, error: BaseException | None = None) -> None:
         """Take our bar off the display. `error` is the exception that ended it, if any."""
