@@ -125,26 +125,26 @@ def seconds_between_reports(world: int) -> float:
     return max(1.0, world / _REPORTS_A_SECOND)
 
 
-def publish(store: Connection, rank: int, report: Report | None, part: Part) -> None:
+def publish(connection: Connection, rank: int, report: Report | None, part: Part) -> None:
     """Replace a rank's entry in the store. A rank whose bar has closed has no report."""
-    store.set(f"rank {rank}", json.dumps([report, part]))
+    connection.store.set(f"rank {rank}", json.dumps([report, part]))
 
 
 class Judge:
     """Rank 0's part: one request for all the reports, and a verdict on them."""
 
-    def __init__(self, store: Connection, world: int) -> None:
+    def __init__(self, connection: Connection, world: int) -> None:
         self.slow: tuple[int, str] | None = None
         self.hung: str | None = None
-        self._store, self._keys = store, [f"rank {rank}" for rank in range(world)]
+        self._connection, self._keys = connection, [f"rank {rank}" for rank in range(world)]
         self._beats: dict[int, tuple[int, int]] = {}  # The last beat, and how often it was seen.
         for key in self._keys:
-            store.append(key, "")  # Reading a key that does not exist would wait for it.
+            connection.store.append(key, "")  # Reading a key that does not exist would wait for it.
 
     def look(self) -> list[Part]:
         """Bring `slow` and `hung` up to date, and return the figures of the other ranks."""
         reports, silent, parts = {}, [], []
-        for rank, text in enumerate(self._store.get(self._keys)):
+        for rank, text in enumerate(self._connection.store.multi_get(self._keys)):
             fields, part = json.loads(text) if text else (None, None)
             if rank and part:
                 parts.append(part)
@@ -202,27 +202,28 @@ class _Watcher:
     def _work(self) -> None:
         try:
             default = self._distributed.distributed_c10d._get_default_store()
-            with closing(Connection(default, self._prefix)) as store:
-                self._judge = Judge(store, self._world) if self._rank == 0 else None
-                self._watch(store)
-                self._say_goodbye(store)
+            with closing(Connection(default, self._prefix)) as connection:
+                self._judge = Judge(connection, self._world) if self._rank == 0 else None
+                self._watch(connection)
+                self._say_goodbye(connection)
         except Exception:  # The store is gone, which is for the job to find out.
             pass
         finally:
             self._judge = None
             self._figures.disconnect()
 
-    def _watch(self, store: Connection) -> None:
+    def _watch(self, connection: Connection) -> None:
         period, rng = seconds_between_reports(self._world), random.Random()
         due, beat, since = monotonic() + period * rng.random(), 0, 0
         # The moments are random, so that the samples do not keep step with the loop.
         while self._is_open_after(_SECONDS_BETWEEN_SAMPLES * rng.uniform(0.5, 1.5)):
             self._samples.append(self._sample())
             since += 1
-            self._exchange_lines(store)
+            self._exchange_lines(connection)
             if monotonic() >= due:
                 due, beat = monotonic() + period, beat + 1
-                publish(store, self._rank, self._report(beat, since), self._figures.live_part())
+                report = self._report(beat, since)
+                publish(connection, self._rank, report, self._figures.live_part())
                 since = 0
                 if self._judge:
                     self._figures.hear(self._judge.look())
@@ -234,33 +235,33 @@ class _Watcher:
             return False
         return bool(self._distributed.is_initialized())
 
-    def _say_goodbye(self, store: Connection) -> None:
+    def _say_goodbye(self, connection: Connection) -> None:
         # Rank 0 may end as soon as it has our last line, so that line goes last.
-        publish(store, self._rank, None, self._figures.live_part())
-        self._exchange_lines(store)
+        publish(connection, self._rank, None, self._figures.live_part())
+        self._exchange_lines(connection)
         while self._figures.waiting:
             sleep(_SECONDS_BETWEEN_TRIES)
-            self._exchange_lines(store)
+            self._exchange_lines(connection)
 
-    def _exchange_lines(self, store: Connection) -> None:
+    def _exchange_lines(self, connection: Connection) -> None:
         """Send this rank's parts of lines, or on rank 0, show the lines that are complete."""
         for waiting in self._figures.waiting.copy():
             others: list[Part] | None = []
             if self._rank:
-                store.append(waiting.key, json.dumps(waiting.part) + "\n")
+                connection.store.append(waiting.key, json.dumps(waiting.part) + "\n")
             elif waiting.needs_others:
-                others = self._collect(store, waiting)
+                others = self._collect(connection, waiting)
             if others is None:
                 return
             self._figures.complete(waiting, others)
 
-    def _collect(self, store: Connection, waiting: WaitingLine) -> list[Part] | None:
+    def _collect(self, connection: Connection, waiting: WaitingLine) -> list[Part] | None:
         """Return the other ranks' parts of a line, or None if some may still come."""
-        store.append(waiting.key, "")
-        texts = store.get([waiting.key])[0].splitlines()
+        connection.store.append(waiting.key, "")
+        texts = connection.store.multi_get([waiting.key])[0].splitlines()
         if len(texts) < self._world - 1 and monotonic() < waiting.due:
             return None
-        store.delete(waiting.key)
+        connection.store.delete_key(waiting.key)
         by_rank = {part["rank"]: part for part in map(json.loads, texts)}
         return [by_rank[rank] for rank in sorted(by_rank)]
 

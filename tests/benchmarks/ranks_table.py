@@ -23,7 +23,7 @@ def print_table():
                 part = {"rank": rank, "epoch": 0, "not_finite": []}
                 part |= {"sums": {"loss": [31.4, 100.0]}, "tallies": {"tokens": [8e6, 4e4]}}
                 publish(others, rank, Report(beat, beat, "backward", 0.9, 200, busy), part)
-            others.get(["rank 0"])
+            others.store.multi_get(["rank 0"])
             reported = time.process_time()
             judge.look()
             verdicts.append(time.process_time() - reported)
