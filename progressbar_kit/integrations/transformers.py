@@ -278,10 +278,8 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
         # Data that is shorter than its stated length ends the last epoch before the last step.
         if state.global_step >= state.max_steps or not control.should_training_stop:
             self.follower.end(Outcome.FINISHED)
-        elif reason := self._reason_for_stop(args):
-            self.follower.end_early(reason)
         else:
-            self.follower.end(Outcome.STOPPED)
+            self.follower.end_early(self._reason_for_stop(args))
 
     def _to_show(self, logs: dict[str, object]) -> dict[str, object]:
         metrics = {name: value for name, value in logs.items() if not name.endswith(_NOT_METRICS)}
