@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from time import monotonic
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypedDict
 
 from . import _checks as checks
 from . import _tqdm_names
@@ -41,6 +41,24 @@ _ONLY_SKIP_DONE = (
     "bar.track() counts on this bar, and takes only an iterable and skip_done=; for a bar with a "
     'label or options of its own, use the function progressbar_kit.track(items, "label")'
 )
+
+
+class CommonOptions(TypedDict, total=False):
+    """For type checkers, the options that `track_file` and all the integrations take alike."""
+
+    label: str | None
+    unit: str
+    leave: bool | None
+    delay: float
+    deadline: Deadline
+    remember: Path
+    record: Path
+    minimize: str | None
+    maximize: str | None
+    callbacks: Iterable[Callback]
+    renderer: AnyRenderer | None
+    clock: Clock
+    disable: bool
 
 
 class ProgressBar:
@@ -405,9 +423,14 @@ def options_given(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Pick the bar's options out of the ``locals()`` of a function that takes them too."""
     defaults = ProgressBar.__init__.__kwdefaults__ or {}
     given = {k: v for k, v in arguments.items() if k in defaults and v is not defaults[k]}
-    if isinstance(given.get("callbacks"), Iterator):  # Each of several bars may need them.
-        given["callbacks"] = tuple(given["callbacks"])
-    return {**given, **arguments["unknown"]}
+    return reusable({**given, **arguments["unknown"]})
+
+
+def reusable(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a copy of `options` from which several bars can be made."""
+    if isinstance(options.get("callbacks"), Iterator):
+        return {**options, "callbacks": tuple(options["callbacks"])}
+    return dict(options)
 
 
 def _position(training_length: object, total: object, epoch_length: object) -> Position:

@@ -21,7 +21,7 @@ from ._events import Outcome
 from ._layout import AnyRenderer
 from ._options import AnyLength, Clock, Deadline, Out, Path
 from ._run.driver import Driver, run_of
-from .bar import ProgressBar, options_given
+from .bar import CommonOptions, ProgressBar, options_given
 from .callbacks import Callback
 
 __all__ = ["track_file"]
@@ -35,30 +35,15 @@ _TAR_BLOCK, _TAR_RECORD = 512, 10240
 _File = str | bytes | os.PathLike[Any] | IO[bytes] | io.IOBase
 
 if TYPE_CHECKING:
-    from typing import TypedDict
-
     from typing_extensions import Unpack
 
-    class _Options(TypedDict, total=False):
-        label: str | None
+    class _Options(CommonOptions, total=False):
         total: AnyLength
         epoch_length: float | None
         initial: float
         update_interval: AnyLength
         bar_length: int
         out: Out
-        unit: str
-        leave: bool | None
-        delay: float
-        deadline: Deadline
-        remember: Path
-        record: Path
-        minimize: str | None
-        maximize: str | None
-        callbacks: Iterable[Callback]
-        renderer: AnyRenderer | None
-        clock: Clock
-        disable: bool
 
 
 @overload

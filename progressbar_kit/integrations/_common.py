@@ -11,11 +11,11 @@ from .. import _checks as checks
 from .._events import Outcome
 from .._model.position import Position
 from .._run.driver import Driver, run_of
-from ..bar import ProgressBar
+from ..bar import ProgressBar, reusable
 from ..triggers import Length
+from ._options import FROM_THE_FRAMEWORK
 from ._ranks import watch_ranks as start_watching_ranks
 
-_FROM_THE_FRAMEWORK = ("training_length", "total", "epoch_length", "initial")
 _FOR_SIDE_BARS = ("bar_length", "out", "mode", "unit", "renderer", "clock", "delay", "disable")
 
 
@@ -52,12 +52,12 @@ class Follower:
     _watch_ranks = False
     _saved: Mapping[str, Any] | None = None
 
-    def __init__(self, options: dict[str, Any], watch_ranks: bool = False) -> None:
-        for name in _FROM_THE_FRAMEWORK:
+    def __init__(self, options: Mapping[str, Any], watch_ranks: bool = False) -> None:
+        for name in FROM_THE_FRAMEWORK:
             if name in options:
                 raise TypeError(f"{name} is not an option here: it comes from the framework")
         checks.flag("watch_ranks", watch_ranks)
-        self.options = options
+        self.options = reusable(options)
         ProgressBar(**self.options)  # Wrong options raise now. This bar never starts.
         self.muted = False
         self.bar: ProgressBar | None = None

@@ -4,55 +4,38 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from time import monotonic
-from typing import Any, NoReturn
+from typing import Any
 
-from .._layout import AnyRenderer
 from .._model.counter import snap
-from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
-from ..bar import options_given
-from ..callbacks import Callback
+from .._options import AnyLength, Out
 from ..renderer import Renderer
 from ..triggers import Length, parse_length
 from ._common import Follower
+from ._options import ExtensionOptions, Unpack, takes_bar_options
 
 
 class BarExtension:
     """The methods of both frameworks' `ProgressBar`, mixed into that framework's `Extension`."""
 
+    @takes_bar_options
     def __init__(
         self,
         training_length: AnyLength = None,
         update_interval: AnyLength = 100,
         bar_length: int = 50,
         out: Out = None,
-        *,
-        mode: Mode = "auto",
-        label: str | None = None,
-        unit: str = "iter",
-        leave: bool | None = None,
-        delay: float = 0,
-        deadline: Deadline = None,
-        remember: Path = None,
-        record: Path = None,
-        minimize: str | None = None,
-        maximize: str | None = None,
-        callbacks: Iterable[Callback] = (),
-        renderer: AnyRenderer | None = None,
-        clock: Clock = monotonic,
-        disable: bool = False,
-        **unknown: NoReturn,
+        **options: Unpack[ExtensionOptions],
     ) -> None:
         """The options are those of `progressbar_kit.ProgressBar`, with other defaults.
 
         The `training_length` is that of the stop trigger, and the bar is drawn every 100
         iterations. With ``update_interval=None``, it is paced by time instead.
         """
-        options = options_given(locals())
         self._length = parse_length("training_length", training_length)
-        self._follower = Follower(options)
+        shown = {"update_interval": update_interval, "bar_length": bar_length, "out": out}
+        self._follower = Follower({**options, **shown})
         self._knows_epochs = False
         self._undo: list[Callable[[], None]] = []
 

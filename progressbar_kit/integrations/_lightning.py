@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from time import monotonic
 from types import MappingProxyType
-from typing import Any, NoReturn
+from typing import Any
 
 from .._events import Outcome
-from .._layout import AnyRenderer
-from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from .._run.driver import run_of
-from ..bar import options_given
-from ..callbacks import Callback
 from ..snapshot import Snapshot
 from ..triggers import Length
 from ._common import Follower, no_improvement
+from ._options import FrameworkOptions, Unpack, takes_bar_options
 
 _REASONS = {
     "NON_FINITE_METRIC": "{monitor} is not finite",
@@ -36,36 +32,15 @@ class LightningBar:
     _fetched: Mapping[str, object] = MappingProxyType({})
     _logs_loss = _past_first_batch = False
 
-    def __init__(
-        self,
-        *,
-        watch_ranks: bool = False,
-        update_interval: AnyLength = None,
-        bar_length: int = 50,
-        out: Out = None,
-        mode: Mode = "auto",
-        label: str | None = None,
-        unit: str = "iter",
-        leave: bool | None = None,
-        delay: float = 0,
-        deadline: Deadline = None,
-        remember: Path = None,
-        record: Path = None,
-        minimize: str | None = None,
-        maximize: str | None = None,
-        callbacks: Iterable[Callback] = (),
-        renderer: AnyRenderer | None = None,
-        clock: Clock = monotonic,
-        disable: bool = False,
-        **unknown: NoReturn,
-    ) -> None:
+    @takes_bar_options
+    def __init__(self, *, watch_ranks: bool = False, **options: Unpack[FrameworkOptions]) -> None:
         """With `watch_ranks`, the bar names a rank that holds the others up.
 
         The other options are those of `progressbar_kit.ProgressBar`. The length comes from the
         trainer, and an iteration is one step of the optimizer.
         """
         super().__init__()
-        self._follower = Follower(options_given(locals()), watch_ranks)
+        self._follower = Follower(options, watch_ranks)
         self._first_step = 0  # This is the step at which the present epoch began.
 
     @property

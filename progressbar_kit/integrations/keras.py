@@ -5,19 +5,15 @@ from __future__ import annotations
 import math
 import sys
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from time import monotonic
-from typing import Any, NoReturn
+from typing import Any
 
 from .._events import Outcome
-from .._layout import AnyRenderer
-from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from .._run.driver import Driver
 from ..bar import ProgressBar as Bar
-from ..bar import options_given
-from ..callbacks import Callback
 from ._common import Follower, needs_extra, no_improvement, on_any_rank
+from ._options import FrameworkOptions, Unpack, takes_bar_options
 
 with needs_extra("keras"):
     from keras import ops
@@ -42,30 +38,10 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
 
     _cut_short = False
 
-    def __init__(
-        self,
-        *,
-        update_interval: AnyLength = None,
-        bar_length: int = 50,
-        out: Out = None,
-        mode: Mode = "auto",
-        label: str | None = None,
-        unit: str = "iter",
-        leave: bool | None = None,
-        delay: float = 0,
-        deadline: Deadline = None,
-        remember: Path = None,
-        record: Path = None,
-        minimize: str | None = None,
-        maximize: str | None = None,
-        callbacks: Iterable[Callback] = (),
-        renderer: AnyRenderer | None = None,
-        clock: Clock = monotonic,
-        disable: bool = False,
-        **unknown: NoReturn,
-    ) -> None:
+    @takes_bar_options
+    def __init__(self, **options: Unpack[FrameworkOptions]) -> None:
         super().__init__()
-        self._follower = Follower(options_given(locals()))
+        self._follower = Follower(options)
         # Without this, Keras waits for the device at each step to call us in the training thread.
         # A subclass's own hooks may not be safe in other threads.
         self.async_safe = not self._follower.has_callbacks and not _has_own_batch_hooks(type(self))

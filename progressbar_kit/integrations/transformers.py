@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
-from time import monotonic
-from typing import Any, NoReturn
+from typing import Any
 
 from .. import _checks as checks
 from .._events import Outcome
-from .._layout import AnyRenderer
-from .._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from .._run.driver import Driver, run_of
-from ..bar import options_given
-from ..callbacks import Callback
 from ..snapshot import Snapshot
 from ._common import Follower, needs_extra, no_improvement, on_any_rank
+from ._options import FrameworkOptions, Unpack, takes_bar_options
 
 with needs_extra("transformers"):
     from transformers import (
@@ -45,29 +41,8 @@ _running: ContextVar[_Callback] = ContextVar("callback")
 _is_logging = ContextVar("is_logging", default=False)
 
 
-def attach(
-    trainer: Any,
-    *,
-    watch_ranks: bool = False,
-    update_interval: AnyLength = None,
-    bar_length: int = 50,
-    out: Out = None,
-    mode: Mode = "auto",
-    label: str | None = None,
-    unit: str = "iter",
-    leave: bool | None = None,
-    delay: float = 0,
-    deadline: Deadline = None,
-    remember: Path = None,
-    record: Path = None,
-    minimize: str | None = None,
-    maximize: str | None = None,
-    callbacks: Iterable[Callback] = (),
-    renderer: AnyRenderer | None = None,
-    clock: Clock = monotonic,
-    disable: bool = False,
-    **unknown: NoReturn,
-) -> None:
+@takes_bar_options
+def attach(trainer: Any, *, watch_ranks: bool = False, **options: Unpack[FrameworkOptions]) -> None:
     """Replace the bars and the printed logs of a `transformers.Trainer`.
 
     With `watch_ranks`, the bar names a rank that holds the others up. The other options are
@@ -80,7 +55,7 @@ def attach(
         trainer.train()
     """
     checks.has_method("trainer", trainer, "add_callback", "a transformers.Trainer")
-    callback = _Callback(Follower(options_given(locals()), watch_ranks))
+    callback = _Callback(Follower(options, watch_ranks))
     built_in = (ProgressCallback, PrinterCallback, DEFAULT_PROGRESS_CALLBACK, _Callback)
     for other in list(trainer.callback_handler.callbacks):
         if isinstance(other, built_in):
