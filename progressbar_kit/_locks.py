@@ -40,6 +40,9 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 _IMPORT_TIMEOUT = 5.0
 _import_lock = threading.RLock()
 
+# Windows has no fork, and so no such function.
+register_at_fork: Callable[..., None] = getattr(os, "register_at_fork", lambda **handlers: None)
+
 
 def call_locked(lock: threading.RLock, action: Callable[..., Result], *args: object) -> Result:
     """Call ``action(*args)`` while holding `lock`."""
@@ -107,9 +110,8 @@ def _renew_import_lock() -> None:
     _import_lock = threading.RLock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _import_lock.acquire(timeout=_IMPORT_TIMEOUT),
-        after_in_parent=_allow_imports,
-        after_in_child=_renew_import_lock,
-    )
+register_at_fork(
+    before=lambda: _import_lock.acquire(timeout=_IMPORT_TIMEOUT),
+    after_in_parent=_allow_imports,
+    after_in_child=_renew_import_lock,
+)

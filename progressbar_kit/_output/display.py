@@ -7,7 +7,6 @@ also takes care of the thread at a fork and at exit.
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 from collections.abc import Hashable, Iterator, Sequence
@@ -17,7 +16,7 @@ from typing import Any
 
 from .._events import Event, Kind
 from .._formatting import clean
-from .._locks import call_locked, import_late, locked
+from .._locks import call_locked, import_late, locked, register_at_fork
 from . import block
 from .nesting import Nesting
 from .panel import Panel
@@ -275,12 +274,11 @@ DISPLAY = Display()
 
 
 def _register_fork_handlers() -> None:
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(
-            before=DISPLAY.before_fork,
-            after_in_parent=DISPLAY.after_fork_in_parent,
-            after_in_child=DISPLAY.after_fork_in_child,
-        )
+    register_at_fork(
+        before=DISPLAY.before_fork,
+        after_in_parent=DISPLAY.after_fork_in_parent,
+        after_in_child=DISPLAY.after_fork_in_child,
+    )
 
 
 _register_fork_handlers()

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from .. import _checks as checks
 from .._formatting import MAX_TEXT
-from .._locks import call_locked
+from .._locks import call_locked, register_at_fork
 from .._model import scalars
 from .._model.counter import HAS_GIL, snap
 from .._output.display import DISPLAY
@@ -228,5 +228,4 @@ def _after_fork() -> None:
             handle._slots.forget_slots()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+register_at_fork(after_in_child=_after_fork)

@@ -19,7 +19,7 @@ from time import monotonic
 from weakref import ref
 
 from .._events import Ending, Outcome, ending_by
-from .._locks import call_locked, locked, within
+from .._locks import call_locked, locked, register_at_fork, within
 from .._model.counter import Holder
 from .._model.meter import Meter
 from .._model.position import Position
@@ -346,5 +346,4 @@ def _disown_all() -> None:
         _running.popitem()[0].disown()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_all)
+register_at_fork(after_in_child=_disown_all)

@@ -15,7 +15,7 @@ from functools import cache
 from typing import Protocol
 from weakref import WeakValueDictionary
 
-from ..._locks import locked
+from ..._locks import locked, register_at_fork
 from ..display import DISPLAY
 from ..worker import Worker
 from .lines import new_name
@@ -45,7 +45,6 @@ class RecordFile:
     def __init__(self, path: str) -> None:
         self.lock = threading.RLock()  # It guards the open bars, and the worker's queue.
         self._sources: dict[Source, None] = {}  # These are the open bars, in the order of opening.
-        self._newest: Source | None = None
         self._bars_by_owner: Counter[int] = Counter()
         self._run = ""
         self._path = path
@@ -81,8 +80,6 @@ class RecordFile:
             self._bars_by_owner[owner := id(source.owner)] -= 1
             if self._bars_by_owner[owner] <= 0:
                 del self._bars_by_owner[owner]
-        if source is self._newest:
-            self._newest = None
 
     def add(self, make_line: Callable[[], str]) -> None:
         """Have the thread make a line and write it, within a tenth of a second."""
@@ -99,13 +96,12 @@ class RecordFile:
 
     @locked
     def _add_source(self, source: Source) -> Source | None:
-        """Return the bar that was opened just before, if that is still open."""
-        if not self._sources:
+        """Return the newest of the bars that were open before."""
+        if (before := next(reversed(self._sources), None)) is None:
             self._run = new_name()
         source.join(self._run, id(source.owner) in self._bars_by_owner)
         self._sources[source] = None
         self._bars_by_owner[id(source.owner)] += 1
-        before, self._newest = self._newest, source
         return before
 
     def _tick(self) -> None:
@@ -177,6 +173,5 @@ def _before_fork() -> None:
             file.end_idle_thread()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_files.clear)
-    os.register_at_fork(after_in_child=checked_paths.clear)
+register_at_fork(before=_before_fork, after_in_child=_files.clear)
+register_at_fork(after_in_child=checked_paths.clear)

@@ -6,11 +6,11 @@ A bar cannot know that: the exception may come after its end, or from the body o
 from __future__ import annotations
 
 import atexit
-import os
 import sys
 from functools import partial
 
 from ..._events import Event, ending_by
+from ..._locks import register_at_fork
 from ...snapshot import Snapshot
 from ..environment import is_first_rank
 from . import lines
@@ -44,5 +44,4 @@ def record_uncaught_exception() -> None:
         file.flush()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_last_ends.clear)
+register_at_fork(after_in_child=_last_ends.clear)
