@@ -137,7 +137,7 @@ def track_file(
         if not is_binary:
             tracked = _TextFile(tracked, encoding, errors, newline)  # type: ignore[arg-type]
         bar.__enter__()
-        run_of(bar).announcer.rest(True)
+        run_of(bar).announcer.set_outside_loop(True)
         on_error.pop_all()
     return tracked
 
@@ -196,7 +196,7 @@ class _CountingReader(io.RawIOBase):
         elif not data and not _still_promised(self._source):
             self._end = self._position
         if not data or (self._position == self._size and not self._is_looping):
-            self._run.announcer.rest(True)
+            self._run.announcer.set_outside_loop(True)
         return len(data)
 
     def readall(self) -> bytes:
@@ -219,12 +219,12 @@ class _CountingReader(io.RawIOBase):
 
     def note_with(self) -> None:
         """Nest later bars in ours, until the last byte has been read."""
-        self._run.announcer.rest(False)
+        self._run.announcer.set_outside_loop(False)
 
     def note_loop(self) -> None:
         """Nest later bars in ours, until a ``for`` loop over the file has had its last line."""
         self._is_looping = True
-        self._run.announcer.rest(False)
+        self._run.announcer.set_outside_loop(False)
 
     def note_seek(self) -> None:
         """Note that the reader has sought, if only within the buffer."""

@@ -82,7 +82,7 @@ class Display:
 
     @locked
     def update_nesting(self, panel: Panel) -> None:
-        """Take note at once that `panel.resting` has changed. Otherwise the next tick does."""
+        """Take note at once that `panel.outside_loop` has changed. Otherwise the next tick does."""
         self._nesting.update(panel)
 
     @locked

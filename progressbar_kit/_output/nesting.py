@@ -1,7 +1,7 @@
 """Works out which open bars are nested in which, and keeps `Panel.outer` up to date.
 
-A bar is nested in the first bar that its thread or task has open on the same stream. A resting
-bar, over which no loop is running, is passed over.
+A bar is nested in the first bar that its thread or task has open on the same stream. A bar
+over which no loop is running is passed over.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from .panel import Panel
 class Nesting:
     """Adding or removing a bar takes no longer when thousands are open.
 
-    A panel may start or stop resting at any time. `update` takes note of that at once, and the
+    A panel's `outside_loop` may change at any time. `update` takes note of that at once, and the
     display builds a new `Nesting` for every frame.
     """
 
@@ -28,7 +28,7 @@ class Nesting:
 
     def add(self, panel: Panel) -> None:
         group = self._groups.setdefault(_group_of(panel), [])
-        panel.outer = next((other for other in group if not other.resting), None)
+        panel.outer = next((other for other in group if not other.outside_loop), None)
         group.append(panel)
 
     def remove(self, panel: Panel) -> None:
@@ -38,7 +38,7 @@ class Nesting:
         # The next bar is now the outermost. Those after it stay nested, so they can wait.
         for other in group:
             other.outer = None
-            if not other.resting:
+            if not other.outside_loop:
                 break
 
     def update(self, panel: Panel) -> None:
@@ -53,5 +53,5 @@ def _nest(group: list[Panel]) -> None:
     outermost = None
     for panel in group:
         panel.outer = outermost
-        if outermost is None and not panel.resting:
+        if outermost is None and not panel.outside_loop:
             outermost = panel

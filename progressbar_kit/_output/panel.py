@@ -58,7 +58,7 @@ class Panel:
         self.owner = current_task_or_thread()
         self.in_main_thread = threading.current_thread() is threading.main_thread()
         self.outer: Panel | None = None  # The outermost bar that this bar is nested in.
-        self.resting = False  # No loop runs over the bar, so later bars are not inside it.
+        self.outside_loop = False  # No loop runs over the bar, so later bars are not inside it.
         self.is_ready = False  # The stream has been opened.
         self.latest: Snapshot | None = None  # The block shows this.
         self.workers: Callable[[], list[Snapshot]] = list  # It returns the workers' loops.

@@ -198,12 +198,12 @@ class Announcer:
         if recorder := self._recorder:
             recorder.restart(self._meter.count)
 
-    def rest(self, resting: bool) -> None:
+    def set_outside_loop(self, outside_loop: bool) -> None:
         """Say whether the bar is open with no loop running, so that later bars are not in it."""
         if recorder := self._recorder:
-            recorder.resting = resting
-        if (panel := self.panel) and panel.resting != resting:
-            panel.resting = resting
+            recorder.outside_loop = outside_loop
+        if (panel := self.panel) and panel.outside_loop != outside_loop:
+            panel.outside_loop = outside_loop
             DISPLAY.update_nesting(panel)
 
     def end(self, ending: Ending, is_unused: bool) -> None:

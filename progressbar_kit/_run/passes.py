@@ -367,7 +367,7 @@ class OwnBarPass(Pass):
             super().leave()
             # Code calls iter() just to see whether it can, and that is no loop to report.
             self.run.is_unused = not (self.done() or self.in_hand)
-            self.run.announcer.rest(True)
+            self.run.announcer.set_outside_loop(True)
 
     def fail(self, error: BaseException) -> None:
         self.leave()
@@ -379,7 +379,7 @@ class OwnBarPass(Pass):
     def _before_opening(self) -> None:
         self.run.is_unused = False
         self.run.expected_ending = Ending(Outcome.STOPPED)
-        self.run.announcer.rest(False)
+        self.run.announcer.set_outside_loop(False)
         if self.run.has_callbacks:  # Else the bar starts afterwards, when its length is known.
             self.run.settle_passes()
 

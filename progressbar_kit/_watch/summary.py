@@ -45,7 +45,7 @@ def idle_of(line: Line) -> float:
 def is_left_open(line: Line) -> bool:
     """Say whether the bar seems to be open only because nobody closed it, as a library's may be."""
     is_under_way = line.get("fraction") not in (None, 1) or line.get("eta")
-    return line.get("resting") is True and not is_under_way
+    return line.get("outside_loop") is True and not is_under_way
 
 
 def _takes_over(line: Line, longest: Line) -> bool:

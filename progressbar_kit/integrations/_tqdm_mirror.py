@@ -71,7 +71,7 @@ class Mirror:
         self.read_format(source)
         self._pull()
         self._bar.__enter__()
-        self._run.announcer.rest(True)
+        self._run.announcer.set_outside_loop(True)
 
     # What the job does with the tqdm.
 
@@ -79,7 +79,7 @@ class Mirror:
         """Yield from tqdm's own generator, which closes the tqdm however it ends."""
         self._loop, self._is_looping = ref(items), True
         self._iterated = self._state().get("n", 0)  # There is no state once our bar has closed.
-        self._run.announcer.rest(False)
+        self._run.announcer.set_outside_loop(False)
         for item in items:
             try:
                 yield item
@@ -91,7 +91,7 @@ class Mirror:
     def enter(self) -> None:
         """Note that a ``with`` block holds the tqdm."""
         self._is_entered = True
-        self._run.announcer.rest(False)
+        self._run.announcer.set_outside_loop(False)
 
     def reset(self) -> None:
         """Start the count and the clock again."""

@@ -19,14 +19,14 @@ from progressbar_kit._output.nesting import Nesting
 class FakePanel:
     stream = SimpleNamespace(key="stdout")
 
-    def __init__(self, resting=False, owner=sys):
-        self.resting, self.owner, self.outer = resting, owner, None
+    def __init__(self, outside_loop=False, owner=sys):
+        self.outside_loop, self.owner, self.outer = outside_loop, owner, None
 
 
 def test_a_resting_bar_is_nobodys_outer_bar():
     nesting = Nesting()
     panels = left, outer, inner, _ = [
-        FakePanel(resting=True),
+        FakePanel(outside_loop=True),
         FakePanel(),
         FakePanel(),
         FakePanel(owner=io),
@@ -34,10 +34,10 @@ def test_a_resting_bar_is_nobodys_outer_bar():
     for panel in panels:
         nesting.add(panel)
     assert [panel.outer for panel in panels] == [None, None, outer, None]
-    left.resting = False
+    left.outside_loop = False
     nesting.update(left)
     assert [panel.outer for panel in panels] == [None, left, left, None]
-    outer.resting = True
+    outer.outside_loop = True
     nesting.remove(left)
     assert (outer.outer, inner.outer) == (None, None)
 
@@ -48,9 +48,9 @@ def test_the_display_notices_for_itself_that_a_bar_rests(monkeypatch, make_bar):
     make_bar(), make_bar()
     first, second = panels
     assert second.outer is first
-    first.resting = True
+    first.outside_loop = True
     wait_until(lambda: second.outer is None)
-    first.resting = False
+    first.outside_loop = False
     wait_until(lambda: second.outer is first)
 
 

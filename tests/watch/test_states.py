@@ -15,7 +15,7 @@ STATUSES = {"failed": 1, "lost": 1, "stalled": 3, "running": 3, "stopped": 4, "f
 WORKER, CHILD = {"pid": 11, "ppid": 5, "worker": True}, {"pid": 12, "ppid": 10}
 INNER = {"bar": 1, "nested": True, "label": "inner"}
 OOM = {"outcome": "failed", "reason": "RuntimeError", "message": "CUDA out of memory"}
-LEFT_OPEN = {"resting": True, "done": 100, "eta": 0, "elapsed": 500, "idle": 499}
+LEFT_OPEN = {"outside_loop": True, "done": 100, "eta": 0, "elapsed": 500, "idle": 499}
 
 
 def whole(run, outcome="finished", **more):

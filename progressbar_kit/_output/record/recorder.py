@@ -35,7 +35,7 @@ class Recorder:
     ) -> None:
         self._meter, self._file, self._is_open = meter, record_file(path), is_open
         self.owner = current_task_or_thread()
-        self.resting = False  # The bar is open, but no loop runs over it.
+        self.outside_loop = False  # The bar is open, but no loop runs over it.
         self._path, self._renderer = path, renderer
         self._start: Event | None = None  # It is None once the start line has been added.
 
@@ -84,7 +84,7 @@ class Recorder:
 
     def _add(self, event: Event) -> None:
         self._add_start()
-        extras = {**self._names, "resting": self.resting}
+        extras = {**self._names, "outside_loop": self.outside_loop}
         self._file.add(partial(lines.line, event, extras))
         if event.kind is Kind.END:
             note_end(self._path, event, extras)
@@ -98,7 +98,11 @@ class Recorder:
                 fraction=position.fraction(snapshot.iteration, snapshot.elapsed),
             )
             start = start._replace(snapshot=snapshot)
-            extras = {**lines.start_extras(self._renderer), **self._names, "resting": self.resting}
+            extras = {
+                **lines.start_extras(self._renderer),
+                **self._names,
+                "outside_loop": self.outside_loop,
+            }
             self._file.add(partial(lines.line, start, extras))
 
     def _add_frame_if_due(self) -> None:
