@@ -184,7 +184,7 @@ class ProgressBar:
         ):
             n = checks.number("n", n)
         if self._counter.add(n):
-            self._run.checkpoint(n)
+            self._run.after_step(n)
 
     def update_to(self, count: float) -> None:
         """Set the number of iterations done to `count`. It may go back, as after a retry."""

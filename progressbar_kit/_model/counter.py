@@ -50,13 +50,13 @@ class Counter:
 
     @atomic
     def add(self, n: float) -> bool:
-        """Count `n` more, and return whether the loop should now call `Run.checkpoint`."""
+        """Count `n` more, and return whether the loop should now call `Run.after_step`."""
         self._added += n
         return self._added >= self._due
 
     @atomic
     def try_rise_to(self, count: float) -> bool:
-        """Raise the count to `count` if no checkpoint is due by then. Return whether it did."""
+        """Raise the count to `count` if no sample is due by then. Return whether it did."""
         step = count - self._offset - self._added
         room = self._due - self._added - step
         if step < 0 or room <= 0 or self._sources:
@@ -89,7 +89,7 @@ class Counter:
         return snap(min(max(0, self._offset + self._attached() + self._added), LARGEST))
 
     def allow(self, room: float, step: float) -> None:
-        """Let a loop that counts `step` at a time count `room` more before its next checkpoint."""
+        """Let a loop that counts `step` at a time count `room` more before its next sample."""
         due = self._added + room - 1e-6
         # Python compares two ints faster than an int and a float.
         self._due = math.ceil(due) if type(self._added + step) is int else due

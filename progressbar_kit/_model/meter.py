@@ -186,7 +186,7 @@ class Meter:
         self.counter.move_to(count)
         return step
 
-    def schedule_checkpoint(self, step: float, limit: float, watched: bool) -> None:
+    def schedule_sample(self, step: float, limit: float, watched: bool) -> None:
         """After a `sample`, let the loop count up to `limit` more without reading the clock."""
         room = self.timing.stride(self.elapsed, step, watched)
         room = room if room >= 2 * min(step, 1) else 0

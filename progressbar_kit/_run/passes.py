@@ -143,7 +143,7 @@ class Pass:
     def begin_fetch(self, is_due: bool = False) -> bool:
         """Count the item that the body is through with, and say whether to fetch another.
 
-        `is_due` says that the loop has counted that item itself, and that a checkpoint is due.
+        `is_due` says that the loop has counted that item itself, and that a sample is due.
         """
         run, will_fetch = self.run, False
         self._add_fetching(1)  # This comes first, so that no other thread ends the pass under us.
@@ -154,7 +154,7 @@ class Pass:
                 if self.state is PassState.OVER and not self._ran_out:
                     return False
             if is_due or self._counter.finish_item(self):
-                run.checkpoint(1)
+                run.after_step(1)
             if run.stopped or run.has_reached_length:
                 self.end(exhausted=False)
             else:
@@ -242,7 +242,7 @@ class Pass:
             return
         for _ in range(self.in_hand):  # Other threads and tasks may have items in hand.
             if self._counter.finish_item(self):
-                self.run.checkpoint(1)
+                self.run.after_step(1)
         self._ran_out = exhausted
         self._withdraw(PassState.OVER, exhausted)
         self._after_end()
@@ -352,7 +352,7 @@ class OwnBarPass(Pass):
     ) -> None:
         super().__init__(run, iterable, state)
         self._may_wait = may_wait
-        if run.needs_every_step():  # A fast loop of this kind never comes to a checkpoint.
+        if run.needs_every_step():  # A fast loop of this kind never calls `Run.after_step`.
             self.check_every_item()
 
     def prepare(self) -> None:

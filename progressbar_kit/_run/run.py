@@ -130,7 +130,7 @@ class Run:
     # Steps.
 
     @locked
-    def checkpoint(self, n: float) -> None:
+    def after_step(self, n: float) -> None:
         """Do what a step of `n` has made due. A fast loop comes here only now and then."""
         meter = self.meter
         self.start()
@@ -142,13 +142,13 @@ class Run:
         self._confirm_last_item()
         self.epochs.step_is_counted(n)
         self.announcer.frame_if_due()
-        call_locked(meter.lock, self._schedule_checkpoint, n)
+        call_locked(meter.lock, self._schedule_sample, n)
 
     @locked
     def count_to(self, count: float) -> None:
         """Set the count, which may go back."""
         if (step := self.meter.move_count_to(count)) >= 0:
-            self.checkpoint(step)
+            self.after_step(step)
         else:
             self.start()
             self.meter.sample()
@@ -259,12 +259,12 @@ class Run:
             raise
         self._hooks.start(bar, self.meter.position.epoch)
 
-    def _schedule_checkpoint(self, step: float) -> None:
+    def _schedule_sample(self, step: float) -> None:
         meter = self.meter
         limit = min(self.announcer.iterations_to_frame(), self.check_length())
         if self.has_callbacks or (self.epochs.waiting and meter.values.metrics):
             limit = 0  # The very next step has a hook to call, or an epoch's line to write.
-        meter.schedule_checkpoint(step, limit, self.announcer.is_watching)
+        meter.schedule_sample(step, limit, self.announcer.is_watching)
 
     def _confirm_last_item(self) -> None:
         """The run has gone on, so an item that `count_last_item` counted stays counted."""
