@@ -142,8 +142,3 @@ def _in_ascii(line: str) -> str:
     if not isinstance(line, Line):
         return line
     return join([piece._replace(text=fields.in_ascii(piece.text)) for piece in line.pieces])
-
-
-def default_renderer(bar_length: int) -> AnyRenderer:
-    """Return the renderer of a bar that was given none."""
-    return SmoothRenderer(bar_length)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypedDict
 from . import _checks as checks
 from . import _tqdm_names
 from ._formatting import strip_colours
-from ._layout import AnyRenderer, default_renderer
+from ._layout import AnyRenderer
 from ._locks import call_locked
 from ._model.best import BestSoFar
 from ._model.meter import Meter
@@ -31,6 +31,7 @@ from ._run.remote import Remote, open_remote
 from ._run.run import OTHER_PROCESS, Run
 from ._run.wrapper import Item, Tracked, wrap
 from .callbacks import Callback
+from .renderer import SmoothRenderer
 from .snapshot import Snapshot
 from .triggers import Length, parse_length
 
@@ -460,7 +461,7 @@ def _record(record: Path, disable: bool) -> str | None:
 def _display_options(
     renderer: AnyRenderer | None, bar_length: int, interval: object, leave: object, delay: object
 ) -> DisplayOptions:
-    default = default_renderer(bar_length)  # This checks `bar_length`, even if it goes unused.
+    default = SmoothRenderer(bar_length)  # This checks `bar_length`, even if it goes unused.
     if renderer is not None:
         checks.has_method("renderer", renderer, "render", "an object with a render() method")
     if leave is not None and not isinstance(leave, bool):

@@ -23,7 +23,7 @@ class FakePanel:
         self.outside_loop, self.owner, self.outer = outside_loop, owner, None
 
 
-def test_a_resting_bar_is_nobodys_outer_bar():
+def test_a_bar_outside_a_loop_is_nobodys_outer_bar():
     nesting = Nesting()
     panels = left, outer, inner, _ = [
         FakePanel(outside_loop=True),

@@ -84,10 +84,13 @@ class Recorder:
 
     def _add(self, event: Event) -> None:
         self._add_start()
-        extras = {**self._names, "outside_loop": self.outside_loop}
+        extras = self._extras()
         self._file.add(partial(lines.line, event, extras))
         if event.kind is Kind.END:
             note_end(self._path, event, extras)
+
+    def _extras(self) -> dict[str, object]:
+        return {**self._names, "outside_loop": self.outside_loop}
 
     def _add_start(self) -> None:
         start, self._start = self._start, None
@@ -98,11 +101,7 @@ class Recorder:
                 fraction=position.fraction(snapshot.iteration, snapshot.elapsed),
             )
             start = start._replace(snapshot=snapshot)
-            extras = {
-                **lines.start_extras(self._renderer),
-                **self._names,
-                "outside_loop": self.outside_loop,
-            }
+            extras = {**lines.start_extras(self._renderer), **self._extras()}
             self._file.add(partial(lines.line, start, extras))
 
     def _add_frame_if_due(self) -> None:
