@@ -22,14 +22,13 @@ print(time.process_time(), int(peak) / 1000, file=sys.stderr)
 """
 # This runs under `run`, so it can start Pythons with the startup folder and without it.
 STARTS = """
-import os, subprocess, sys, time
+import os, statistics, subprocess, sys, time
 without = {**os.environ, "PYTHONPATH": os.environ["PYTHONPATH"].partition(os.pathsep)[2]}
 def start(environment):
     began = time.perf_counter()
     subprocess.run([sys.executable, "-c", ""], env=environment)
     return time.perf_counter() - began
-ours, bare = zip(*[(start(os.environ), start(without)) for _ in range(40)])
-print(1000 * (min(ours) - min(bare)))
+print(1000 * statistics.median(start(os.environ) - start(without) for _ in range(200)))
 """
 
 
