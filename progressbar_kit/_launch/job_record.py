@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 import threading
 from contextlib import suppress
+from time import monotonic
 
 from .._output.record import lines
 from .._output.record.file import append
@@ -29,6 +30,7 @@ class JobRecord:
     def __init__(self, path: str) -> None:
         """Record the job's start. A path that cannot be opened raises OSError."""
         self._path, self._name = path, lines.new_name()
+        self._began = monotonic()
         self._summary = Summary()
         self._error: OSError | None = None
         self._ending: dict[str, object] = {}
@@ -43,6 +45,7 @@ class JobRecord:
         """Record the job's exit status. A negative one is minus the signal that killed the job."""
         name = _SIGNAL_NAMES.get(-status, f"signal {-status}") if status < 0 else None
         self._ending = {"exit_status": None if name else status, "signal": name}
+        self._ending["seconds"] = monotonic() - self._began
         self._has_ended.set()
         self._thread.join(_TIMEOUT)
 

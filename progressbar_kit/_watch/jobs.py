@@ -39,6 +39,7 @@ class Job:
         name: The name on the lines that `run` writes, once one has been read.
         run: The run that is open, or else the last one.
         exit_status, signal: Once `run` has told how the job ended, one of these is not None.
+        seconds: How long the job's process lasted, once `run` has told that.
     """
 
     def __init__(self, first: Line, before: Job | None) -> None:
@@ -48,6 +49,7 @@ class Job:
         self.run: Run | None = None
         self.exit_status: int | None = None
         self.signal: str | None = None
+        self.seconds: float | None = None
         self.lasting: LastingLines = LastingLines(before.lasting if before else None)
         self._summary = Summary()
 
@@ -59,7 +61,7 @@ class Job:
             if line["event"] == JOB_END:
                 status = line.get("exit_status")
                 self.exit_status = status if type(status) is int else None
-                self.signal = text(line.get("signal"))
+                self.signal, self.seconds = text(line.get("signal")), number(line.get("seconds"))
             repeated = line["summary"] if isinstance(line.get("summary"), list) else []
             for each in repeated:
                 if isinstance(each, dict) and is_ours(each):

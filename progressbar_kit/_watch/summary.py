@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
+
 from .._output.record.lines import EXCEPTION
-from .lines import Line, number
+from .lines import Line, number, text
 
 
 class Summary:
     """Adding its `lines` to another summary tells that one all that this one knows.
 
     Attributes:
-        longest: The last line of the outermost bar that has lasted longest.
+        longest: The last line of the outermost bar that has lasted longest. If the script makes
+            that bar anew for each epoch, it is the line of the latest one.
         exception: The line of the uncaught exception that best explains a failure of the job.
     """
 
@@ -55,7 +58,16 @@ def _takes_over(line: Line, longest: Line) -> bool:
         outer, inner = (longest, line) if line.get("nested") else (line, longest)
         if inner.get("nested") and not outer.get("nested") and not is_left_open(outer):
             return line is outer
+    if _is_same_loop(line, longest):
+        return bool(line["time"] >= longest["time"])
     return _rank(line) > _rank(longest)
+
+
+def _is_same_loop(line: Line, other: Line) -> bool:
+    """Say whether two bars of one process differ only by a number, as "epoch 1" and "epoch 2"."""
+    labels = {re.sub(r"[\d\s]+", "", text(each.get("label")) or "") for each in (line, other)}
+    is_alike = all(line.get(key) == other.get(key) for key in ("length", "pid", "nested"))
+    return is_alike and len(labels) == 1 and line.get("length") is not None
 
 
 def _rank(line: Line) -> tuple[bool, float]:

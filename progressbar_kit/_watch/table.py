@@ -131,10 +131,12 @@ def _note(entry: Entry, snapshot: Snapshot) -> str:
         return f"no news for {fields.clock(entry.age)}"
     if stalled := job.stalled:
         return phrases.stall(to_event(stalled).snapshot, fields.clock)
+    # The main bar may be one of many, but after a resume it has lasted longer than the process.
+    took = fields.took(max(snapshot.elapsed, job.seconds or 0))
     if state is State.FINISHED:
-        return f"took {fields.took(snapshot.elapsed)}" if job.main else ""
+        return f"took {took}" if job.main or job.seconds else ""
     if state is not State.RUNNING:
-        return job.cause or f"after {fields.took(snapshot.elapsed)}"
+        return job.cause or f"after {took}"
     if not job.bars:
         return "no bar is open" if job.main else "no bar yet"
     if (silence := job.last["time"] - job.bars[0].latest["time"]) > job.overdue_after:

@@ -49,6 +49,18 @@ def verdict():
     return entry.state.value, entry.job.cause, (entry.job.main or {}).get("label")
 
 
+def test_a_crash_shows_the_epoch_that_it_came_in():
+    job = python("""
+        from tqdm import tqdm
+        for epoch in range(3):
+            for step in tqdm(range(20), desc=f"epoch {epoch}"):
+                assert (epoch, step) != (2, 0), "boom"
+    """)
+    run(*RUN, *job)
+    assert verdict() == ("failed", "AssertionError: boom", "epoch 2")
+    assert lines()[-1]["seconds"] > 0
+
+
 def test_the_version():
     assert run(*KIT, "--version").stdout == f"progressbar-kit {progressbar_kit.__version__}\n"
 

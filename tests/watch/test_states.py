@@ -113,6 +113,29 @@ CASES = {
         *("stopped", "a"),
         lambda: under_run(*whole("a", "stopped", elapsed=99), *whole("save"), exit_status=0),
     ),
+    "run, a bar for each epoch": (
+        *("finished", "epoch 10"),
+        lambda: under_run(
+            *whole("epoch  9", elapsed=99), *whole("epoch 10"), *whole("save"), exit_status=0
+        ),
+    ),
+    "run, killed in a later epoch's bar": (
+        *("failed", "epoch 2"),
+        lambda: under_run(
+            *(first := whole("epoch 1", elapsed=99, ago=9)),
+            bar_line(run="epoch 2"),
+            signal="SIGTERM",
+            summary=first[1:],
+        ),
+    ),
+    "run, a short bar of another length": (
+        *("finished", "part 1"),
+        lambda: under_run(
+            *whole("part 1", elapsed=99),
+            *whole("part 2", "stopped", length=[3, "iteration"]),
+            exit_status=0,
+        ),
+    ),
     "run, a short bar fails": (
         *("finished", "a"),
         lambda: under_run(*whole("try", "failed"), *whole("a", elapsed=99), exit_status=0),

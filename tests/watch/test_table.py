@@ -92,6 +92,13 @@ def test_a_bar_that_is_not_moving_has_no_eta(write, status):
     assert [row.split("  ")[-1] for row in rows] == ["bar silent for 1:30", "paused"]
 
 
+def test_a_finished_job_took_as_long_as_its_process_or_its_resumed_bar(write, status):
+    write("many", under_run(training("end", 100, elapsed=60), exit_status=0, seconds=600))
+    write("none", under_run(exit_status=0, seconds=5))
+    write("resumed", under_run(training("end", 100, elapsed=7200), exit_status=0, seconds=600))
+    assert re.findall(r"took (\S+)", status()[1]) == ["10:00", "0:05", "2:00:00"]
+
+
 def test_the_worst_state_gives_the_exit_status(write, status):
     found = []
     for state in ("finished", "stopped", "running", "stalled", "lost", "failed"):
