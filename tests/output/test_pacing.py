@@ -44,6 +44,15 @@ def test_a_stall_that_lasts_until_the_close_leaves_its_line(terminal, steps, tic
     assert "stalled for 0:01:00 at iteration 15" in screen.lines[0]
 
 
+def test_a_stall_is_timed_to_its_end_and_not_to_its_last_frame(terminal, steps, tick, clock):
+    screen = terminal()
+    with ProgressBar(100) as bar:
+        steps(bar, 15)
+        tick(60)
+        clock.now += 30
+    assert "stalled for 0:01:30 at iteration 15" in screen.lines[0]
+
+
 def test_a_log_tells_of_one_long_stall_once(make_bar, steps, tick, out):
     steps(make_bar(), 15)
     for _ in range(40):

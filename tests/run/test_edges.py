@@ -26,6 +26,14 @@ def test_an_exit_is_a_failure_unless_its_status_is_zero(make_bar, out, code, out
     assert events(out, "end")[0]["outcome"] == outcome
 
 
+def test_a_crash_after_a_stop_is_a_failure(make_bar, out):
+    with pytest.raises(OSError), make_bar(5, mode="json") as bar:
+        bar.stop("no gain")
+        raise OSError("cannot save")
+    (end,) = events(out, "end")
+    assert (end["outcome"], end["reason"]) == ("failed", "OSError")
+
+
 def test_epochs_that_end_together_share_their_time(make_bar, clock, out):
     with make_bar((4, "epoch"), epoch_length=10) as bar:
         clock.now += 120

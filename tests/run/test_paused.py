@@ -81,3 +81,11 @@ def test_an_exception_ends_the_pause(make_bar, clock, out):
         raise KeyError
     assert not bar.snapshot().paused
     assert out.getvalue().startswith("Failed (KeyError) at 0 iter in 0:00:00")
+
+
+def test_a_log_keeps_its_pace_after_a_pause(make_bar, tick, out):
+    bar = make_bar(10)
+    with bar.paused():
+        tick(3600)
+    tick(300)
+    assert [line.endswith("| paused") for line in out.getvalue().splitlines()] == [True, False]
