@@ -28,6 +28,13 @@ def data(batches):
     return np.ones((32 * batches, 2)), np.ones((32 * batches, 1))
 
 
+@pytest.fixture(autouse=True)
+def batches_in_order(request, monkeypatch):
+    """Keras's threads report batches in any order, so a test that sees each step turns them off."""
+    if {"recorder", "terminal"} & set(request.fixturenames):
+        monkeypatch.setattr("keras.src.backend.IS_THREAD_SAFE", False, raising=False)
+
+
 @pytest.fixture
 def bar(recorder, out):
     return ProgressBar(**recorder.options(out))
@@ -178,6 +185,17 @@ def test_keras_may_still_dispatch_without_waiting_for_the_device(monkeypatch, ba
     assert keras.callbacks.CallbackList([bar])._async_train
     make_model().fit(*data(30), epochs=2, validation_data=data(9), callbacks=[bar])
     assert closings(out) == ["Finished 60 iter, 2 epoch"]
+
+
+def test_a_batch_that_is_reported_late_does_not_move_the_count_back(bar, recorder):
+    class OutOfOrder(keras.callbacks.CallbackList):
+        def on_train_batch_end(self, batch, logs=None):
+            super().on_train_batch_end([1, 0, 2][batch], logs)
+
+    model = make_model()
+    callbacks = OutOfOrder([bar], add_history=True, model=model, steps=3, epochs=1)
+    model.fit(*data(3), callbacks=callbacks)
+    assert [iteration for iteration, _ in recorder.positions] == [2, 3]
 
 
 def learn(*callbacks):
