@@ -137,6 +137,10 @@ class Emulated:
         """Only the job is told: pyte does not reflow."""
         fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
 
+    @property
+    def echoes(self):
+        return bool(termios.tcgetattr(self.master)[3] & termios.ECHO)
+
     def type(self, keys):
         os.write(self.master, keys.encode())
 

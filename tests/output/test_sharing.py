@@ -180,10 +180,11 @@ def test_a_prompt_that_is_printed_before_input(pty, editor):
                 print("hello", input())
     """
     terminal = pty([editor, source])
-    terminal.wait_for(r"^name\?\n.*%")
-    terminal.type("bob\n")
-    terminal.wait_for(r"^name\?\n.*%")
-    terminal.type("al\n")
+    for before, name in (("^", "bob"), ("hello bob\n", "al")):
+        terminal.wait_for(before + r"name\?\n.*%")
+        # Keys that come before readline has turned the echo off would be shown twice.
+        wait_until(lambda: terminal.echoes != bool(editor))
+        terminal.type(f"{name}\n")
     assert terminal.finish()[:-1] == ["name? bob", "hello bob", "name? al", "hello al"]
 
 
