@@ -64,7 +64,11 @@ def _takes_over(line: Line, longest: Line) -> bool:
 
 
 def _is_same_loop(line: Line, other: Line) -> bool:
-    """Say whether two bars of one process differ only by a number, as "epoch 1" and "epoch 2"."""
+    """Say whether two bars seem to be one loop of the script, which it has run twice.
+
+    They then have the same known length, and labels that differ at most by numbers, as "epoch 1"
+    and "epoch 2" do.
+    """
     labels = {re.sub(r"[\d\s]+", "", text(each.get("label")) or "") for each in (line, other)}
     is_alike = all(line.get(key) == other.get(key) for key in ("length", "pid", "nested"))
     return is_alike and len(labels) == 1 and line.get("length") is not None

@@ -131,7 +131,7 @@ def _note(entry: Entry, snapshot: Snapshot) -> str:
         return f"no news for {fields.clock(entry.age)}"
     if stalled := job.stalled:
         return phrases.stall(to_event(stalled).snapshot, fields.clock)
-    # The main bar may be one of many, but after a resume it has lasted longer than the process.
+    # The process's time covers all of its bars. A resumed bar's time also covers earlier attempts.
     took = fields.took(max(snapshot.elapsed, job.seconds or 0))
     if state is State.FINISHED:
         return f"took {took}" if job.main or job.seconds else ""

@@ -42,7 +42,7 @@ def test_a_bar_outside_a_loop_is_nobodys_outer_bar():
     assert (outer.outer, inner.outer) == (None, None)
 
 
-def test_the_display_notices_for_itself_that_a_bar_rests(monkeypatch, make_bar):
+def test_the_display_notices_for_itself_that_a_bar_is_outside_a_loop(monkeypatch, make_bar):
     panels, open_panel = [], display.DISPLAY.open
     monkeypatch.setattr(display.DISPLAY, "open", lambda p: (panels.append(p), open_panel(p)))
     make_bar(), make_bar()
