@@ -154,6 +154,15 @@ def test_a_worker_that_cannot_open_the_memory_warns_once(tmp_path, out, is_close
     assert len(warnings) == (not is_closed) and all("cannot count" in line for line in warnings)
 
 
+def test_a_workers_total_of_minus_one_is_unknown(make_bar, terminal, tick):
+    screen = terminal()
+    remote = make_bar(10, out=screen.out).remote()
+    for _ in remote.track("ab", "shard", total=-1):
+        tick(1)
+        (row,) = [line for line in screen.lines if "shard" in line]
+        assert "%" not in row and "ETA" not in row
+
+
 def test_wrong_arguments_and_large_reports(make_bar):
     remote = (bar := make_bar()).remote()
     for call in (lambda: remote.update(-1), lambda: remote.track(3), lambda: remote.report(3)):
