@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 import weakref
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -14,6 +15,7 @@ import pytest
 from preemption import PACKAGE, points, switch
 
 from progressbar_kit import ProgressBar, track
+from progressbar_kit._model.counter import HAS_GIL
 from progressbar_kit.callbacks import LambdaCallback
 
 pytestmark = pytest.mark.usefixtures("with_and_without_the_shortcut")
@@ -51,6 +53,11 @@ class Locked:
             item = next(self.items)
         time.sleep(0)
         return item
+
+
+def built_in_iterator(size):
+    """Without the GIL, even a bare range's iterator gives two threads the same item."""
+    return iter(range(size) if HAS_GIL else deque(range(size)))
 
 
 WAYS_TO_SHARE = {
@@ -107,12 +114,12 @@ def test_the_iterator_of_a_container_wherever_two_threads_switch(out, kind):
 @pytest.mark.slow
 @pytest.mark.threads
 @pytest.mark.parametrize("share", WAYS_TO_SHARE.values(), ids=WAYS_TO_SHARE)
-@pytest.mark.parametrize("source", [lambda: iter(range(200)), lambda: Locked(200)])
+@pytest.mark.parametrize("source", [built_in_iterator, Locked])
 @pytest.mark.parametrize("own_bar", [True, False])
 def test_every_item_arrives_once_and_is_counted(in_four_threads, out, share, source, own_bar):
     for _ in range(5):
         bar = ProgressBar(200, out=out)
-        jobs = track(source(), total=200, out=out) if own_bar else bar.track(source())
+        jobs = track(source(200), total=200, out=out) if own_bar else bar.track(source(200))
         assert in_four_threads(share(jobs)) == list(range(200))
         own_bar or bar.close()
     assert endings(out) == ["Finished 200"] * 5
