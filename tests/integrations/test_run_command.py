@@ -56,5 +56,6 @@ def test_an_unedited_trainer_under_torchrun(tmp_path, monkeypatch, capsys):
     expected = {"reason": "OSError: the upload failed", "iteration": 20, "fraction": 1}
     assert expected.items() <= found.items()
     with open(record) as file:
-        starts = [line for line in map(json.loads, file) if line["event"] == "start"]
+        lines = [json.loads(line) for line in file if line != "\n"]  # Two processes write to it.
+    starts = [line for line in lines if line["event"] == "start"]
     assert len(starts) >= 3 and len({line["pid"] for line in starts}) == 1

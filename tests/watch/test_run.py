@@ -39,7 +39,8 @@ def run(*arguments, **options):
 
 
 def lines():
-    return list(map(json.loads, Path("run.jsonl").read_text().splitlines()))
+    """`run` and its job may write at the same moment, which can leave an empty line."""
+    return [json.loads(line) for line in Path("run.jsonl").read_text().splitlines() if line]
 
 
 def verdict():
