@@ -7,7 +7,7 @@ from enum import Enum
 from time import time
 from typing import NamedTuple
 
-from ._formatting import MAX_TEXT
+from ._util.formatting import MAX_TEXT
 from .snapshot import Snapshot
 
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from time import localtime, strftime, time
 
-from . import _formatting as formatting
-from ._formatting import clean
+from ._util import formatting
+from ._util.formatting import clean
 from .snapshot import Best, LoggedBest, Snapshot
 
 _SCALED_FROM = 100_000_000

@@ -9,16 +9,11 @@ from functools import partial
 from time import monotonic
 from typing import Any, NoReturn, TypedDict
 
-from . import _checks as checks
-from . import _tqdm_names
-from ._formatting import strip_colours
 from ._layout import AnyRenderer
-from ._locks import call_locked
 from ._model.best import BestSoFar
 from ._model.meter import Meter
 from ._model.position import Position
 from ._model.scalars import is_being_compiled
-from ._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from ._output import choice
 from ._output.display import DISPLAY
 from ._output.environment import is_first_rank
@@ -30,6 +25,11 @@ from ._run.epoch_loop import epochs
 from ._run.remote import Remote, open_remote
 from ._run.run import OTHER_PROCESS, Run
 from ._run.wrapper import Item, Tracked, wrap
+from ._util import checks
+from ._util import tqdm_names as _tqdm_names
+from ._util.formatting import strip_colours
+from ._util.locks import call_locked
+from ._util.options import AnyLength, Clock, Deadline, Mode, Out, Path
 from .callbacks import Callback
 from .renderer import SmoothRenderer
 from .snapshot import Snapshot

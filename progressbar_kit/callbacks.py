@@ -9,12 +9,11 @@ from contextlib import suppress
 # The hooks' annotations name the bar through the package, since `bar.py` imports this module.
 import progressbar_kit
 
-from . import _checks as checks
-from . import _formatting as formatting
-from ._locks import import_late
 from ._output.display import DISPLAY
 from ._output.environment import is_first_rank
 from ._run.driver import run_of
+from ._util import checks, formatting
+from ._util.locks import import_late
 
 __all__ = ["Callback", "LambdaCallback", "TrainingTimer"]
 

@@ -16,11 +16,11 @@ from contextlib import ExitStack, suppress
 from time import monotonic
 from typing import IO, TYPE_CHECKING, Any, BinaryIO, Literal, NoReturn, TextIO, overload
 
-from . import _checks as checks
 from ._events import Outcome
 from ._layout import AnyRenderer
-from ._options import AnyLength, Clock, Deadline, Out, Path
 from ._run.driver import Driver, run_of
+from ._util import checks
+from ._util.options import AnyLength, Clock, Deadline, Out, Path
 from .bar import CommonOptions, ProgressBar, options_given
 from .callbacks import Callback
 

@@ -8,15 +8,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from . import _checks as checks
-from . import _formatting as formatting
 from . import _phrases as phrases
 from ._events import Event, Kind, Outcome
-from ._formatting import clean, clip, shorten, text_width, wrap
 from ._smooth import block
 from ._smooth.fields import NAMES
 from ._smooth.lasting import OUTCOME_COLOURS
 from ._styled import Piece, check_colour, join
+from ._util import checks, formatting
+from ._util.formatting import clean, clip, shorten, text_width, wrap
 from .snapshot import Snapshot
 
 __all__ = ["Renderer", "SmoothRenderer"]

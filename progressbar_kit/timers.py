@@ -6,8 +6,7 @@ import math
 from collections.abc import Callable
 from time import monotonic
 
-from . import _checks as checks
-from . import _formatting as formatting
+from ._util import checks, formatting
 
 __all__ = ["AbsTimer", "NamedTimer", "ParallelTimer", "Timer", "speed_str", "time_str"]
 

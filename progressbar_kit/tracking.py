@@ -7,10 +7,10 @@ from functools import partial
 from time import monotonic
 from typing import NoReturn
 
-from . import _checks as checks
 from ._layout import AnyRenderer
-from ._options import AnyLength, Clock, Deadline, Mode, Out, Path
 from ._run.wrapper import Item, Tracked, wrap
+from ._util import checks
+from ._util.options import AnyLength, Clock, Deadline, Mode, Out, Path
 from .bar import ProgressBar, options_given
 from .callbacks import Callback
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from numbers import Real
 from typing import cast
 
-from . import _checks as checks
+from ._util import checks
 
 Length = tuple[float, str]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 
-from .. import _checks as checks
+from .._util import checks
 
 Point = tuple[float, float]
 _MOST_SAVED = 1000  # No release has saved a list that is nearly this long.

@@ -15,7 +15,7 @@ import math
 from collections import deque
 from typing import Any, NamedTuple
 
-from .. import _checks as checks
+from .._util import checks
 from .curve import load_points
 from .pace import Pace
 from .pauses import Pauses

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from .. import _checks as checks
+from .._util import checks
 from .curve import Point, load_points, seconds_at
 
 _MOST_POINTS = 256

@@ -12,7 +12,7 @@ import math
 from itertools import pairwise
 from typing import Any
 
-from .. import _checks as checks
+from .._util import checks
 from .curve import Point, load_points
 
 _MOST_PAUSES = 24

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import _checks as checks
+from .._util import checks
 from .curve import load_points
 
 WINDOW_SECONDS = 10.0

@@ -16,8 +16,8 @@ import threading
 from collections.abc import Callable
 from typing import Protocol
 
-from .._checks import LARGEST
-from .._locks import Method, locked
+from .._util.checks import LARGEST
+from .._util.locks import Method, locked
 
 HAS_GIL: bool = getattr(sys, "_is_gil_enabled", lambda: True)()
 

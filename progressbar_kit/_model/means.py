@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .. import _checks as checks
+from .._util import checks
 from .scalars import on_host
 
 _BUCKET_VALUES = 10

@@ -12,10 +12,10 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from .._checks import LARGEST
 from .._estimate.profile import Profile
 from .._estimate.recall import Recall
-from .._locks import locked
+from .._util.checks import LARGEST
+from .._util.locks import locked
 from ..snapshot import Snapshot
 from ..triggers import Length
 from .best import BestSoFar

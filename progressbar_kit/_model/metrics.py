@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from .._locks import locked
+from .._util.locks import locked
 from . import scalars
 from .counter import atomic
 from .means import Mean, MeanSums

@@ -12,7 +12,7 @@ import sys
 from numbers import Real
 from typing import Any
 
-from .. import _checks as checks
+from .._util import checks
 
 
 def is_being_compiled() -> bool:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from weakref import ref
 
-from .._formatting import MAX_NAMES
+from .._util.formatting import MAX_NAMES
 from .counter import atomic
 from .warnings import Warnings
 

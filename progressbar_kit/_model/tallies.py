@@ -7,9 +7,9 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._checks import LARGEST
 from .._estimate.speed import SpeedWindow
-from .._locks import locked
+from .._util.checks import LARGEST
+from .._util.locks import locked
 from .counter import snap
 from .scalars import is_lazy, on_host
 from .warnings import Warnings

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import _checks as checks
 from .._estimate.eta import Epochs, Estimator
 from .._estimate.speed import SpeedWindow
+from .._util import checks
 
 # A stride is the steps that the loop takes between two readings of the clock. It lasts about this
 # long, so a slower loop reads the clock at every step.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .._formatting import MAX_NAMES, MAX_TEXT, prepare_to_measure, strip_colours
+from .._util.formatting import MAX_NAMES, MAX_TEXT, prepare_to_measure, strip_colours
 
 
 class Warnings:

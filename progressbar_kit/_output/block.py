@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from .._formatting import clip
 from .._layout import Layout
+from .._util.formatting import clip
 from ..snapshot import Snapshot
 from .panel import Panel
 

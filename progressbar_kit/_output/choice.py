@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from .. import _checks as checks
+from .._util import checks
 from . import environment
 from .display import DISPLAY
 from .sharing import files

@@ -15,14 +15,14 @@ from functools import partial
 from typing import Any
 
 from .._events import Event, Kind
-from .._formatting import clean
-from .._locks import call_locked, import_late, locked, register_at_fork
+from .._util.formatting import clean
+from .._util.locks import call_locked, import_late, locked, register_at_fork
+from .._util.worker import Worker
 from . import block
 from .nesting import Nesting
 from .panel import Panel
 from .sharing import channel, files
 from .streams.base import Stream
-from .worker import Worker
 
 # The job waits this many seconds for a stream. After that, the output follows when it can.
 CLOSING_TIMEOUT = 2.0

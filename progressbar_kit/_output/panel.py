@@ -13,10 +13,10 @@ from weakref import ref
 
 from .. import _phrases as phrases
 from .._events import Event, Kind, Outcome
-from .._formatting import duration, prepare_to_measure
 from .._layout import AnyRenderer, Layout
 from .._model.counter import snap
 from .._model.meter import Meter
+from .._util.formatting import duration, prepare_to_measure
 from ..snapshot import Snapshot
 from ..triggers import Length
 from .sharing.channel import LONGEST_SILENCE

@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol
 
 from .. import _phrases as phrases
 from .._events import EndedEpoch, Ending, Event, Kind, Outcome
-from .._locks import call_locked
 from .._model.best import BestSoFar
 from .._model.means import MeanSums, means_of
 from .._model.meter import Meter
@@ -18,6 +17,7 @@ from .._output.epoch_lines import EpochLines
 from .._output.panel import DisplayOptions, Panel
 from .._output.record.recorder import Recorder
 from .._output.streams.base import Stream
+from .._util.locks import call_locked
 from ..snapshot import Best, LoggedBest
 
 

@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import Protocol
 
 from .._events import Ending, Outcome, ending_by
-from .._locks import call_locked
-from .._options import Mode
 from .._output.choice import resolve_mode
 from .._output.environment import is_first_rank
+from .._util.locks import call_locked
+from .._util.options import Mode
 from .run import Phase, Run
 
 

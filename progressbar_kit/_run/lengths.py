@@ -6,7 +6,7 @@ from itertools import count, cycle, repeat
 from operator import length_hint
 from typing import Any
 
-from .._checks import size_of
+from .._util.checks import size_of
 
 
 def find_length(iterable: Any) -> int | None:

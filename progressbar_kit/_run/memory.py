@@ -16,14 +16,14 @@ from functools import partial
 from itertools import pairwise
 from time import sleep
 
-from .. import _checks as checks
 from .._estimate.curve import load_points
 from .._estimate.profile import MOST_POINTS, Profile
 from .._estimate.recall import Recall
 from .._model.meter import Meter
 from .._output.display import CLOSING_TIMEOUT, DISPLAY
 from .._output.environment import is_first_rank
-from .._output.worker import Worker
+from .._util import checks
+from .._util.worker import Worker
 
 FORMAT, VERSION = "progressbar_kit.remember", 1
 _MOST_BYTES = 1 << 20  # Our files are under 40 KB. A path to a checkpoint must not be read whole.

@@ -15,12 +15,12 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any, TypeVar
 from weakref import ref
 
-from .._checks import size_of
 from .._events import Ending, Outcome, ending_by
-from .._locks import call_locked, locked
 from .._model.counter import HAS_GIL, atomic
 from .._model.position import Position
 from .._model.stages import DATA, Stage
+from .._util.checks import size_of
+from .._util.locks import call_locked, locked
 from .lengths import find_length
 from .run import Run
 

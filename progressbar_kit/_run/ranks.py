@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from .._events import Event, Kind
-from .._formatting import count as format_count
 from .._model.means import MeanSums, Sums, means_of
+from .._util.formatting import count as format_count
 from ..snapshot import Best, Snapshot
 from .announcer import LastingLine
 from .driver import Driven, run_of

@@ -12,12 +12,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from time import time
 from typing import Any, TypeVar
 
-from .. import _checks as checks
-from .._formatting import MAX_TEXT
-from .._locks import call_locked, register_at_fork
 from .._model import scalars
 from .._model.counter import HAS_GIL, snap
 from .._output.display import DISPLAY
+from .._util import checks
+from .._util.formatting import MAX_TEXT
+from .._util.locks import call_locked, register_at_fork
 from ..snapshot import Snapshot
 from .run import Phase, Run
 from .shared_slots import Address, SharedSlots

@@ -19,12 +19,12 @@ from time import monotonic
 from weakref import ref
 
 from .._events import Ending, Outcome, ending_by
-from .._locks import call_locked, locked, register_at_fork, within
 from .._model.counter import Holder
 from .._model.meter import Meter
 from .._model.position import Position
 from .._output.display import CLOSING_TIMEOUT, DISPLAY
 from .._output.environment import rank_and_world, watch_cell
+from .._util.locks import call_locked, locked, register_at_fork, within
 from ..snapshot import Snapshot
 from .announcer import Announcer
 from .epochs import Epochs

@@ -10,15 +10,15 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from .. import _checks as checks
 from .._events import EndedEpoch
-from .._formatting import MAX_NAMES, MAX_TEXT
-from .._locks import call_locked
 from .._model.means import Mean
 from .._model.meter import Meter
 from .._model.metrics import MetricsState
 from .._model.position import EpochState, Position
 from .._model.timing import Timing
+from .._util import checks
+from .._util.formatting import MAX_NAMES, MAX_TEXT
+from .._util.locks import call_locked
 from ..snapshot import Best, LoggedBest
 from .epochs import LastBatch
 from .run import Run

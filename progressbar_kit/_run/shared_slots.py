@@ -17,7 +17,7 @@ from _socket import gethostname  # Importing `socket` itself would slow down eve
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from .._locks import import_late
+from .._util.locks import import_late
 
 SLOTS = 1024
 _TOKEN_BYTES = 16

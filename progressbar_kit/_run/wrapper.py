@@ -11,11 +11,11 @@ from operator import length_hint
 from typing import Any, Generic, TypeVar
 from weakref import ref
 
-from .. import _tqdm_names
-from .._checks import size_of
-from .._locks import call_locked
-from .._options import AnyLength
 from .._output.display import DISPLAY
+from .._util import tqdm_names as _tqdm_names
+from .._util.checks import size_of
+from .._util.locks import call_locked
+from .._util.options import AnyLength
 from . import reporting, shortcut
 from .driver import run_of
 from .loops import AnyLoop, AsyncLoop, BorrowedBarLoop, OwnBarLoop

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Protocol
 
-from .. import _formatting as formatting
 from .. import _phrases as phrases
-from .._formatting import clean, text_width
 from .._styled import BOLD, DIM, PLAIN, TRACK, Piece, width_of
+from .._util import formatting
+from .._util.formatting import clean, text_width
 from ..snapshot import Snapshot
 
 EXTRAS = ("metrics", "stages")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .. import _formatting as formatting
 from .._events import Event, Outcome
-from .._formatting import clean
 from .._styled import DIM, Piece
+from .._util import formatting
+from .._util.formatting import clean
 from ..snapshot import Snapshot
 from . import fields, rows
 from .fields import BAD, GOOD, WARNING, Field, Options, field

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from itertools import groupby, takewhile
 
-from .._formatting import clean, shorten, text_width
 from .._styled import Piece
+from .._util.formatting import clean, shorten, text_width
 from ..snapshot import Snapshot
 from . import fields, rows, values
 from .columns import Columns, Entry

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import closing, nullcontext, suppress
 from time import sleep
 
-from .._formatting import clean
+from .._util.formatting import clean
 from .jobs import Job, State
 from .reader import Reader
 from .sweep import NO_JOB, Sweep

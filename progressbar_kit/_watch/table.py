@@ -10,11 +10,11 @@ from typing import TextIO
 
 from .. import _phrases as phrases
 from .._events import Event
-from .._formatting import clean, clip, shorten, text_width
 from .._layout import encodable
 from .._output.streams.json_lines import as_dict
 from .._smooth import fields
 from .._styled import DIM, Piece, clip_line, join, width_of
+from .._util.formatting import clean, clip, shorten, text_width
 from ..renderer import SmoothRenderer
 from ..snapshot import Snapshot
 from .jobs import State

@@ -7,7 +7,6 @@ import sys
 from typing import TextIO
 from weakref import WeakKeyDictionary
 
-from .. import _formatting as formatting
 from .. import _phrases as phrases
 from .._events import Event
 from .._layout import AnyRenderer, Layout
@@ -18,6 +17,7 @@ from .._output.streams.plain import PlainStream
 from .._output.streams.terminal import TerminalStream
 from .._smooth.fields import BAD, GOOD, WARNING
 from .._styled import DIM, PLAIN, Piece, join, wrap_pieces
+from .._util import formatting
 from ..renderer import SmoothRenderer
 from ..snapshot import Snapshot
 from .jobs import Job, State

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from statistics import median_low
 from typing import NamedTuple
 
-from .._formatting import percent
 from .._model.stages import DATA
+from .._util.formatting import percent
 
 _FEWEST_SAMPLES = 30
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from .. import _checks as checks
 from .._events import Outcome
 from .._model.position import Position
 from .._run.driver import Driver, run_of
+from .._util import checks
 from ..bar import ProgressBar, reusable
 from ..triggers import Length
 from ._options import FROM_THE_FRAMEWORK

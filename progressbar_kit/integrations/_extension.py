@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from .._model.counter import snap
-from .._options import AnyLength, Out
+from .._util.options import AnyLength, Out
 from ..renderer import Renderer
 from ..triggers import Length, parse_length
 from ._common import Follower

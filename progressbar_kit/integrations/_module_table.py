@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._formatting import clean, clip, text_width
 from .._output.environment import terminal_of
+from .._util.formatting import clean, clip, text_width
 
 _WIDTH = 80
 _LEAF_COLOUR = "\x1b[36m{}\x1b[39m"

@@ -9,8 +9,8 @@ from __future__ import annotations
 import inspect
 from typing import TYPE_CHECKING, get_type_hints
 
-from .._locks import Method
-from .._options import AnyLength, Mode, Out
+from .._util.locks import Method
+from .._util.options import AnyLength, Mode, Out
 from ..bar import CommonOptions, ProgressBar
 
 if TYPE_CHECKING:

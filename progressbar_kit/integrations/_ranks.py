@@ -18,10 +18,10 @@ from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .. import _checks as checks
 from .._model.stages import DATA, OTHER
 from .._run.driver import Driver, run_of
 from .._run.ranks import LINE_TIMEOUT, Part, RankFigures, WaitingLine
+from .._util import checks
 from ..bar import ProgressBar
 from ..snapshot import Snapshot
 from ._blame import Report, hung_rank, slow_rank

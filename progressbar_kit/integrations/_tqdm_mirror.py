@@ -11,10 +11,10 @@ from contextlib import suppress
 from typing import Any
 from weakref import ref
 
-from .. import _checks as checks
 from .._events import Outcome
 from .._model.counter import snap
 from .._run.driver import Driver, mode_on_every_rank, run_of
+from .._util import checks
 from ..bar import ProgressBar
 from ..snapshot import Snapshot
 from ._tqdm_text import has_only_text, own_phrases, split_postfix

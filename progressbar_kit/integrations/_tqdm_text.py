@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 from string import Formatter
 
-from .._formatting import strip_colours
+from .._util.formatting import strip_colours
 
 # Our bar shows these fields anyway. The first group also ends a phrase of the format.
 _WHOLE_PARTS = {"bar", "l_bar", "r_bar", "desc", "postfix"}

@@ -7,7 +7,7 @@ import math
 from contextlib import suppress
 from typing import Any
 
-from .._checks import size_of
+from .._util.checks import size_of
 from ._common import needs_extra
 from ._extension import BarExtension
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from .._checks import size_of
+from .._util.checks import size_of
 from ._common import needs_extra
 from ._extension import BarExtension
 

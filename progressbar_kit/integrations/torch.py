@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
-from .. import _checks as checks
+from .._util import checks
 from ._common import needs_extra
 from ._module_table import ModuleTiming, table
 

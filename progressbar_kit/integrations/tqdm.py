@@ -14,7 +14,7 @@ from functools import update_wrapper
 from numbers import Number
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
 
-from .._locks import import_late
+from .._util.locks import import_late
 from ._common import needs_extra
 from ._tqdm_mirror import POSTFIX, Mirror
 

@@ -9,9 +9,9 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from .. import _checks as checks
 from .._events import Outcome
 from .._run.driver import Driver, run_of
+from .._util import checks
 from ..snapshot import Snapshot
 from ._common import Follower, needs_extra, no_improvement, on_any_rank
 from ._options import FrameworkOptions, Unpack, takes_bar_options

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from harness import wait_until
 
-from progressbar_kit._formatting import MAX_NAMES, MAX_TEXT
+from progressbar_kit._util.formatting import MAX_NAMES, MAX_TEXT
 
 
 class Tensor:

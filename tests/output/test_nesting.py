@@ -12,8 +12,9 @@ import pytest
 from harness import TIMEOUT, wait_until
 
 from progressbar_kit import ProgressBar, track
-from progressbar_kit._output import display, worker
+from progressbar_kit._output import display
 from progressbar_kit._output.nesting import Nesting
+from progressbar_kit._util import worker
 
 
 class FakePanel:

@@ -15,9 +15,9 @@ from functools import cache
 from typing import Protocol
 from weakref import WeakValueDictionary
 
-from ..._locks import locked, register_at_fork
+from ..._util.locks import locked, register_at_fork
+from ..._util.worker import Worker
 from ..display import DISPLAY
-from ..worker import Worker
 from .lines import new_name
 
 RECORD_VARIABLE = "PROGRESSBAR_KIT_RECORD"

@@ -9,8 +9,8 @@ from time import monotonic
 
 from ..._events import Event, Kind
 from ..._layout import AnyRenderer
-from ..._locks import call_locked
 from ..._model.meter import Meter
+from ..._util.locks import call_locked
 from ..panel import current_task_or_thread
 from . import lines
 from .file import record_file

@@ -10,7 +10,7 @@ import sys
 from functools import partial
 
 from ..._events import Event, ending_by
-from ..._locks import register_at_fork
+from ..._util.locks import register_at_fork
 from ...snapshot import Snapshot
 from ..environment import is_first_rank
 from . import lines

@@ -15,7 +15,7 @@ from contextlib import suppress
 from time import monotonic, sleep
 from typing import Any
 
-from ..._locks import call_locked
+from ..._util.locks import call_locked
 from . import files
 from .screen import Screen
 from .tap import Tap

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from ..._formatting import text_width
+from ..._util.formatting import text_width
 
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 _TOKENS = (

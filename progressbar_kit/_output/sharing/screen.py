@@ -14,7 +14,7 @@ from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from ..._locks import call_importing
+from ..._util.locks import call_importing
 from .cursor import Cursor
 
 if TYPE_CHECKING:

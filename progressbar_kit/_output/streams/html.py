@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from ..._formatting import text_width
-from ..._locks import import_late
 from ..._styled import BOLD, DIM, PLAIN, TRACK, Piece, TableRow, as_hex, is_colour_code, pieces_of
+from ..._util.formatting import text_width
+from ..._util.locks import import_late
 
 _MID_TONES = {
     "black": "#777777",

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ..._locks import import_late
+from ..._util.locks import import_late
 from .cell import CellOutput, CellStream
 from .html import to_html
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from time import localtime, strftime
 
-from ._locks import import_late
+from .locks import import_late
 
 MAX_TEXT = 1000
 MAX_NAMES = 256

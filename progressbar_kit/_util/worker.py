@@ -15,7 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
-from .._locks import call_locked, locked, wait_for_import
+from .locks import call_locked, locked, wait_for_import
 
 _SECONDS_BETWEEN_TICKS = 0.1
 _SECONDS_A_BAR = 0.001  # A tick visits every bar, so with hundreds of bars ticks come less often.

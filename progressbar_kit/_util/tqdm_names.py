@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import Any, NoReturn
 
-from ._locks import import_late
+from .locks import import_late
 
 _ARGUMENTS = {
     "desc": "label=",

@@ -1,0 +1,1 @@
+"""What every layer needs: argument checks, safe text, locks and a background thread."""
