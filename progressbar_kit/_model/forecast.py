@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from .._estimate.recall import Recall
+from .._eta.recall import Recall
+from .._eta.timing import Timing
 from .position import Position
-from .timing import Timing
 
 _SECONDS_BETWEEN_FORECASTS = 0.5
 

@@ -12,8 +12,9 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from .._estimate.profile import Profile
-from .._estimate.recall import Recall
+from .._eta.profile import Profile
+from .._eta.recall import Recall
+from .._eta.timing import Timing
 from .._util.checks import LARGEST
 from .._util.locks import locked
 from ..snapshot import Snapshot
@@ -25,7 +26,6 @@ from .means import means_of
 from .metrics import Metrics
 from .position import Position
 from .stages import Stages
-from .timing import Timing
 from .values import Values
 from .warnings import Warnings
 

@@ -10,7 +10,7 @@ import math
 from enum import Enum
 from typing import NamedTuple
 
-from .._estimate.eta import Epochs
+from .._eta.estimator import Epochs
 from ..triggers import Length
 from .counter import snap
 

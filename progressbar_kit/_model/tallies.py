@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._estimate.speed import SpeedWindow
+from .._eta.speed import SpeedWindow
 from .._util.checks import LARGEST
 from .._util.locks import locked
 from .counter import snap

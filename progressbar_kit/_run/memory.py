@@ -16,9 +16,9 @@ from functools import partial
 from itertools import pairwise
 from time import sleep
 
-from .._estimate.curve import load_points
-from .._estimate.profile import MOST_POINTS, Profile
-from .._estimate.recall import Recall
+from .._eta.curve import load_points
+from .._eta.profile import MOST_POINTS, Profile
+from .._eta.recall import Recall
 from .._model.meter import Meter
 from .._output.display import CLOSING_TIMEOUT, DISPLAY
 from .._output.environment import is_first_rank

@@ -10,12 +10,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from .._eta.timing import Timing
 from .._events import EndedEpoch
 from .._model.means import Mean
 from .._model.meter import Meter
 from .._model.metrics import MetricsState
 from .._model.position import EpochState, Position
-from .._model.timing import Timing
 from .._util import checks
 from .._util.formatting import MAX_NAMES, MAX_TEXT
 from .._util.locks import call_locked

@@ -10,7 +10,7 @@ from pytest import approx
 from replay import Clock
 
 from progressbar_kit import ProgressBar, track
-from progressbar_kit._estimate.eta import Estimator
+from progressbar_kit._eta.estimator import Estimator
 
 
 def etas(seconds, looks, total=None, epoch_length=None):

@@ -11,8 +11,8 @@ from pytest import approx
 from replay import DATA, Clock, ours, recordings, replay, score, whole_run_mean
 
 from progressbar_kit import ProgressBar
-from progressbar_kit._estimate.eta import Estimator
-from progressbar_kit._estimate.speed import SpeedWindow
+from progressbar_kit._eta.estimator import Estimator
+from progressbar_kit._eta.speed import SpeedWindow
 
 
 @pytest.fixture

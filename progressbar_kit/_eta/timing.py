@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._estimate.eta import Epochs, Estimator
-from .._estimate.speed import SpeedWindow
 from .._util import checks
+from .estimator import Epochs, Estimator
+from .speed import SpeedWindow
 
 # A stride is the steps that the loop takes between two readings of the clock. It lasts about this
 # long, so a slower loop reads the clock at every step.
