@@ -9,7 +9,7 @@ from functools import partial
 from time import monotonic
 from typing import Any, NoReturn, TypedDict
 
-from ._layout import AnyRenderer
+from ._look.layout import AnyRenderer
 from ._model.best import BestSoFar
 from ._model.meter import Meter
 from ._model.position import Position

@@ -17,7 +17,7 @@ from time import monotonic
 from typing import IO, TYPE_CHECKING, Any, BinaryIO, Literal, NoReturn, TextIO, overload
 
 from ._events import Outcome
-from ._layout import AnyRenderer
+from ._look.layout import AnyRenderer
 from ._run.driver import Driver, run_of
 from ._util import checks
 from ._util.options import AnyLength, Clock, Deadline, Out, Path

@@ -8,12 +8,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from . import _phrases as phrases
 from ._events import Event, Kind, Outcome
-from ._smooth import block
-from ._smooth.fields import NAMES
-from ._smooth.lasting import OUTCOME_COLOURS
-from ._styled import Piece, check_colour, join
+from ._look import phrases
+from ._look.smooth import block
+from ._look.smooth.fields import NAMES
+from ._look.smooth.lasting import OUTCOME_COLOURS
+from ._look.styled import Piece, check_colour, join
 from ._util import checks, formatting
 from ._util.formatting import clean, clip, shorten, text_width, wrap
 from .snapshot import Snapshot

@@ -7,7 +7,7 @@ from functools import partial
 from time import monotonic
 from typing import NoReturn
 
-from ._layout import AnyRenderer
+from ._look.layout import AnyRenderer
 from ._run.wrapper import Item, Tracked, wrap
 from ._util import checks
 from ._util.options import AnyLength, Clock, Deadline, Mode, Out, Path

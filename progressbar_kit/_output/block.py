@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from .._layout import Layout
+from .._look.layout import Layout
 from .._util.formatting import clip
 from ..snapshot import Snapshot
 from .panel import Panel

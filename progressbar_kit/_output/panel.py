@@ -11,9 +11,9 @@ from time import time
 from typing import NamedTuple
 from weakref import ref
 
-from .. import _phrases as phrases
 from .._events import Event, Kind, Outcome
-from .._layout import AnyRenderer, Layout
+from .._look import phrases
+from .._look.layout import AnyRenderer, Layout
 from .._model.counter import snap
 from .._model.meter import Meter
 from .._util.formatting import duration, prepare_to_measure

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
-from .. import _phrases as phrases
 from .._events import EndedEpoch, Ending, Event, Kind, Outcome
+from .._look import phrases
 from .._model.best import BestSoFar
 from .._model.means import MeanSums, means_of
 from .._model.meter import Meter

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TextIO
 
-from .. import _phrases as phrases
 from .._events import Event
-from .._layout import encodable
+from .._look import phrases
+from .._look.layout import encodable
+from .._look.smooth import fields
+from .._look.styled import DIM, Piece, clip_line, join, width_of
 from .._output.streams.json_lines import as_dict
-from .._smooth import fields
-from .._styled import DIM, Piece, clip_line, join, width_of
 from .._util.formatting import clean, clip, shorten, text_width
 from ..renderer import SmoothRenderer
 from ..snapshot import Snapshot

@@ -7,16 +7,16 @@ import sys
 from typing import TextIO
 from weakref import WeakKeyDictionary
 
-from .. import _phrases as phrases
 from .._events import Event
-from .._layout import AnyRenderer, Layout
+from .._look import phrases
+from .._look.layout import AnyRenderer, Layout
+from .._look.smooth.fields import BAD, GOOD, WARNING
+from .._look.styled import DIM, PLAIN, Piece, join, wrap_pieces
 from .._output import block, environment
 from .._output.record.lines import EXCEPTION, JOB_START, START
 from .._output.streams.base import Stream
 from .._output.streams.plain import PlainStream
 from .._output.streams.terminal import TerminalStream
-from .._smooth.fields import BAD, GOOD, WARNING
-from .._styled import DIM, PLAIN, Piece, join, wrap_pieces
 from .._util import formatting
 from ..renderer import SmoothRenderer
 from ..snapshot import Snapshot

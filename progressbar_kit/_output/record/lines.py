@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from time import strftime, time
 
 from ..._events import Event, Kind
-from ..._layout import AnyRenderer
+from ..._look.layout import AnyRenderer
 from ...renderer import Renderer, SmoothRenderer
 from ...snapshot import LoggedBest
 from ..environment import is_worker

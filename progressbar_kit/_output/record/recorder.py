@@ -8,7 +8,7 @@ from itertools import count
 from time import monotonic
 
 from ..._events import Event, Kind
-from ..._layout import AnyRenderer
+from ..._look.layout import AnyRenderer
 from ..._model.meter import Meter
 from ..._util.locks import call_locked
 from ..panel import current_task_or_thread

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from ..._events import Event, Kind
-from ..._layout import Layout
+from ..._look.layout import Layout
 
 
 class Stream:

@@ -6,8 +6,8 @@ from collections import deque
 from time import monotonic
 
 from ..._events import Event
-from ..._layout import Layout
-from ..._smooth.table import without_best
+from ..._look.layout import Layout
+from ..._look.smooth.table import without_best
 from .live import LiveStream
 
 _SECONDS_BETWEEN_UPDATES = 0.35

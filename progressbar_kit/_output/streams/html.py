@@ -8,7 +8,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from ..._styled import BOLD, DIM, PLAIN, TRACK, Piece, TableRow, as_hex, is_colour_code, pieces_of
+from ..._look.styled import (
+    BOLD,
+    DIM,
+    PLAIN,
+    TRACK,
+    Piece,
+    TableRow,
+    as_hex,
+    is_colour_code,
+    pieces_of,
+)
 from ..._util.formatting import text_width
 from ..._util.locks import import_late
 

@@ -6,7 +6,7 @@ import json
 import math
 
 from ..._events import Event, Kind
-from ..._layout import Layout
+from ..._look.layout import Layout
 from .base import Stream
 
 _FIELDS = ("label", "iteration", "epoch", "fraction", "elapsed", "speed", "eta")

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from weakref import WeakValueDictionary
 
 from ..._events import Event, Kind
-from ..._layout import Layout
+from ..._look.layout import Layout
 from .base import Stream
 
 # For each stream's key, this holds the layout of the bar that wrote the latest row of a table.

@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from ..._styled import DIM, PLAIN, TRACK, Line, is_colour_code
+from ..._look.styled import DIM, PLAIN, TRACK, Line, is_colour_code
 from ..environment import Terminal
 from ..sharing.screen import Screen, unpadded
 from .live import LiveStream

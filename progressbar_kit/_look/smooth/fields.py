@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Protocol
 
-from .. import _phrases as phrases
-from .._styled import BOLD, DIM, PLAIN, TRACK, Piece, width_of
-from .._util import formatting
-from .._util.formatting import clean, text_width
-from ..snapshot import Snapshot
+from ..._util import formatting
+from ..._util.formatting import clean, text_width
+from ...snapshot import Snapshot
+from .. import phrases
+from ..styled import BOLD, DIM, PLAIN, TRACK, Piece, width_of
 
 EXTRAS = ("metrics", "stages")
 NAMES = ("label", "bar", "percent", "count", "speed", "elapsed", "eta", *EXTRAS)

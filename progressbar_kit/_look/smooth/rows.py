@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from .._styled import DIM, Piece, clip_line, join, wrap_pieces
+from ..styled import DIM, Piece, clip_line, join, wrap_pieces
 from .fields import SEPARATOR, Field, field
 
 SHORTEST_BAR = 8

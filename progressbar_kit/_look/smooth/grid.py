@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from .._util.formatting import MAX_NAMES, clean, text_width
+from ..._util.formatting import MAX_NAMES, clean, text_width
 
 GAP = 2  # This is the narrowest gap. A value may grow into one of its columns.
 TRAIN = "train"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from itertools import groupby, takewhile
 
-from .._styled import Piece
-from .._util.formatting import clean, shorten, text_width
-from ..snapshot import Snapshot
+from ..._util.formatting import clean, shorten, text_width
+from ...snapshot import Snapshot
+from ..styled import Piece
 from . import fields, rows, values
 from .columns import Columns, Entry
 from .fields import EXTRAS, Bar, Field, field

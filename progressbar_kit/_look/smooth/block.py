@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from ..snapshot import Snapshot
+from ...snapshot import Snapshot
 from . import fields, rows, training
 from .columns import aligned
 from .fields import Bar, Options

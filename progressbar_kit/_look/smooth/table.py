@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from .._events import Event, Kind
-from .._styled import DIM, Line, Piece, TableRow, join, width_of, wrap_pieces
-from .._util.formatting import clean, text_width
-from ..snapshot import Snapshot
+from ..._events import Event, Kind
+from ..._util.formatting import clean, text_width
+from ...snapshot import Snapshot
+from ..styled import DIM, Line, Piece, TableRow, join, width_of, wrap_pieces
 from . import fields, grid, rows
 from .fields import GOOD, WARNING, Options, field
 from .grid import GAP, Grid, Place

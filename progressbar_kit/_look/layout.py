@@ -11,14 +11,14 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Protocol, cast
 
-from ._events import Event, Kind
-from ._smooth import block, fields, lasting
-from ._smooth.fields import Bar
-from ._smooth.table import Table
-from ._styled import Line, clip_line, from_colour_codes, join
-from ._util.formatting import prepare_to_measure
-from .renderer import BLOCKS, Renderer, SmoothRenderer, compact, lasting_line
-from .snapshot import Snapshot
+from .._events import Event, Kind
+from .._util.formatting import prepare_to_measure
+from ..renderer import BLOCKS, Renderer, SmoothRenderer, compact, lasting_line
+from ..snapshot import Snapshot
+from .smooth import block, fields, lasting
+from .smooth.fields import Bar
+from .smooth.table import Table
+from .styled import Line, clip_line, from_colour_codes, join
 
 
 class AnyRenderer(Protocol):

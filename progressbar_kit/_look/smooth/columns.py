@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._styled import Piece, join
-from .._util.formatting import shorten
+from ..._util.formatting import shorten
+from ..styled import Piece, join
 from . import fields, rows, values
 from .fields import EXTRAS, SEPARATOR, Bar, Field, field
 from .rows import INDENT, SHORT_LABEL, SHORTEST_BAR, Row

@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ._util import checks
-from ._util.formatting import COLOUR_CODE, clean, clip, text_width
-from ._util.locks import import_late
+from .._util import checks
+from .._util.formatting import COLOUR_CODE, clean, clip, text_width
+from .._util.locks import import_late
 
 # A style is one of these, or a colour that `check_colour` accepts, or a colour code of the user's.
 PLAIN, DIM, BOLD = "", "dim", "bold"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .._events import Event, Outcome
-from .._styled import DIM, Piece
-from .._util import formatting
-from .._util.formatting import clean
-from ..snapshot import Snapshot
+from ..._events import Event, Outcome
+from ..._util import formatting
+from ..._util.formatting import clean
+from ...snapshot import Snapshot
+from ..styled import DIM, Piece
 from . import fields, rows
 from .fields import BAD, GOOD, WARNING, Field, Options, field
 from .rows import INDENT, SHORT_LABEL, SHORTEST_BAR

@@ -1,0 +1,1 @@
+"""Turns snapshots and events into lines. Start with `layout.py`."""
