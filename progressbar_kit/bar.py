@@ -18,13 +18,14 @@ from ._output import choice
 from ._output.display import DISPLAY
 from ._output.environment import is_first_rank
 from ._output.panel import DisplayOptions
-from ._output.record.file import record_file, record_path
-from ._run import reporting, saved
+from ._run import reporting
 from ._run.announcer import Announcer
 from ._run.epoch_loop import epochs
 from ._run.remote import Remote, open_remote
 from ._run.run import OTHER_PROCESS, Run
 from ._run.wrapper import Item, Tracked, wrap
+from ._stored import state as saved
+from ._stored.record.file import record_file, record_path
 from ._util import checks
 from ._util import tqdm_names as _tqdm_names
 from ._util.formatting import strip_colours

@@ -16,9 +16,9 @@ from replay import Clock
 from progressbar_kit import ProgressBar
 from progressbar_kit._model import meter
 from progressbar_kit._output import display
-from progressbar_kit._output.record import recorder as record
 from progressbar_kit._output.sharing import screen
 from progressbar_kit._run import shortcut
+from progressbar_kit._stored.record import recorder as record
 from progressbar_kit._util import worker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -13,8 +13,8 @@ from contextlib import suppress
 from time import sleep
 
 from .._output.environment import is_first_rank
-from .._output.record.file import RECORD_VARIABLE
-from .._output.record.lines import LAUNCHED_VARIABLE
+from .._stored.record.file import RECORD_VARIABLE
+from .._stored.record.lines import LAUNCHED_VARIABLE
 from .._watch.view import complain
 from .job_record import JobRecord
 

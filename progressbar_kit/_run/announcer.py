@@ -15,8 +15,8 @@ from .._output.display import DISPLAY
 from .._output.environment import is_first_rank
 from .._output.epoch_lines import EpochLines
 from .._output.panel import DisplayOptions, Panel
-from .._output.record.recorder import Recorder
 from .._output.streams.base import Stream
+from .._stored.record.recorder import Recorder
 from .._util.locks import call_locked
 from ..snapshot import Best, LoggedBest
 

@@ -24,12 +24,12 @@ from .._model.meter import Meter
 from .._model.position import Position
 from .._output.display import CLOSING_TIMEOUT, DISPLAY
 from .._output.environment import rank_and_world, watch_cell
+from .._stored.remember import Memory
 from .._util.locks import call_locked, locked, register_at_fork, within
 from ..snapshot import Snapshot
 from .announcer import Announcer
 from .epochs import Epochs
 from .hooks import Hooks
-from .memory import Memory
 from .open_passes import OpenPasses
 
 OTHER_PROCESS = (

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from contextlib import closing, nullcontext, suppress
 from time import sleep
 
+from .._stored.record.tail import UnusableFile, cause_of
 from .._util.formatting import clean
 from .jobs import Job, State
 from .reader import Reader
 from .sweep import NO_JOB, Sweep
 from .table import TableView, as_json
-from .tail import UnusableFile, cause_of
 from .view import View, complain, open_stream
 
 _SECONDS_BETWEEN_READS = 0.2

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from time import monotonic, time
 
+from .._stored.record.reading import Line, check_version, is_job_line, is_ours
+from .._stored.record.tail import Tail
 from .jobs import Job, job_after
-from .lines import Line, check_version, is_job_line, is_ours
 from .runs import OVERDUE_AFTER
-from .tail import Tail
 
 _BYTES_AT_THE_END = 1 << 15  # That is about 40 lines of a bar.
 

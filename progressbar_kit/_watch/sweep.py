@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from glob import escape, glob
 from typing import NamedTuple
 
+from .._stored.record.tail import UnusableFile, cause_of
 from .jobs import Job, State
 from .reader import Reader, read_the_end
-from .tail import UnusableFile, cause_of
 
 NO_JOB = 'it has no lines from a bar with record= or mode="json"'
 _SUFFIX = ".jsonl"

@@ -14,11 +14,11 @@ from .._look.layout import encodable
 from .._look.smooth import fields
 from .._look.styled import DIM, Piece, clip_line, join, width_of
 from .._output.streams.json_lines import as_dict
+from .._stored.record.reading import to_event
 from .._util.formatting import clean, clip, shorten, text_width
 from ..renderer import SmoothRenderer
 from ..snapshot import Snapshot
 from .jobs import State
-from .lines import to_event
 from .sweep import Entry
 from .view import STATE_COLOURS, open_stream
 

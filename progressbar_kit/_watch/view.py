@@ -13,15 +13,15 @@ from .._look.layout import AnyRenderer, Layout
 from .._look.smooth.fields import BAD, GOOD, WARNING
 from .._look.styled import DIM, PLAIN, Piece, join, wrap_pieces
 from .._output import block, environment
-from .._output.record.lines import EXCEPTION, JOB_START, START
 from .._output.streams.base import Stream
 from .._output.streams.plain import PlainStream
 from .._output.streams.terminal import TerminalStream
+from .._stored.record.lines import EXCEPTION, JOB_START, START
+from .._stored.record.reading import Line, number, text, to_event, to_renderer
 from .._util import formatting
 from ..renderer import SmoothRenderer
 from ..snapshot import Snapshot
 from .jobs import Job, State
-from .lines import Line, number, text, to_event, to_renderer
 from .runs import Bar
 
 STATE_COLOURS = {

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from records import bar_line, encoded, job_line, record_line, under_run
 
-from progressbar_kit._watch import command, tail
+from progressbar_kit._stored.record import tail
+from progressbar_kit._watch import command
 from progressbar_kit._watch.reader import Reader
 
 DATA = Path(__file__).parents[1] / "data"

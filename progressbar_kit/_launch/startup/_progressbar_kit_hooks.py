@@ -57,7 +57,7 @@ def _record_uncaught_exception() -> None:
         from contextlib import suppress
 
         with suppress(Exception):
-            from progressbar_kit._output.record.uncaught import record_uncaught_exception
+            from progressbar_kit._stored.record.uncaught import record_uncaught_exception
 
             record_uncaught_exception()
 

@@ -14,10 +14,10 @@ from time import strftime, time
 
 from ..._events import Event, Kind
 from ..._look.layout import AnyRenderer
+from ..._output.environment import is_worker
+from ..._output.streams.json_lines import as_dict, strict
 from ...renderer import Renderer, SmoothRenderer
 from ...snapshot import LoggedBest
-from ..environment import is_worker
-from ..streams.json_lines import as_dict, strict
 
 VERSION = 1
 START, EXCEPTION = "start", "exception"

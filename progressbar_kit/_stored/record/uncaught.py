@@ -10,9 +10,9 @@ import sys
 from functools import partial
 
 from ..._events import Event, ending_by
+from ..._output.environment import is_first_rank
 from ..._util.locks import register_at_fork
 from ...snapshot import Snapshot
-from ..environment import is_first_rank
 from . import lines
 from .file import checked_paths, record_file, record_path
 

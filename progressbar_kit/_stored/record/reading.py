@@ -11,13 +11,13 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from .._events import Event, Kind, Outcome
-from .._output.record.lines import EXCEPTION, JOB_ALIVE, JOB_END, JOB_START, START, VERSION
-from .._util.checks import LARGEST
-from .._util.formatting import MAX_NAMES, MAX_TEXT
-from ..renderer import Renderer, SmoothRenderer
-from ..snapshot import Best, LoggedBest, Snapshot
-from ..triggers import Length
+from ..._events import Event, Kind, Outcome
+from ..._util.checks import LARGEST
+from ..._util.formatting import MAX_NAMES, MAX_TEXT
+from ...renderer import Renderer, SmoothRenderer
+from ...snapshot import Best, LoggedBest, Snapshot
+from ...triggers import Length
+from .lines import EXCEPTION, JOB_ALIVE, JOB_END, JOB_START, START, VERSION
 from .tail import UnusableFile
 
 Line = dict[str, Any]

@@ -10,8 +10,8 @@ from time import monotonic
 from ..._events import Event, Kind
 from ..._look.layout import AnyRenderer
 from ..._model.meter import Meter
+from ..._output.panel import current_task_or_thread
 from ..._util.locks import call_locked
-from ..panel import current_task_or_thread
 from . import lines
 from .file import record_file
 from .uncaught import note_end

@@ -15,9 +15,9 @@ from functools import cache
 from typing import Protocol
 from weakref import WeakValueDictionary
 
+from ..._output.display import DISPLAY
 from ..._util.locks import locked, register_at_fork
 from ..._util.worker import Worker
-from ..display import DISPLAY
 from .lines import new_name
 
 RECORD_VARIABLE = "PROGRESSBAR_KIT_RECORD"

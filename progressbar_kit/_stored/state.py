@@ -16,12 +16,12 @@ from .._model.means import Mean
 from .._model.meter import Meter
 from .._model.metrics import MetricsState
 from .._model.position import EpochState, Position
+from .._run.epochs import LastBatch
+from .._run.run import Run
 from .._util import checks
 from .._util.formatting import MAX_NAMES, MAX_TEXT
 from .._util.locks import call_locked
 from ..snapshot import Best, LoggedBest
-from .epochs import LastBatch
-from .run import Run
 
 VERSION = 4
 

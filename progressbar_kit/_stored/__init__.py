@@ -1,0 +1,1 @@
+"""What outlasts a process: `state_dict`, the `remember` file and records."""
