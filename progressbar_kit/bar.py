@@ -9,15 +9,15 @@ from functools import partial
 from time import monotonic
 from typing import Any, NoReturn, TypedDict
 
+from ._display import choice
+from ._display.display import DISPLAY
+from ._display.environment import is_first_rank
+from ._display.panel import DisplayOptions
 from ._look.layout import AnyRenderer
 from ._model.best import BestSoFar
 from ._model.meter import Meter
 from ._model.position import Position
 from ._model.scalars import is_being_compiled
-from ._output import choice
-from ._output.display import DISPLAY
-from ._output.environment import is_first_rank
-from ._output.panel import DisplayOptions
 from ._run import reporting
 from ._run.announcer import Announcer
 from ._run.epoch_loop import epochs

@@ -37,7 +37,7 @@ TIMEOUT = int(os.environ.get("TEST_TIMEOUT", 120))  # only ever reached by a fai
 PRELUDE = """\
 import os, sys, time
 from progressbar_kit import ProgressBar, Renderer, track
-from progressbar_kit._output import display as _display
+from progressbar_kit._display import display as _display
 _display._LINE_TIMEOUT = 1.0
 
 def hold(name="go"):

@@ -12,10 +12,10 @@ from test_renderer import snapshots
 from wcwidth import wcswidth
 
 from progressbar_kit import Renderer, SmoothRenderer, Snapshot
+from progressbar_kit._display.block import Part, fit
 from progressbar_kit._events import Event, Outcome
 from progressbar_kit._look.layout import Layout
 from progressbar_kit._look.smooth.fields import NAMES
-from progressbar_kit._output.block import Part, fit
 from progressbar_kit.snapshot import Best
 
 WIDTHS = range(20, 201)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from time import sleep
 
-from .._output.environment import is_first_rank
+from .._display.environment import is_first_rank
 from .._stored.record.file import RECORD_VARIABLE
 from .._stored.record.lines import LAUNCHED_VARIABLE
 from .._watch.view import complain

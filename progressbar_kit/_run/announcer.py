@@ -6,16 +6,16 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
+from .._display.display import DISPLAY
+from .._display.environment import is_first_rank
+from .._display.epoch_lines import EpochLines
+from .._display.panel import DisplayOptions, Panel
+from .._display.streams.base import Stream
 from .._events import EndedEpoch, Ending, Event, Kind, Outcome
 from .._look import phrases
 from .._model.best import BestSoFar
 from .._model.means import MeanSums, means_of
 from .._model.meter import Meter
-from .._output.display import DISPLAY
-from .._output.environment import is_first_rank
-from .._output.epoch_lines import EpochLines
-from .._output.panel import DisplayOptions, Panel
-from .._output.streams.base import Stream
 from .._stored.record.recorder import Recorder
 from .._util.locks import call_locked
 from ..snapshot import Best, LoggedBest

@@ -10,9 +10,9 @@ import math
 from collections.abc import Callable
 from typing import Protocol
 
+from .._display.choice import resolve_mode
+from .._display.environment import is_first_rank
 from .._events import Ending, Outcome, ending_by
-from .._output.choice import resolve_mode
-from .._output.environment import is_first_rank
 from .._util.locks import call_locked
 from .._util.options import Mode
 from .run import Phase, Run

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .._display.display import DISPLAY
+from .._display.environment import is_first_rank
 from .._model.meter import Meter
 from .._model.position import EpochState
-from .._output.display import DISPLAY
-from .._output.environment import is_first_rank
 from .run import Run
 
 _UNKNOWN_EPOCH = (

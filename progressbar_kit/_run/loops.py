@@ -12,8 +12,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from .._display.panel import current_task_or_thread
 from .._model.counter import HAS_GIL
-from .._output.panel import current_task_or_thread
 from .._util.locks import call_locked
 from .passes import Pass
 

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from time import time
 from typing import Any, TypeVar
 
+from .._display.display import DISPLAY
 from .._model import scalars
 from .._model.counter import HAS_GIL, snap
-from .._output.display import DISPLAY
 from .._util import checks
 from .._util.formatting import MAX_TEXT
 from .._util.locks import call_locked, register_at_fork

@@ -18,12 +18,12 @@ from enum import Enum
 from time import monotonic
 from weakref import ref
 
+from .._display.display import CLOSING_TIMEOUT, DISPLAY
+from .._display.environment import rank_and_world, watch_cell
 from .._events import Ending, Outcome, ending_by
 from .._model.counter import Holder
 from .._model.meter import Meter
 from .._model.position import Position
-from .._output.display import CLOSING_TIMEOUT, DISPLAY
-from .._output.environment import rank_and_world, watch_cell
 from .._stored.remember import Memory
 from .._util.locks import call_locked, locked, register_at_fork, within
 from ..snapshot import Snapshot

@@ -11,7 +11,7 @@ from operator import length_hint
 from typing import Any, Generic, TypeVar
 from weakref import ref
 
-from .._output.display import DISPLAY
+from .._display.display import DISPLAY
 from .._util import tqdm_names as _tqdm_names
 from .._util.checks import size_of
 from .._util.locks import call_locked

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from .._output.sharing.channel import LONGEST_SILENCE
+from .._display.sharing.channel import LONGEST_SILENCE
 from .._stored.record.lines import EXCEPTION, START
 from .._stored.record.reading import Line, guess_length, number, text
 

@@ -7,15 +7,15 @@ import sys
 from typing import TextIO
 from weakref import WeakKeyDictionary
 
+from .._display import block, environment
+from .._display.streams.base import Stream
+from .._display.streams.plain import PlainStream
+from .._display.streams.terminal import TerminalStream
 from .._events import Event
 from .._look import phrases
 from .._look.layout import AnyRenderer, Layout
 from .._look.smooth.fields import BAD, GOOD, WARNING
 from .._look.styled import DIM, PLAIN, Piece, join, wrap_pieces
-from .._output import block, environment
-from .._output.streams.base import Stream
-from .._output.streams.plain import PlainStream
-from .._output.streams.terminal import TerminalStream
 from .._stored.record.lines import EXCEPTION, JOB_START, START
 from .._stored.record.reading import Line, number, text, to_event, to_renderer
 from .._util import formatting

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._output.environment import terminal_of
+from .._display.environment import terminal_of
 from .._util.formatting import clean, clip, text_width
 
 _WIDTH = 80

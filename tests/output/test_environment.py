@@ -8,7 +8,7 @@ import pytest
 from harness import needs_posix
 
 from progressbar_kit import track
-from progressbar_kit._output.environment import rank_and_world, terminal_of
+from progressbar_kit._display.environment import rank_and_world, terminal_of
 
 
 @pytest.mark.parametrize(

@@ -227,8 +227,8 @@ def test_without_threads(tmp_path):
 def test_a_tick_while_the_stream_is_being_opened(tmp_path):
     source = """
         import io, threading
-        from progressbar_kit._output.display import DISPLAY
-        from progressbar_kit._output.streams.plain import PlainStream
+        from progressbar_kit._display.display import DISPLAY
+        from progressbar_kit._display.streams.plain import PlainStream
         shown, redraw_all, open_stream = threading.Event(), DISPLAY._redraw_all, PlainStream.open
         def open_after_a_tick(stream):
             DISPLAY._redraw_all = lambda: (redraw_all(), shown.set())

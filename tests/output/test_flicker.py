@@ -7,7 +7,7 @@ import pyte
 import pytest
 from harness import needs_posix
 
-from progressbar_kit._output.sharing import files
+from progressbar_kit._display.sharing import files
 
 pytestmark = needs_posix
 

@@ -12,8 +12,8 @@ import pytest
 from harness import TIMEOUT, wait_until
 
 from progressbar_kit import ProgressBar, track
-from progressbar_kit._output import display
-from progressbar_kit._output.nesting import Nesting
+from progressbar_kit._display import display
+from progressbar_kit._display.nesting import Nesting
 from progressbar_kit._util import worker
 
 

@@ -16,7 +16,7 @@ from harness import TIMEOUT, is_plain, run, wait_until
 from tqdm.contrib import DummyTqdmFile
 
 from progressbar_kit import ProgressBar
-from progressbar_kit._output.sharing import channel
+from progressbar_kit._display.sharing import channel
 
 WRITES = {
     "return": ["saved 100%\r", "\n"],
@@ -249,7 +249,7 @@ if os.name == "nt":
     def test_a_windows_console(tmp_path, env):
         source = """
             import ctypes, msvcrt
-            from progressbar_kit._output.sharing.files import destination
+            from progressbar_kit._display.sharing.files import destination
             one, other = open("CONOUT$", "w"), open("CONOUT$", "w")
             kernel, mode = ctypes.windll.kernel32, ctypes.c_ulong()
             with ProgressBar(out=one):

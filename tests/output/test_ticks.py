@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from progressbar_kit import ProgressBar
-from progressbar_kit._output.sharing import channel
+from progressbar_kit._display.sharing import channel
 from progressbar_kit._run import remote
 
 

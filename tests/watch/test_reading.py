@@ -13,7 +13,7 @@ import pytest
 from harness import is_plain, needs_posix
 from records import encoded, json_line, record_line
 
-from progressbar_kit._output import environment
+from progressbar_kit._display import environment
 from progressbar_kit._stored.record import tail
 from progressbar_kit._watch import command
 from progressbar_kit._watch.reader import Reader

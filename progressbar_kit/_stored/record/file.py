@@ -15,7 +15,7 @@ from functools import cache
 from typing import Protocol
 from weakref import WeakValueDictionary
 
-from ..._output.display import DISPLAY
+from ..._display.display import DISPLAY
 from ..._util.locks import locked, register_at_fork
 from ..._util.worker import Worker
 from .lines import new_name

@@ -12,10 +12,10 @@ import os
 from collections.abc import Mapping
 from time import strftime, time
 
+from ..._display.environment import is_worker
+from ..._display.streams.json_lines import as_dict, strict
 from ..._events import Event, Kind
 from ..._look.layout import AnyRenderer
-from ..._output.environment import is_worker
-from ..._output.streams.json_lines import as_dict, strict
 from ...renderer import Renderer, SmoothRenderer
 from ...snapshot import LoggedBest
 

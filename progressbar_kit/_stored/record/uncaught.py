@@ -9,8 +9,8 @@ import atexit
 import sys
 from functools import partial
 
+from ..._display.environment import is_first_rank
 from ..._events import Event, ending_by
-from ..._output.environment import is_first_rank
 from ..._util.locks import register_at_fork
 from ...snapshot import Snapshot
 from . import lines
