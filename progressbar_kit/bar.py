@@ -18,10 +18,10 @@ from ._model.best import BestSoFar
 from ._model.meter import Meter
 from ._model.position import Position
 from ._model.scalars import is_being_compiled
+from ._processes.remote import Remote, open_remote
 from ._run import reporting
 from ._run.announcer import Announcer
 from ._run.epoch_loop import epochs
-from ._run.remote import Remote, open_remote
 from ._run.run import OTHER_PROCESS, Run
 from ._run.wrapper import Item, Tracked, wrap
 from ._stored import state as saved

@@ -9,12 +9,12 @@ from typing import Any
 
 from .._events import Outcome
 from .._model.position import Position
+from .._processes.rank_watcher import watch_ranks as start_watching_ranks
 from .._run.driver import Driver, run_of
 from .._util import checks
 from ..bar import ProgressBar, reusable
 from ..triggers import Length
 from ._options import FROM_THE_FRAMEWORK
-from ._ranks import watch_ranks as start_watching_ranks
 
 _FOR_SIDE_BARS = ("bar_length", "out", "mode", "unit", "renderer", "clock", "delay", "disable")
 

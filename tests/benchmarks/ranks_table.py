@@ -5,9 +5,9 @@ from statistics import median
 
 from torch.distributed import TCPStore
 
-from progressbar_kit.integrations._blame import Report
-from progressbar_kit.integrations._ranks import Judge, publish, seconds_between_reports
-from progressbar_kit.integrations._store import Connection
+from progressbar_kit._processes.rank_blame import Report
+from progressbar_kit._processes.rank_store import Connection
+from progressbar_kit._processes.rank_watcher import Judge, publish, seconds_between_reports
 
 
 def print_table():

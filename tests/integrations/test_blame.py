@@ -1,6 +1,6 @@
 import pytest
 
-from progressbar_kit.integrations._blame import Report, hung_rank, slow_rank
+from progressbar_kit._processes.rank_blame import Report, hung_rank, slow_rank
 
 
 def ranks(*busy):

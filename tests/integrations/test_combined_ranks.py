@@ -14,7 +14,7 @@ pytestmark = needs_posix
 
 START = """
     import math, threading, torch
-    from progressbar_kit.integrations import _ranks
+    from progressbar_kit._processes import rank_watcher
     from progressbar_kit.integrations.torch import watch_ranks
     rank, world, port = map(int, sys.argv[1:])
     torch.distributed.init_process_group("gloo", f"tcp://127.0.0.1:{port}", None, world, rank)
@@ -188,7 +188,7 @@ def test_an_earlier_bars_reports_blame_nobody(tmp_path):
 
 
 def test_each_restart_and_each_bar_has_keys_of_its_own(monkeypatch):
-    from progressbar_kit.integrations._store import next_prefix
+    from progressbar_kit._processes.rank_store import next_prefix
 
     before = [next_prefix(), next_prefix()]
     monkeypatch.setenv("TORCHELASTIC_RESTART_COUNT", "1")

@@ -12,7 +12,7 @@ from progressbar_kit.integrations.torch import sync_ranks
 # Over both ranks the losses are 3, 2, 2.5 and 1. By rank 0's own, the first would be the best.
 JOB = """
     import json
-    from progressbar_kit._run import ranks
+    from progressbar_kit._processes import rank_figures
     from progressbar_kit.integrations.torch import sync_ranks
     LOSSES = [(0.0, 6.0), (1.0, 3.0), (0.5, 4.5), (1.0, 1.0)]
 

@@ -109,7 +109,7 @@ def test_the_rank_that_holds_the_others_up(pty, torchrun, fault, verdict):
 
 def test_in_an_even_run_nobody_is_blamed(pty, torchrun):
     stop_after_eight_verdicts = """
-        from progressbar_kit.integrations._ranks import Judge
+        from progressbar_kit._processes.rank_watcher import Judge
         look, looks = Judge.look, []
         def counted(judge):
             looks.append(look(judge))

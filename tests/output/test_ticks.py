@@ -8,7 +8,7 @@ import pytest
 
 from progressbar_kit import ProgressBar
 from progressbar_kit._display.sharing import channel
-from progressbar_kit._run import remote
+from progressbar_kit._processes import remote
 
 
 def test_the_block_is_drawn_at_a_tick_and_erased_at_the_end(terminal, tick):

@@ -15,11 +15,11 @@ from typing import Any, TypeVar
 from .._display.display import DISPLAY
 from .._model import scalars
 from .._model.counter import HAS_GIL, snap
+from .._run.run import Phase, Run
 from .._util import checks
 from .._util.formatting import MAX_TEXT
 from .._util.locks import call_locked, register_at_fork
 from ..snapshot import Snapshot
-from .run import Phase, Run
 from .shared_slots import Address, SharedSlots
 
 Item = TypeVar("Item")

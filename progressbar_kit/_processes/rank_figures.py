@@ -15,10 +15,10 @@ from zlib import crc32
 
 from .._events import Event, Kind
 from .._model.means import MeanSums, Sums, means_of
+from .._run.announcer import LastingLine
+from .._run.driver import Driven, run_of
 from .._util.formatting import count as format_count
 from ..snapshot import Best, Snapshot
-from .announcer import LastingLine
-from .driver import Driven, run_of
 
 LINE_TIMEOUT = 1.8  # Rank 0 holds a line back no longer, so that it is out within two seconds.
 _SECONDS_TO_DELIVER = 0.2

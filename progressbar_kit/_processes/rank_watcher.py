@@ -20,12 +20,12 @@ from weakref import WeakKeyDictionary
 
 from .._model.stages import DATA, OTHER
 from .._run.driver import Driver, run_of
-from .._run.ranks import LINE_TIMEOUT, Part, RankFigures, WaitingLine
 from .._util import checks
 from ..bar import ProgressBar
 from ..snapshot import Snapshot
-from ._blame import Report, hung_rank, slow_rank
-from ._store import Connection, next_prefix
+from .rank_blame import Report, hung_rank, slow_rank
+from .rank_figures import LINE_TIMEOUT, Part, RankFigures, WaitingLine
+from .rank_store import Connection, next_prefix
 
 _SECONDS_BETWEEN_SAMPLES = 0.05
 _SAMPLES_KEPT = 200
