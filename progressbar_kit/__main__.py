@@ -10,9 +10,9 @@ import sys
 from collections.abc import Iterator
 
 from progressbar_kit import ProgressBar, Renderer, __version__, track
-from progressbar_kit._launch.command import main as run
-from progressbar_kit._watch.command import main as watch
-from progressbar_kit._watch.command import status
+from progressbar_kit._cli.run.command import main as run
+from progressbar_kit._cli.watch.command import main as watch
+from progressbar_kit._cli.watch.command import status
 
 COMMANDS = {"run": run, "status": status, "watch": watch}
 COMMANDS_HELP = """commands, each with a --help of its own:

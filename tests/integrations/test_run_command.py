@@ -9,7 +9,7 @@ import sys
 import pytest
 from harness import TIMEOUT, is_plain, needs_posix
 
-from progressbar_kit._watch import command
+from progressbar_kit._cli.watch import command
 
 pytest.importorskip("transformers")
 

@@ -13,11 +13,11 @@ import pytest
 from harness import is_plain, needs_posix
 from records import encoded, json_line, record_line
 
+from progressbar_kit._cli.watch import command
+from progressbar_kit._cli.watch.reader import Reader
+from progressbar_kit._cli.watch.view import View
 from progressbar_kit._display import environment
 from progressbar_kit._stored.record import tail
-from progressbar_kit._watch import command
-from progressbar_kit._watch.reader import Reader
-from progressbar_kit._watch.view import View
 
 DATA = Path(__file__).parents[1] / "data"
 RECORD, OLD_LOG = DATA / "record_v1.jsonl", DATA / "json_log_v0.2.txt"

@@ -15,9 +15,9 @@ from harness import TIMEOUT, needs_posix, script, wait_until
 
 import progressbar_kit
 from progressbar_kit import ProgressBar
-from progressbar_kit._launch import job_record
-from progressbar_kit._watch import command
-from progressbar_kit._watch.sweep import Sweep
+from progressbar_kit._cli.run import job_record
+from progressbar_kit._cli.watch import command
+from progressbar_kit._cli.watch.sweep import Sweep
 
 pytestmark = pytest.mark.slow
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from records import bar_line, encoded, job_line, record_line, under_run
 
+from progressbar_kit._cli.watch import command
+from progressbar_kit._cli.watch.reader import Reader
 from progressbar_kit._stored.record import tail
-from progressbar_kit._watch import command
-from progressbar_kit._watch.reader import Reader
 
 DATA = Path(__file__).parents[1] / "data"
 STATUSES = {"failed": 1, "lost": 1, "stalled": 3, "running": 3, "stopped": 4, "finished": 0}

@@ -13,7 +13,7 @@ from records import bar_line, encoded, job_line, under_run
 from test_reading import ODD_TEXT, spoil
 from wcwidth import wcswidth
 
-from progressbar_kit._watch import command
+from progressbar_kit._cli.watch import command
 
 
 def training(event="progress", done=62, best=0.281, name="val_loss", **more):

@@ -5,7 +5,7 @@ import json
 import pytest
 from harness import run
 
-from progressbar_kit._watch import command
+from progressbar_kit._cli.watch import command
 
 pytestmark = [pytest.mark.slow, pytest.mark.interpreter]
 

@@ -11,8 +11,8 @@ from enum import Enum
 from itertools import chain
 from operator import itemgetter
 
-from .._stored.record.lines import EXCEPTION, JOB_END, JOB_START, START
-from .._stored.record.reading import Line, is_job_line, is_ours, number, text
+from ..._stored.record.lines import EXCEPTION, JOB_END, JOB_START, START
+from ..._stored.record.reading import Line, is_job_line, is_ours, number, text
 from .runs import OVERDUE_AFTER, Bar, Run, run_of
 from .summary import Summary, idle_of, is_left_open
 

@@ -7,11 +7,11 @@ import threading
 from contextlib import suppress
 from time import monotonic
 
-from .._stored.record import lines
-from .._stored.record.file import append
-from .._stored.record.reading import is_ours
-from .._stored.record.tail import Tail, UnusableFile
-from .._watch.summary import Summary
+from ..._stored.record import lines
+from ..._stored.record.file import append
+from ..._stored.record.reading import is_ours
+from ..._stored.record.tail import Tail, UnusableFile
+from ..watch.summary import Summary
 
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 15.0
 # This many signs of life take far less room than `status` reads of the end of a file.

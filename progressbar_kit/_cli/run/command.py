@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from time import sleep
 
-from .._display.environment import is_first_rank
-from .._stored.record.file import RECORD_VARIABLE
-from .._stored.record.lines import LAUNCHED_VARIABLE
-from .._watch.view import complain
+from ..._display.environment import is_first_rank
+from ..._stored.record.file import RECORD_VARIABLE
+from ..._stored.record.lines import LAUNCHED_VARIABLE
+from ..watch.view import complain
 from .job_record import JobRecord
 
 _DESCRIPTION = """Run any command with its tqdm bars drawn as ours, and end with its exit status or

@@ -7,20 +7,20 @@ import sys
 from typing import TextIO
 from weakref import WeakKeyDictionary
 
-from .._display import block, environment
-from .._display.streams.base import Stream
-from .._display.streams.plain import PlainStream
-from .._display.streams.terminal import TerminalStream
-from .._events import Event
-from .._look import phrases
-from .._look.layout import AnyRenderer, Layout
-from .._look.smooth.fields import BAD, GOOD, WARNING
-from .._look.styled import DIM, PLAIN, Piece, join, wrap_pieces
-from .._stored.record.lines import EXCEPTION, JOB_START, START
-from .._stored.record.reading import Line, number, text, to_event, to_renderer
-from .._util import formatting
-from ..renderer import SmoothRenderer
-from ..snapshot import Snapshot
+from ..._display import block, environment
+from ..._display.streams.base import Stream
+from ..._display.streams.plain import PlainStream
+from ..._display.streams.terminal import TerminalStream
+from ..._events import Event
+from ..._look import phrases
+from ..._look.layout import AnyRenderer, Layout
+from ..._look.smooth.fields import BAD, GOOD, WARNING
+from ..._look.styled import DIM, PLAIN, Piece, join, wrap_pieces
+from ..._stored.record.lines import EXCEPTION, JOB_START, START
+from ..._stored.record.reading import Line, number, text, to_event, to_renderer
+from ..._util import formatting
+from ...renderer import SmoothRenderer
+from ...snapshot import Snapshot
 from .jobs import Job, State
 from .runs import Bar
 

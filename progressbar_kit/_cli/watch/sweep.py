@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from glob import escape, glob
 from typing import NamedTuple
 
-from .._stored.record.tail import UnusableFile, cause_of
+from ..._stored.record.tail import UnusableFile, cause_of
 from .jobs import Job, State
 from .reader import Reader, read_the_end
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from contextlib import closing, nullcontext, suppress
 from time import sleep
 
-from .._stored.record.tail import UnusableFile, cause_of
-from .._util.formatting import clean
+from ..._stored.record.tail import UnusableFile, cause_of
+from ..._util.formatting import clean
 from .jobs import Job, State
 from .reader import Reader
 from .sweep import NO_JOB, Sweep

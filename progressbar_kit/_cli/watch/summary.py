@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from .._stored.record.lines import EXCEPTION
-from .._stored.record.reading import Line, number, text
+from ..._stored.record.lines import EXCEPTION
+from ..._stored.record.reading import Line, number, text
 
 
 class Summary:

@@ -8,16 +8,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TextIO
 
-from .._display.streams.json_lines import as_dict
-from .._events import Event
-from .._look import phrases
-from .._look.layout import encodable
-from .._look.smooth import fields
-from .._look.styled import DIM, Piece, clip_line, join, width_of
-from .._stored.record.reading import to_event
-from .._util.formatting import clean, clip, shorten, text_width
-from ..renderer import SmoothRenderer
-from ..snapshot import Snapshot
+from ..._display.streams.json_lines import as_dict
+from ..._events import Event
+from ..._look import phrases
+from ..._look.layout import encodable
+from ..._look.smooth import fields
+from ..._look.styled import DIM, Piece, clip_line, join, width_of
+from ..._stored.record.reading import to_event
+from ..._util.formatting import clean, clip, shorten, text_width
+from ...renderer import SmoothRenderer
+from ...snapshot import Snapshot
 from .jobs import State
 from .sweep import Entry
 from .view import STATE_COLOURS, open_stream

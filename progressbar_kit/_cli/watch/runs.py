@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import math
 
-from .._display.sharing.channel import LONGEST_SILENCE
-from .._stored.record.lines import EXCEPTION, START
-from .._stored.record.reading import Line, guess_length, number, text
+from ..._display.sharing.channel import LONGEST_SILENCE
+from ..._stored.record.lines import EXCEPTION, START
+from ..._stored.record.reading import Line, guess_length, number, text
 
 OVERDUE_AFTER = 60.0  # A record gets a line three times in this many seconds.
 _JITTER = 0.5  # The times and the elapsed times of one bar's lines agree to this many seconds.

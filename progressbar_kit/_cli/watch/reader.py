@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from time import monotonic, time
 
-from .._stored.record.reading import Line, check_version, is_job_line, is_ours
-from .._stored.record.tail import Tail
+from ..._stored.record.reading import Line, check_version, is_job_line, is_ours
+from ..._stored.record.tail import Tail
 from .jobs import Job, job_after
 from .runs import OVERDUE_AFTER
 
