@@ -9,21 +9,21 @@ from functools import partial
 from time import monotonic
 from typing import Any, NoReturn, TypedDict
 
+from ._core import reporting
+from ._core.announcer import Announcer
+from ._core.best import BestSoFar
+from ._core.epoch_loop import epochs
+from ._core.meter import Meter
+from ._core.position import Position
+from ._core.run import OTHER_PROCESS, Run
+from ._core.scalars import is_being_compiled
+from ._core.wrapper import Item, Tracked, wrap
 from ._display import choice
 from ._display.display import DISPLAY
 from ._display.environment import is_first_rank
 from ._display.panel import DisplayOptions
 from ._look.layout import AnyRenderer
-from ._model.best import BestSoFar
-from ._model.meter import Meter
-from ._model.position import Position
-from ._model.scalars import is_being_compiled
 from ._processes.remote import Remote, open_remote
-from ._run import reporting
-from ._run.announcer import Announcer
-from ._run.epoch_loop import epochs
-from ._run.run import OTHER_PROCESS, Run
-from ._run.wrapper import Item, Tracked, wrap
 from ._stored import state as saved
 from ._stored.record.file import record_file, record_path
 from ._util import checks

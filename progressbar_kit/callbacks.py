@@ -9,9 +9,9 @@ from contextlib import suppress
 # The hooks' annotations name the bar through the package, since `bar.py` imports this module.
 import progressbar_kit
 
+from ._core.driver import run_of
 from ._display.display import DISPLAY
 from ._display.environment import is_first_rank
-from ._run.driver import run_of
 from ._util import checks, formatting
 from ._util.locks import import_late
 

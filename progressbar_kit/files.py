@@ -16,9 +16,9 @@ from contextlib import ExitStack, suppress
 from time import monotonic
 from typing import IO, TYPE_CHECKING, Any, BinaryIO, Literal, NoReturn, TextIO, overload
 
-from ._events import Outcome
+from ._core.driver import Driver, run_of
+from ._core.events import Outcome
 from ._look.layout import AnyRenderer
-from ._run.driver import Driver, run_of
 from ._util import checks
 from ._util.options import AnyLength, Clock, Deadline, Out, Path
 from .bar import CommonOptions, ProgressBar, options_given

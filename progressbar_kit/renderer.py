@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from ._events import Event, Kind, Outcome
+from ._core.events import Event, Kind, Outcome
 from ._look import phrases
 from ._look.smooth import block
 from ._look.smooth.fields import NAMES

@@ -7,8 +7,8 @@ from functools import partial
 from time import monotonic
 from typing import NoReturn
 
+from ._core.wrapper import Item, Tracked, wrap
 from ._look.layout import AnyRenderer
-from ._run.wrapper import Item, Tracked, wrap
 from ._util import checks
 from ._util.options import AnyLength, Clock, Deadline, Mode, Out, Path
 from .bar import ProgressBar, options_given

@@ -14,10 +14,9 @@ from hypothesis import settings
 from replay import Clock
 
 from progressbar_kit import ProgressBar
+from progressbar_kit._core import meter, shortcut
 from progressbar_kit._display import display
 from progressbar_kit._display.sharing import screen
-from progressbar_kit._model import meter
-from progressbar_kit._run import shortcut
 from progressbar_kit._stored.record import recorder as record
 from progressbar_kit._util import worker
 

@@ -11,7 +11,7 @@ from replay import DATA
 from wcwidth import wcswidth
 
 from progressbar_kit import Renderer, Snapshot
-from progressbar_kit._events import Event, Outcome
+from progressbar_kit._core.events import Event, Outcome
 from progressbar_kit._util.formatting import clip
 from progressbar_kit.renderer import compact, lasting_line
 from progressbar_kit.snapshot import Best

@@ -12,8 +12,8 @@ from test_renderer import snapshots
 from wcwidth import wcswidth
 
 from progressbar_kit import Renderer, SmoothRenderer, Snapshot
+from progressbar_kit._core.events import Event, Outcome
 from progressbar_kit._display.block import Part, fit
-from progressbar_kit._events import Event, Outcome
 from progressbar_kit._look.layout import Layout
 from progressbar_kit._look.smooth.fields import NAMES
 from progressbar_kit.snapshot import Best

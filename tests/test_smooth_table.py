@@ -6,7 +6,7 @@ import pytest
 from test_smooth import EIGHT, TRAINING, WIDTHS, counted, epoch, lasting
 from wcwidth import wcswidth
 
-from progressbar_kit._events import Event
+from progressbar_kit._core.events import Event
 from progressbar_kit.snapshot import Best
 
 KERAS = {"accuracy": 0.6406, "loss": 0.6334, "precision": 0.703, "recall": 0.5062}

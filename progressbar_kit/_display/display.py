@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from .._events import Event, Kind
+from .._core.events import Event, Kind
 from .._util.formatting import clean
 from .._util.locks import call_locked, import_late, locked, register_at_fork
 from .._util.worker import Worker

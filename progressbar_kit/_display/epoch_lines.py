@@ -6,7 +6,7 @@ cannot flood the output.
 
 from __future__ import annotations
 
-from .._events import EndedEpoch
+from .._core.events import EndedEpoch
 from .panel import Panel
 
 _NEVER_THINNED = 1000

@@ -11,11 +11,11 @@ from time import time
 from typing import NamedTuple
 from weakref import ref
 
-from .._events import Event, Kind, Outcome
+from .._core.counter import snap
+from .._core.events import Event, Kind, Outcome
+from .._core.meter import Meter
 from .._look import phrases
 from .._look.layout import AnyRenderer, Layout
-from .._model.counter import snap
-from .._model.meter import Meter
 from .._util.formatting import duration, prepare_to_measure
 from ..snapshot import Snapshot
 from ..triggers import Length

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Protocol, cast
 
-from .._events import Event, Kind
+from .._core.events import Event, Kind
 from .._util.formatting import prepare_to_measure
 from ..renderer import BLOCKS, Renderer, SmoothRenderer, compact, lasting_line
 from ..snapshot import Snapshot

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from statistics import median_low
 from typing import NamedTuple
 
-from .._model.stages import DATA
+from .._core.stages import DATA
 from .._util.formatting import percent
 
 _FEWEST_SAMPLES = 30

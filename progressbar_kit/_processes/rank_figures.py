@@ -13,10 +13,10 @@ from time import monotonic, sleep
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from .._events import Event, Kind
-from .._model.means import MeanSums, Sums, means_of
-from .._run.announcer import LastingLine
-from .._run.driver import Driven, run_of
+from .._core.announcer import LastingLine
+from .._core.driver import Driven, run_of
+from .._core.events import Event, Kind
+from .._core.means import MeanSums, Sums, means_of
 from .._util.formatting import count as format_count
 from ..snapshot import Best, Snapshot
 

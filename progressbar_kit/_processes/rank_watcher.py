@@ -18,8 +18,8 @@ from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._model.stages import DATA, OTHER
-from .._run.driver import Driver, run_of
+from .._core.driver import Driver, run_of
+from .._core.stages import DATA, OTHER
 from .._util import checks
 from ..bar import ProgressBar
 from ..snapshot import Snapshot

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from time import time
 from typing import Any, TypeVar
 
+from .._core import scalars
+from .._core.counter import HAS_GIL, snap
+from .._core.run import Phase, Run
 from .._display.display import DISPLAY
-from .._model import scalars
-from .._model.counter import HAS_GIL, snap
-from .._run.run import Phase, Run
 from .._util import checks
 from .._util.formatting import MAX_TEXT
 from .._util.locks import call_locked, register_at_fork

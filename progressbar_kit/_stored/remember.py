@@ -16,12 +16,12 @@ from functools import partial
 from itertools import pairwise
 from time import sleep
 
+from .._core.meter import Meter
 from .._display.display import CLOSING_TIMEOUT, DISPLAY
 from .._display.environment import is_first_rank
 from .._eta.curve import load_points
 from .._eta.profile import MOST_POINTS, Profile
 from .._eta.recall import Recall
-from .._model.meter import Meter
 from .._util import checks
 from .._util.worker import Worker
 

@@ -10,14 +10,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from .._core.epochs import LastBatch
+from .._core.events import EndedEpoch
+from .._core.means import Mean
+from .._core.meter import Meter
+from .._core.metrics import MetricsState
+from .._core.position import EpochState, Position
+from .._core.run import Run
 from .._eta.timing import Timing
-from .._events import EndedEpoch
-from .._model.means import Mean
-from .._model.meter import Meter
-from .._model.metrics import MetricsState
-from .._model.position import EpochState, Position
-from .._run.epochs import LastBatch
-from .._run.run import Run
 from .._util import checks
 from .._util.formatting import MAX_NAMES, MAX_TEXT
 from .._util.locks import call_locked

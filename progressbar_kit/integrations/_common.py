@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from .._events import Outcome
-from .._model.position import Position
+from .._core.driver import Driver, run_of
+from .._core.events import Outcome
+from .._core.position import Position
 from .._processes.rank_watcher import watch_ranks as start_watching_ranks
-from .._run.driver import Driver, run_of
 from .._util import checks
 from ..bar import ProgressBar, reusable
 from ..triggers import Length

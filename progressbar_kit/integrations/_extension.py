@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._model.counter import snap
+from .._core.counter import snap
 from .._util.options import AnyLength, Out
 from ..renderer import Renderer
 from ..triggers import Length, parse_length

@@ -8,8 +8,8 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any
 
-from .._events import Outcome
-from .._run.driver import run_of
+from .._core.driver import run_of
+from .._core.events import Outcome
 from ..snapshot import Snapshot
 from ..triggers import Length
 from ._common import Follower, no_improvement

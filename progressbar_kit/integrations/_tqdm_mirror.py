@@ -11,9 +11,9 @@ from contextlib import suppress
 from typing import Any
 from weakref import ref
 
-from .._events import Outcome
-from .._model.counter import snap
-from .._run.driver import Driver, mode_on_every_rank, run_of
+from .._core.counter import snap
+from .._core.driver import Driver, mode_on_every_rank, run_of
+from .._core.events import Outcome
 from .._util import checks
 from ..bar import ProgressBar
 from ..snapshot import Snapshot

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from .._events import Outcome
-from .._run.driver import Driver
+from .._core.driver import Driver
+from .._core.events import Outcome
 from ..bar import ProgressBar as Bar
 from ._common import Follower, needs_extra, no_improvement, on_any_rank
 from ._options import FrameworkOptions, Unpack, takes_bar_options

@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from .._events import Outcome
-from .._run.driver import Driver, run_of
+from .._core.driver import Driver, run_of
+from .._core.events import Outcome
 from .._util import checks
 from ..snapshot import Snapshot
 from ._common import Follower, needs_extra, no_improvement, on_any_rank

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 from test_smooth import FITTING, LOOP, SCAN, epoch, lasting, render
 from test_smooth_table import with_twins
 
+from progressbar_kit._core.events import Event
 from progressbar_kit._display.streams.html import to_html
-from progressbar_kit._events import Event
 
 
 def parse(lines):

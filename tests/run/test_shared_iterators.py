@@ -15,7 +15,7 @@ import pytest
 from preemption import PACKAGE, points, switch
 
 from progressbar_kit import ProgressBar, track
-from progressbar_kit._model.counter import HAS_GIL
+from progressbar_kit._core.counter import HAS_GIL
 from progressbar_kit.callbacks import LambdaCallback
 
 pytestmark = pytest.mark.usefixtures("with_and_without_the_shortcut")

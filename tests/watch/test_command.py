@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 WATCH = [sys.executable, "-m", "progressbar_kit", "watch", "run.jsonl"]
 # The job writes lines and tells of a stall sooner than it would, which spares the tests the wait.
 HURRY = """
-    from progressbar_kit._model import meter
+    from progressbar_kit._core import meter
     from progressbar_kit._stored.record import recorder
     meter._SHORTEST_STALL, recorder._SECONDS_BETWEEN_FRAMES = 0.5, (0.1, 0.1)
 """

@@ -16,7 +16,7 @@ import pytest
 from harness import needs_posix, run, script, wait_until
 
 from progressbar_kit import ProgressBar, track
-from progressbar_kit._run.driver import Driver
+from progressbar_kit._core.driver import Driver
 from progressbar_kit._stored.record import file as record_file
 from progressbar_kit._stored.record import recorder as recorder_module
 from progressbar_kit._stored.record.reading import to_event

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TextIO
 
+from ..._core.events import Event
 from ..._display.streams.json_lines import as_dict
-from ..._events import Event
 from ..._look import phrases
 from ..._look.layout import encodable
 from ..._look.smooth import fields

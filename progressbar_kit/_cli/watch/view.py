@@ -7,11 +7,11 @@ import sys
 from typing import TextIO
 from weakref import WeakKeyDictionary
 
+from ..._core.events import Event
 from ..._display import block, environment
 from ..._display.streams.base import Stream
 from ..._display.streams.plain import PlainStream
 from ..._display.streams.terminal import TerminalStream
-from ..._events import Event
 from ..._look import phrases
 from ..._look.layout import AnyRenderer, Layout
 from ..._look.smooth.fields import BAD, GOOD, WARNING

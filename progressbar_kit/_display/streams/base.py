@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from ..._events import Event, Kind
+from ..._core.events import Event, Kind
 from ..._look.layout import Layout
 
 

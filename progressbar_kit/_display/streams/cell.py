@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from time import monotonic
 
-from ..._events import Event
+from ..._core.events import Event
 from ..._look.layout import Layout
 from ..._look.smooth.table import without_best
 from .live import LiveStream

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 
-from ..._events import Event, Kind
+from ..._core.events import Event, Kind
 from ..._look.layout import Layout
 from .base import Stream
 

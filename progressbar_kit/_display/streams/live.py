@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from weakref import WeakValueDictionary
 
-from ..._events import Event, Kind
+from ..._core.events import Event, Kind
 from ..._look.layout import Layout
 from .base import Stream
 

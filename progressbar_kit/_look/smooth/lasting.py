@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._events import Event, Outcome
+from ..._core.events import Event, Outcome
 from ..._util import formatting
 from ..._util.formatting import clean
 from ...snapshot import Snapshot

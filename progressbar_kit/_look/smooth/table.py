@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..._events import Event, Kind
+from ..._core.events import Event, Kind
 from ..._util.formatting import clean, text_width
 from ...snapshot import Snapshot
 from ..styled import DIM, Line, Piece, TableRow, join, width_of, wrap_pieces

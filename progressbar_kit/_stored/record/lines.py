@@ -12,9 +12,9 @@ import os
 from collections.abc import Mapping
 from time import strftime, time
 
+from ..._core.events import Event, Kind
 from ..._display.environment import is_worker
 from ..._display.streams.json_lines import as_dict, strict
-from ..._events import Event, Kind
 from ..._look.layout import AnyRenderer
 from ...renderer import Renderer, SmoothRenderer
 from ...snapshot import LoggedBest

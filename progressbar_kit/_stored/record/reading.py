@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from ..._events import Event, Kind, Outcome
+from ..._core.events import Event, Kind, Outcome
 from ..._util.checks import LARGEST
 from ..._util.formatting import MAX_NAMES, MAX_TEXT
 from ...renderer import Renderer, SmoothRenderer

@@ -7,10 +7,10 @@ from functools import partial
 from itertools import count
 from time import monotonic
 
+from ..._core.events import Event, Kind
+from ..._core.meter import Meter
 from ..._display.panel import current_task_or_thread
-from ..._events import Event, Kind
 from ..._look.layout import AnyRenderer
-from ..._model.meter import Meter
 from ..._util.locks import call_locked
 from . import lines
 from .file import record_file

@@ -9,8 +9,8 @@ import atexit
 import sys
 from functools import partial
 
+from ..._core.events import Event, ending_by
 from ..._display.environment import is_first_rank
-from ..._events import Event, ending_by
 from ..._util.locks import register_at_fork
 from ...snapshot import Snapshot
 from . import lines

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-from .._model.meter import Meter
+from .meter import Meter
 
 
 class OpenPass(Protocol):

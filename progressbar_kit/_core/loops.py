@@ -13,8 +13,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .._display.panel import current_task_or_thread
-from .._model.counter import HAS_GIL
 from .._util.locks import call_locked
+from .counter import HAS_GIL
 from .passes import Pass
 
 Start = Callable[[Any], Any] | None

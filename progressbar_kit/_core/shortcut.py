@@ -13,8 +13,8 @@ from itertools import chain, compress, repeat
 from operator import length_hint
 from typing import Any
 
-from .._model.counter import HAS_GIL
 from .._util.checks import size_of
+from .counter import HAS_GIL
 from .passes import OwnBarPass, PassState
 from .run import Run
 

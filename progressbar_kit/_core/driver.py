@@ -12,9 +12,9 @@ from typing import Protocol
 
 from .._display.choice import resolve_mode
 from .._display.environment import is_first_rank
-from .._events import Ending, Outcome, ending_by
 from .._util.locks import call_locked
 from .._util.options import Mode
+from .events import Ending, Outcome, ending_by
 from .run import Phase, Run
 
 

@@ -15,14 +15,14 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any, TypeVar
 from weakref import ref
 
-from .._events import Ending, Outcome, ending_by
-from .._model.counter import HAS_GIL, atomic
-from .._model.position import Position
-from .._model.stages import DATA, Stage
 from .._util.checks import size_of
 from .._util.locks import call_locked, locked
+from .counter import HAS_GIL, atomic
+from .events import Ending, Outcome, ending_by
 from .lengths import find_length
+from .position import Position
 from .run import Run
+from .stages import DATA, Stage
 
 AnyIterator = TypeVar("AnyIterator")
 

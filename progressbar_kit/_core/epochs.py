@@ -30,11 +30,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._events import EndedEpoch
-from .._model.meter import Meter
-from .._model.position import EpochState, Owner, Position, is_about_one_epoch
 from ..snapshot import Best
+from .events import EndedEpoch
 from .hooks import Hooks
+from .meter import Meter
+from .position import EpochState, Owner, Position, is_about_one_epoch
 
 
 class LastBatch(NamedTuple):

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from .._display.display import DISPLAY
 from .._display.environment import is_first_rank
-from .._model.meter import Meter
-from .._model.position import EpochState
+from .meter import Meter
+from .position import EpochState
 from .run import Run
 
 _UNKNOWN_EPOCH = (

@@ -11,14 +11,14 @@ from .._display.environment import is_first_rank
 from .._display.epoch_lines import EpochLines
 from .._display.panel import DisplayOptions, Panel
 from .._display.streams.base import Stream
-from .._events import EndedEpoch, Ending, Event, Kind, Outcome
 from .._look import phrases
-from .._model.best import BestSoFar
-from .._model.means import MeanSums, means_of
-from .._model.meter import Meter
 from .._stored.record.recorder import Recorder
 from .._util.locks import call_locked
 from ..snapshot import Best, LoggedBest
+from .best import BestSoFar
+from .events import EndedEpoch, Ending, Event, Kind, Outcome
+from .means import MeanSums, means_of
+from .meter import Meter
 
 
 class LastingLine(NamedTuple):

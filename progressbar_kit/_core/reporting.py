@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from .._model import scalars
 from .._util import checks
+from . import scalars
 from .run import Phase, Run
 
 _NEW = Phase.NEW  # Looking up a member of an Enum is slow, and every call needs this one.

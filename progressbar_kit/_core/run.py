@@ -20,17 +20,17 @@ from weakref import ref
 
 from .._display.display import CLOSING_TIMEOUT, DISPLAY
 from .._display.environment import rank_and_world, watch_cell
-from .._events import Ending, Outcome, ending_by
-from .._model.counter import Holder
-from .._model.meter import Meter
-from .._model.position import Position
 from .._stored.remember import Memory
 from .._util.locks import call_locked, locked, register_at_fork, within
 from ..snapshot import Snapshot
 from .announcer import Announcer
+from .counter import Holder
 from .epochs import Epochs
+from .events import Ending, Outcome, ending_by
 from .hooks import Hooks
+from .meter import Meter
 from .open_passes import OpenPasses
+from .position import Position
 
 OTHER_PROCESS = (
     "a progress bar counts only in the process that made it; give workers bar.remote(), or count "

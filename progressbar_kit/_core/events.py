@@ -7,8 +7,8 @@ from enum import Enum
 from time import time
 from typing import NamedTuple
 
-from ._util.formatting import MAX_TEXT
-from .snapshot import Snapshot
+from .._util.formatting import MAX_TEXT
+from ..snapshot import Snapshot
 
 
 class Kind(Enum):

@@ -1,1 +1,0 @@
-"""The job's side of a bar: how a run starts and ends, its loops, its epochs and its callbacks."""
