@@ -12,7 +12,7 @@ from .._core.counter import snap
 from .._util.options import AnyLength, Out
 from ..renderer import Renderer
 from ..triggers import Length, parse_length
-from ._common import Follower
+from ._follower import Follower
 from ._options import ExtensionOptions, Unpack, takes_bar_options
 
 

@@ -12,7 +12,7 @@ from .._core.driver import run_of
 from .._core.events import Outcome
 from ..snapshot import Snapshot
 from ..triggers import Length
-from ._common import Follower, no_improvement
+from ._follower import Follower, no_improvement
 from ._options import FrameworkOptions, Unpack, takes_bar_options
 
 _REASONS = {

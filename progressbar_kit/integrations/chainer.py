@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from .._util.checks import size_of
-from ._common import needs_extra
 from ._extension import BarExtension
+from ._follower import needs_extra
 
 with needs_extra("chainer"):
     from chainer import Serializer

@@ -12,7 +12,7 @@ from typing import Any
 from .._core.driver import Driver
 from .._core.events import Outcome
 from ..bar import ProgressBar as Bar
-from ._common import Follower, needs_extra, no_improvement, on_any_rank
+from ._follower import Follower, needs_extra, no_improvement, on_any_rank
 from ._options import FrameworkOptions, Unpack, takes_bar_options
 
 with needs_extra("keras"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ._common import needs_extra
+from ._follower import needs_extra
 from ._lightning import LightningBar
 
 with needs_extra("lightning"):

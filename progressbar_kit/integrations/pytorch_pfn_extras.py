@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from .._util.checks import size_of
-from ._common import needs_extra
 from ._extension import BarExtension
+from ._follower import needs_extra
 
 with needs_extra("pytorch-pfn-extras"):
     from pytorch_pfn_extras.training import Extension

@@ -10,7 +10,7 @@ from dataclasses import is_dataclass
 from typing import Any
 
 from .._util import checks
-from ._common import needs_extra
+from ._follower import needs_extra
 from ._module_table import ModuleTiming, table
 
 with needs_extra("torch"):

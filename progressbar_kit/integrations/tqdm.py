@@ -15,7 +15,7 @@ from numbers import Number
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
 
 from .._util.locks import import_late
-from ._common import needs_extra
+from ._follower import needs_extra
 from ._tqdm_mirror import POSTFIX, Mirror
 
 with needs_extra("tqdm"):

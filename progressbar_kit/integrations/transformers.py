@@ -13,7 +13,7 @@ from .._core.driver import Driver, run_of
 from .._core.events import Outcome
 from .._util import checks
 from ..snapshot import Snapshot
-from ._common import Follower, needs_extra, no_improvement, on_any_rank
+from ._follower import Follower, needs_extra, no_improvement, on_any_rank
 from ._options import FrameworkOptions, Unpack, takes_bar_options
 
 with needs_extra("transformers"):
