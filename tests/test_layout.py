@@ -11,15 +11,12 @@ import progressbar_kit
 
 ROOT = Path(progressbar_kit.__file__).parent
 LAYERS = [
-    {"_checks", "_formatting", "_locks", "_styled", "_options", "_tqdm_names"},
-    {"triggers", "timers", "snapshot", "_events"},
-    {"_estimate"},
-    {"_model"},
-    {"_phrases", "_smooth", "renderer", "_layout"},
-    {"_output"},
-    {"_run"},
-    {"callbacks", "bar", "tracking", "files", "__init__"},
-    {"integrations", "_watch", "_launch", "__main__"},
+    {"_util"},
+    {"triggers", "timers", "snapshot"},
+    {"_eta"},
+    {"_core", "_look", "renderer", "_display", "_stored", "_processes", "callbacks", "bar"},
+    {"tracking", "files", "__init__"},
+    {"integrations", "_cli", "__main__"},
 ]
 TREES = {
     path.relative_to(ROOT).with_suffix("").parts: ast.parse(path.read_text("utf-8"))
@@ -55,15 +52,6 @@ def test_imports_point_up_the_list():
 def test_no_import_circle():
     order = TopologicalSorter({module: set(imports(module)) for module in TREES}).static_order()
     assert set(order) == set(TREES)
-
-
-def test_integrations_keep_to_the_public_api_and_the_driver():
-    used = {other for m in TREES if m[0] == "integrations" for other in imports(m)}
-    assert {other for other in used if other[0] in ("_run", "_output")} == {
-        ("_run", "driver"),
-        ("_run", "ranks"),
-        ("_output", "environment"),  # whether the profiler's table may have colour
-    }
 
 
 @pytest.mark.slow

@@ -168,10 +168,10 @@ def test_a_nan_on_any_rank_is_told_with_the_rank(tmp_path):
 
 def test_an_earlier_bars_reports_blame_nobody(tmp_path):
     source = """
-        now, _ranks.seconds_between_reports = 0, lambda world: 0.1
+        now, rank_watcher.seconds_between_reports = 0, lambda world: 0.1
         with ProgressBar(mode="off") as bar:
             watch_ranks(bar)
-            wait_for_calls(_ranks, "publish", 1)
+            wait_for_calls(rank_watcher, "publish", 1)
             barrier()
         with ProgressBar(99, clock=lambda: now, leave=False) as bar:
             if rank == 0:  # The other rank has yet to begin its second bar.
@@ -179,7 +179,7 @@ def test_an_earlier_bars_reports_blame_nobody(tmp_path):
                 for now in range(1, 9):
                     bar.update()
                 now += 60
-                wait_for_calls(_ranks.Judge, "look", _ranks._MISSED_REPORTS + 2)
+                wait_for_calls(rank_watcher.Judge, "look", rank_watcher._MISSED_REPORTS + 2)
                 print(f'{{"event": "stall", "where": "{bar.snapshot().stall}"}}')
             barrier()
     """
@@ -201,7 +201,7 @@ def test_the_others_end_quietly_after_the_stores_host(tmp_path, ending):
         with ProgressBar(leave=False) as bar:
             watch_ranks(bar, combine=True)
             bar.average(loss=1.0)
-            wait_for_calls(_ranks, "publish", 1)
+            wait_for_calls(rank_watcher, "publish", 1)
             barrier()
             if rank == 0:
                 print('{{"event": "host ends"}}', flush=True)

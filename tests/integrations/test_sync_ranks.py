@@ -39,7 +39,7 @@ JOB = """
 
     train("resumed", train("whole")[1])
 
-    ranks.LINE_TIMEOUT = 0  # Rank 0 gives up on the other's part of each line at once.
+    rank_figures.LINE_TIMEOUT = 0  # Rank 0 gives up on the other's part of each line at once.
     with ProgressBar(4, minimize="val", leave=False) as bar:
         watch_ranks(bar, combine=True)
         for step in bar.track(range(3)):
