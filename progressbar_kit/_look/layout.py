@@ -13,8 +13,9 @@ from typing import Protocol, cast
 
 from .._core.events import Event, Kind
 from .._util.formatting import prepare_to_measure
-from ..renderer import BLOCKS, Renderer, SmoothRenderer, compact, lasting_line
+from ..renderer import Renderer, SmoothRenderer
 from ..snapshot import Snapshot
+from . import classic, plain
 from .smooth import block, fields, lasting
 from .smooth.fields import Bar
 from .smooth.table import Table
@@ -42,7 +43,7 @@ class Layout:
         # One of our own renderers draws whatever a renderer of the user's does not.
         self._ours: Renderer | SmoothRenderer
         if isinstance(renderer, Renderer):
-            can_draw = renderer.style != "blocks" or _can_encode(BLOCKS, encoding)
+            can_draw = renderer.style != "blocks" or _can_encode(classic.BLOCKS, encoding)
             self._ours = Renderer(renderer.bar_length, renderer.style if can_draw else "classic")
         else:
             self._ours = renderer if isinstance(renderer, SmoothRenderer) else SmoothRenderer()
@@ -52,7 +53,7 @@ class Layout:
         """Word an event for a plain log. A renderer of the user's words the progress lines."""
         custom = self._render_custom(event.snapshot, width) if event.kind is Kind.FRAME else None
         if custom is None:
-            return [lasting_line(event)]
+            return [plain.line(event)]
         return [" | ".join(filter(None, map(str.strip, custom)))] if custom else []
 
     def lines_above_block(
@@ -79,7 +80,7 @@ class Layout:
         if (custom := self._render_custom(snapshot, width)) is not None:
             return encodable([clip_line(line, width) for line in custom[:rows]], self._encoding)
         if isinstance(self._ours, Renderer):
-            return _classic_block(self._ours, snapshot, width, rows)
+            return classic.block(self._ours, snapshot, width, rows)
         return self.together([self.bar(snapshot)], width, rows, rows)
 
     @property
@@ -114,18 +115,6 @@ class Layout:
             fault = type(error).__name__
             self._warn("renderer", f"the renderer failed ({fault}); using the default")
             return None
-
-
-def _classic_block(renderer: Renderer, snapshot: Snapshot, width: int, rows: int) -> list[str]:
-    if rows != 1:
-        lines = renderer.render(snapshot, width)
-        if len(lines) <= rows:
-            return lines
-        # Metrics come last, so cut there as long as the figures above them stay.
-        figures = snapshot._replace(metrics={}, tallies={}, best=None, show_stages=False)
-        if len(renderer.render(figures, width)) <= rows:
-            return lines[:rows]
-    return compact(renderer, snapshot, width, rows)
 
 
 def encodable(lines: list[str], encoding: str) -> list[str]:

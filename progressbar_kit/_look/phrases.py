@@ -8,9 +8,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from time import localtime, strftime, time
 
+from .._core.events import Outcome
 from .._util import formatting
 from .._util.formatting import clean
 from ..snapshot import Best, LoggedBest, Snapshot
+from .styled import BAD, GOOD, WARNING
+
+OUTCOME_COLOURS = {Outcome.FINISHED: GOOD, Outcome.STOPPED: WARNING, Outcome.FAILED: BAD}
 
 _SCALED_FROM = 100_000_000
 _SECONDS_WORTH_A_TIME_OF_DAY = 600, 100 * 365 * 86400

@@ -16,6 +16,7 @@ from .._util.locks import import_late
 
 # A style is one of these, or a colour that `check_colour` accepts, or a colour code of the user's.
 PLAIN, DIM, BOLD = "", "dim", "bold"
+GOOD, WARNING, BAD = "green", "yellow", "red"
 TRACK = "track"  # This is the part of a bar that is not filled yet.
 
 _EIGHT_COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")

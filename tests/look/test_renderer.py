@@ -12,8 +12,9 @@ from wcwidth import wcswidth
 
 from progressbar_kit import Renderer, Snapshot
 from progressbar_kit._core.events import Event, Outcome
+from progressbar_kit._look import plain
+from progressbar_kit._look.classic import compact
 from progressbar_kit._util.formatting import clip
-from progressbar_kit.renderer import compact, lasting_line
 from progressbar_kit.snapshot import Best
 
 TOTAL = (100, "iteration")
@@ -189,7 +190,7 @@ def test_any_snapshot_fits_and_is_harmless(snapshot, width, style, rows):
         Event.log(snapshot, snapshot.metrics),
         Event.notice(snapshot, snapshot.unit),
     )
-    for line in [*block, *map(lasting_line, events)]:
+    for line in [*block, *map(plain.line, events)]:
         assert is_plain(line) and line.encode().decode().splitlines() in ([line], [])
 
 
@@ -217,8 +218,8 @@ def test_the_best_value_and_the_ranks_go_at_the_end_of_plain_lines():
     after = before._replace(best=Best("loss", 0.25, 1, 10), ranks="rank 0 of 4")
 
     def added(make, **changes):
-        old = lasting_line(make(before))
-        return lasting_line(make(after)._replace(**changes)).removeprefix(old)
+        old = plain.line(make(before))
+        return plain.line(make(after)._replace(**changes)).removeprefix(old)
 
     both = " | best loss 0.25 (epoch 1) | rank 0 of 4"
     assert added(Event.frame) == added(lambda s: Event.end(s, Outcome.FINISHED, None)) == both

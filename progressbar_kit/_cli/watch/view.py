@@ -14,8 +14,7 @@ from ..._display.streams.plain import PlainStream
 from ..._display.streams.terminal import TerminalStream
 from ..._look import phrases
 from ..._look.layout import AnyRenderer, Layout
-from ..._look.smooth.fields import BAD, GOOD, WARNING
-from ..._look.styled import DIM, PLAIN, Piece, join, wrap_pieces
+from ..._look.styled import BAD, DIM, GOOD, PLAIN, WARNING, Piece, join, wrap_pieces
 from ..._stored.record.lines import EXCEPTION, JOB_START, START
 from ..._stored.record.reading import Line, number, text, to_event, to_renderer
 from ..._util import formatting

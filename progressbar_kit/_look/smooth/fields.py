@@ -11,11 +11,10 @@ from ..._util import formatting
 from ..._util.formatting import clean, text_width
 from ...snapshot import Snapshot
 from .. import phrases
-from ..styled import BOLD, DIM, PLAIN, TRACK, Piece, width_of
+from ..styled import BAD, BOLD, DIM, PLAIN, TRACK, WARNING, Piece, width_of
 
 EXTRAS = ("metrics", "stages")
 NAMES = ("label", "bar", "percent", "count", "speed", "elapsed", "eta", *EXTRAS)
-GOOD, WARNING, BAD = "green", "yellow", "red"
 SEPARATOR = " · "
 
 _FULL, _HALF, _EMPTY = "━╸─"

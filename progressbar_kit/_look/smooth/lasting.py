@@ -6,12 +6,11 @@ from ..._core.events import Event, Outcome
 from ..._util import formatting
 from ..._util.formatting import clean
 from ...snapshot import Snapshot
-from ..styled import DIM, Piece
+from .. import phrases
+from ..styled import DIM, WARNING, Piece
 from . import fields, rows
-from .fields import BAD, GOOD, WARNING, Field, Options, field
+from .fields import Field, Options, field
 from .rows import INDENT, SHORT_LABEL, SHORTEST_BAR
-
-OUTCOME_COLOURS = {Outcome.FINISHED: GOOD, Outcome.STOPPED: WARNING, Outcome.FAILED: BAD}
 
 _LONGEST_BAR = 24
 
@@ -21,7 +20,7 @@ def closing(
 ) -> list[str]:
     """Say how the run ended, beside its bar. What does not fit there goes in further rows."""
     snapshot, is_finished = event.snapshot, outcome is Outcome.FINISHED
-    word, colour, why = outcome.value.capitalize(), OUTCOME_COLOURS[outcome], event.text
+    word, colour, why = outcome.value.capitalize(), phrases.OUTCOME_COLOURS[outcome], event.text
     if outcome is Outcome.FAILED and why == KeyboardInterrupt.__name__:
         word, colour, why = "Interrupted", WARNING, None
     texts = [f"({clean(why or '')})"] * bool(why) + _how_far(snapshot, is_finished, bool(why))

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from ..._core.events import Event, Kind
 from ..._util.formatting import clean, text_width
 from ...snapshot import Snapshot
-from ..styled import DIM, Line, Piece, TableRow, join, width_of, wrap_pieces
+from ..styled import DIM, GOOD, WARNING, Line, Piece, TableRow, join, width_of, wrap_pieces
 from . import fields, grid, rows
-from .fields import GOOD, WARNING, Options, field
+from .fields import Options, field
 from .grid import GAP, Grid, Place
 
 _ROWS_BETWEEN_HEADERS = 20
