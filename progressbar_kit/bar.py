@@ -20,12 +20,11 @@ from ._core.scalars import is_being_compiled
 from ._core.wrapper import Item, Tracked, wrap
 from ._display import choice
 from ._display.display import DISPLAY
-from ._display.environment import is_first_rank
 from ._display.panel import DisplayOptions
 from ._look.layout import AnyRenderer
 from ._processes.remote import Remote, open_remote
 from ._stored import state as saved
-from ._stored.record.file import record_file, record_path
+from ._stored.record.file import record_paths
 from ._util import checks
 from ._util import tqdm_names as _tqdm_names
 from ._util.formatting import strip_colours
@@ -170,7 +169,7 @@ class ProgressBar:
         choose_stream = partial(choice.choose, out, _mode(mode, disable))
         remember = None if remember is None else checks.path("remember", remember)
         callbacks = _check_callbacks(callbacks)
-        record = _record(record, disable)
+        record = next(iter(record_paths(record, disable)), None)
         announcer = Announcer(meter, choose_stream, options, record)
         self._run = Run(self, meter, announcer, callbacks, remember)
         self._counter = meter.counter
@@ -447,16 +446,6 @@ def _position(training_length: object, total: object, epoch_length: object) -> P
 def _mode(mode: object, disable: object) -> str:
     resolved = choice.resolve_mode(mode)
     return "off" if checks.flag("disable", disable) else resolved
-
-
-def _record(record: Path, disable: bool) -> str | None:
-    """Only a path that the program itself has asked for may raise, if it cannot be opened."""
-    if record is None:
-        return None if disable else record_path()
-    path = checks.path("record", record)
-    if is_first_rank():
-        record_file(path).check()
-    return path
 
 
 def _display_options(

@@ -171,9 +171,10 @@ def test_a_command_that_is_not_found():
 @pytest.mark.parametrize(("rank", "status", "printed"), [("0", 2, ""), ("1", 0, "ran\n")])
 def test_a_record_that_cannot_be_opened_matters_only_on_rank_0(monkeypatch, rank, status, printed):
     monkeypatch.setenv("PMI_RANK", rank)
-    done = run(*KIT, "run", "--record", "no folder/run.jsonl", *python("print('ran')"))
+    Path("file").touch()
+    done = run(*KIT, "run", "--record", "file/run.jsonl", *python("print('ran')"))
     assert (done.returncode, done.stdout) == (status, printed)
-    assert ("cannot record in no folder/run.jsonl" in done.stderr) == bool(status)
+    assert ("cannot record in file/run.jsonl" in done.stderr) == bool(status)
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")

@@ -10,6 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -130,11 +131,38 @@ def test_only_rank_0_records(monkeypatch, path, out, mode):
 
 
 @pytest.mark.parametrize("make", [ProgressBar, lambda **options: track("ab", **options)])
-@pytest.mark.parametrize("name", ["no folder/run.jsonl", "."])
+@pytest.mark.parametrize("name", ["file/run.jsonl", "."])
 def test_a_path_that_cannot_be_opened_raises_at_once(tmp_path, make, name):
+    (tmp_path / "file").touch()
     with pytest.raises(OSError, match="record cannot be opened") as caught:
         make(record=tmp_path / name)
     assert caught.value.filename == str(tmp_path / name)
+
+
+def test_a_missing_folder_is_made(tmp_path, out):
+    list(track("ab", out=out, record=tmp_path / "a" / "b" / "run.jsonl"))
+    assert events(tmp_path / "a" / "b" / "run.jsonl") == ["start", "end"]
+
+
+OTHER_FILES = [b"#!/bin/sh\npython train.py\n", b"x", b'{"event": "start", "time": 1}\n', b"\0\1"]
+
+
+@pytest.mark.parametrize("content", OTHER_FILES)
+def test_a_file_that_is_no_record_is_left_untouched(path, out, monkeypatch, capsys, content):
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="something other than a record"):
+        ProgressBar(record=path)
+    monkeypatch.setenv("PROGRESSBAR_KIT_RECORD", str(path))
+    list(track("ab", out=out))
+    assert path.read_bytes() == content and "other than a record" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["record_v1.jsonl", "record_v1_run.jsonl"])
+@pytest.mark.parametrize(("before", "cut"), [(b"", 0), (b"\xef\xbb\xbf", 0), (b"\n", 0), (b"", 99)])
+def test_an_earlier_record_is_appended_to(path, out, name, before, cut):
+    path.write_bytes(before + (Path(__file__).parents[1] / "data" / name).read_bytes()[cut:])
+    list(track("ab", "new", out=out, record=path))
+    assert path.read_bytes().count(b'"new"') == 2
 
 
 def test_a_bar_that_never_starts_writes_nothing(path):

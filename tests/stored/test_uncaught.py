@@ -48,6 +48,12 @@ def test_the_variable_names_the_record_of_a_job_that_made_no_bar(tmp_path, capsy
     assert status(tmp_path, capsys) == (1, 1, "RuntimeError: CUDA out of memory")
 
 
+@pytest.mark.parametrize("source", ["1 / 0", "1 +* 2"])
+def test_an_error_that_the_module_code_caught(tmp_path, capsys, source):
+    run(tmp_path, TRAIN, f"import code; code.InteractiveInterpreter().runsource('{source}')")
+    assert status(tmp_path, capsys) == (0, 0, None)
+
+
 def test_the_pandas_recipes_of_the_first_release_with_records(tmp_path):
     pandas = pytest.importorskip("pandas")
     run(tmp_path, TRAIN, CRASH, status=1)

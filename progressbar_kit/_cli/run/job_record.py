@@ -8,7 +8,7 @@ from contextlib import suppress
 from time import monotonic
 
 from ..._stored.record import lines
-from ..._stored.record.file import append
+from ..._stored.record.file import append, prepare
 from ..._stored.record.reading import is_ours
 from ..._stored.record.tail import Tail, UnusableFile
 from ..watch.summary import Summary
@@ -51,7 +51,7 @@ class JobRecord:
 
     def _record(self) -> None:
         try:
-            tail = Tail(self._path, start=append(self._path, ""))
+            tail = Tail(self._path, start=prepare(self._path))
             self._write(lines.JOB_START, **lines.origin())
         except OSError as error:
             self._error = error

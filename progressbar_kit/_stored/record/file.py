@@ -16,17 +16,25 @@ from typing import Protocol
 from weakref import WeakValueDictionary
 
 from ..._display.display import DISPLAY
+from ..._display.environment import is_first_rank
+from ..._util import checks
 from ..._util.locks import locked, register_at_fork
 from ..._util.worker import Worker
-from .lines import new_name
+from .lines import LAUNCHED_VARIABLE, new_name
+from .tail import OUR_LINE
 
 RECORD_VARIABLE = "PROGRESSBAR_KIT_RECORD"
 
 _TIMEOUT = 1.0  # The job waits this many seconds for the disk, once for each time that it hangs.
 _FORK_TIMEOUT = 0.05
 _MOST_WAITING_LINES = 10_000
+_BYTES_TO_RECOGNISE = 1 << 16
 
-checked_paths: set[str] = set()  # The bars of this process have asked for these records.
+checked_paths: set[str] = set()  # This process has found that it may append to these.
+
+
+class NotARecord(OSError):
+    """The file holds something else, which our lines would spoil."""
 
 
 class Source(Protocol):
@@ -53,19 +61,20 @@ class RecordFile:
         self._has_dropped_lines = False
 
     def check(self) -> None:
-        """Create the file if need be, and raise OSError if it cannot be opened."""
+        """Call `prepare`, and raise what it raises. A hung disk is not waited for."""
         errors: list[OSError] = []
 
-        def try_to_open() -> None:
+        def try_to_prepare() -> None:
             try:
-                append(self._path, "")
+                prepare(self._path)
             except OSError as error:
                 errors.append(error)
 
-        self._worker.submit(try_to_open, _TIMEOUT)
+        self._worker.submit(try_to_prepare, _TIMEOUT)
         for error in errors:
+            if isinstance(error, NotARecord):
+                raise ValueError(f"record cannot be {self._path}: {error.strerror}")
             raise OSError(error.errno, f"record cannot be opened: {error.strerror}", self._path)
-        checked_paths.add(self._path)
 
     def open(self, source: Source) -> None:
         """Add `source` to the run, and poll it ten times a second until it is removed."""
@@ -114,6 +123,8 @@ class RecordFile:
         waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
         try:
             if waiting:
+                if self._path not in checked_paths:  # The path came from the environment.
+                    prepare(self._path)
                 append(self._path, "".join(f"{make_line()}\n" for make_line in waiting))
         except OSError as error:  # Later lines are still tried, since a full disk may be cleared.
             self._warn(error.strerror or repr(error))
@@ -122,6 +133,22 @@ class RecordFile:
 
     def _warn(self, cause: str) -> None:
         DISPLAY.warn_once(f"record {self._path}", f"lines are missing from {self._path}: {cause}")
+
+
+def prepare(path: str) -> int:
+    """Create a record and its folder if need be, and return its size. This may raise OSError."""
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            first, _, rest = file.read(_BYTES_TO_RECOGNISE).lstrip().partition(b"\n")
+        # A kill, a full disk or log rotation may have cut the first line.
+        is_cut_short = not rest and b'{"event": "'.startswith(first[:11]) and b"}" not in first
+        if not (is_cut_short or OUR_LINE.search(first) or OUR_LINE.match(rest.lstrip())):
+            raise NotARecord(None, "it holds something other than a record")
+    with suppress(FileExistsError):  # A file is in the way, which `append` reports more clearly.
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    size = append(path, "")
+    checked_paths.add(path)
+    return size
 
 
 def append(path: str, text: str) -> int:
@@ -144,9 +171,21 @@ def append(path: str, text: str) -> int:
 _files: WeakValueDictionary[str, RecordFile] = WeakValueDictionary()
 
 
-def record_path() -> str | None:
-    """Return the absolute path of the record that the environment asks for, if it does."""
-    return _absolute(os.environ.get(RECORD_VARIABLE, ""))
+def record_paths(record: object = None, disable: bool = False) -> list[str]:
+    """Return the absolute paths of the records of a bar that has these options.
+
+    Only a path that the program itself has asked for raises, if it cannot be used.
+    """
+    if record is None:
+        own = None if disable else _absolute(os.environ.get(RECORD_VARIABLE, ""))
+    else:
+        own = checks.path("record", record)
+        if is_first_rank():
+            record_file(own).check()
+    of_run = None if disable else os.environ.get(LAUNCHED_VARIABLE)
+    if own and of_run and (own == of_run or os.path.realpath(own) == os.path.realpath(of_run)):
+        return [of_run]
+    return [path for path in (own, of_run) if path]
 
 
 @cache
@@ -158,7 +197,7 @@ def _absolute(path: str) -> str | None:
         return path
 
 
-record_path()  # The job may change its directory before it makes its first bar.
+record_paths()  # The job may change its directory before it makes its first bar.
 
 
 def record_file(path: str) -> RecordFile:

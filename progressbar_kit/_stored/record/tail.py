@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import stat
 from collections.abc import Iterator
 from typing import Any
 
 LONGEST_LINE = 1 << 20  # This is in bytes.
+# Every line of a record or of a JSON log begins like this, in every release.
+OUR_LINE = re.compile(rb'\{"event": ?"\w+", ?"time": ?[\d.]+, ?"(label|job)"')
 
 
 class UnusableFile(Exception):

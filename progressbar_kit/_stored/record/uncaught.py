@@ -14,7 +14,7 @@ from ..._display.environment import is_first_rank
 from ..._util.locks import register_at_fork
 from ...snapshot import Snapshot
 from . import lines
-from .file import checked_paths, record_file, record_path
+from .file import checked_paths, record_file, record_paths
 
 # For each record, this has the last end of a bar, with the extra keys of its line.
 _last_ends: dict[str, tuple[Event, dict[str, object]]] = {}
@@ -25,14 +25,24 @@ def note_end(path: str, event: Event, extras: dict[str, object]) -> None:
     _last_ends[path] = event, extras
 
 
+def uncaught_exception() -> BaseException | None:
+    """At exit, return the exception that is ending the process, if there is one."""
+    error: BaseException | None = getattr(sys, "last_value", None)
+    if error is None or hasattr(sys, "ps1"):  # At a prompt, the last exception may be long past.
+        return None
+    # `code`, pytest and Tk also keep an exception there, which has not reached the outermost frame.
+    if error.__traceback__:
+        return None if error.__traceback__.tb_frame.f_back else error
+    return None if "code" in sys.modules else error  # It is a syntax error, before anything ran.
+
+
 # This is registered before the handler that closes the open bars, and so it runs after that one.
 @atexit.register
 def record_uncaught_exception() -> None:
-    # At a prompt, the last exception may be long past.
-    ending = None if hasattr(sys, "ps1") else ending_by(getattr(sys, "last_value", None))
+    ending = ending_by(uncaught_exception())
     if ending is None or not is_first_rank():
         return
-    for path in filter(None, {record_path(), *checked_paths, *_last_ends}):
+    for path in {*record_paths(), *checked_paths, *_last_ends}:
         end, extras = _last_ends.get(path, (None, {"run": lines.new_name()}))
         if end and (end.outcome, end.text, end.message) == ending and not lines.is_launched(path):
             continue  # That bar was the last run, which is all that counts without `run`.
