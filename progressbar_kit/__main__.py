@@ -6,7 +6,8 @@ import argparse
 import os
 import sys
 
-from . import __version__
+from progressbar_kit import __version__
+
 from ._cli import demo
 from ._cli.run.command import main as run
 from ._cli.watch.command import main as watch

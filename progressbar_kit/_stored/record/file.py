@@ -145,7 +145,7 @@ def prepare(path: str) -> int:
         if not (is_cut_short or OUR_LINE.search(first) or OUR_LINE.match(rest.lstrip())):
             raise NotARecord(None, "it holds something other than a record")
     with suppress(FileExistsError):  # A file is in the way, which `append` reports more clearly.
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     size = append(path, "")
     checked_paths.add(path)
     return size
