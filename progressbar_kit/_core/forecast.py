@@ -46,7 +46,7 @@ class Forecast:
             return total - now
         remaining, left = position.iterations_until(total, unit, count), None
         if remaining is not None:
-            left = timing.estimator.time_left(now, remaining, position.epochs(count))
+            left = timing.time_left(now, remaining, position.epochs(count))
         elif self.recall and self.recall.epoch_length:
             # In a generator's first epoch, only an earlier run knows how long an epoch is.
             remaining = total * self.recall.epoch_length - count

@@ -295,7 +295,7 @@ class Meter:
         if position.fraction(self.count, self.elapsed) == 1:
             return False
         try:
-            patience = self.timing.estimator.patience(self.position.epochs(self.count))
+            patience = self.timing.patience(self.position.epochs(self.count))
         except ArithmeticError:
             return False
         if patience is None:  # A loop over epochs() may well count nothing at all.

@@ -75,8 +75,13 @@ class Estimator:
                 return
         self._add_work(steps, seconds)
 
-    def time_left(self, now: float, remaining: float, epochs: Epochs | None) -> float | None:
-        """Return the seconds that `remaining` more steps will take, or None before any step."""
+    def time_left(
+        self, now: float, remaining: float, epochs: Epochs | None, waiting_share: float = 0
+    ) -> float | None:
+        """Return the seconds that `remaining` more steps will take, or None before any step.
+
+        `waiting_share` is how much of a sample is known to pass with no step, as in a pool.
+        """
         if not self._recent:
             return None
         spell, sample_steps = self._spell, self._recent[-1][0]
@@ -87,7 +92,7 @@ class Estimator:
         # The ETA counts down through the present sample, and through a pause that is due.
         sample = self._usual_seconds()
         waited = now - self._time + max(0, spell.excess)
-        counted_down = min(waited, min(sample, work / 2) + due)
+        counted_down = min(waited, min(sample, work * max(0.5, waiting_share)) + due)
         # The plain mean would expect any further delay to repeat for the rest of the run. So do
         # we after the first epoch, where it is probably validation, and more and more as a slow
         # spell nears being the new pace. Elsewhere we only expect it to last as long again.
@@ -116,7 +121,7 @@ class Estimator:
         _, due = self._pauses_ahead(checks.LARGEST, epochs)
         if self._is_after_first_epoch(epochs):  # Allow for a validation of unknown length.
             due += self._pace.seconds / 2
-        return _WAIT_FACTOR * longest + 2 * due
+        return _WAIT_FACTOR * longest + 2 * max(due, self._step_pauses.longest_repeated())
 
     def _add_work(self, steps: float, seconds: float) -> None:
         self._pace.add(steps, seconds)
@@ -160,11 +165,11 @@ class Estimator:
             # A long skip counts at the usual pace, but a few quick steps are part of the work.
             if steps < _SKIP_FACTOR * self._recent[-1][0]:
                 seconds = max(0, seconds + excess)
-        elif epochs and epochs[1] >= 1 and 0 < _steps_into_epoch(epochs) <= steps:
+        elif epochs and epochs[1] >= 1 and 0 < steps_into_epoch(epochs) <= steps:
             guess = self._epochs_between_pauses(epochs[0])
             self._epoch_pauses.add(math.floor(epochs[1]), steps / epochs[0], excess, guess)
         else:
-            if epochs and _steps_into_epoch(epochs) == 0:  # It came before the last update().
+            if epochs and steps_into_epoch(epochs) == 0:  # It came before the last update().
                 guess = self._epochs_between_pauses(epochs[0]) * epochs[0]
             else:
                 guess = next(filter(_is_round, (count, count - steps)), 0)
@@ -196,7 +201,7 @@ class Estimator:
         pauses, due = self._step_pauses.forecast(self._count - back, self._count + remaining, step)
         if epochs and (before := _earlier(epochs, back)):
             length, detail = before
-            position = math.floor(detail + 1e-9) if _steps_into_epoch(before) == 0 else detail
+            position = math.floor(detail + 1e-9) if steps_into_epoch(before) == 0 else detail
             end = epochs[1] + remaining / length - 1e-6  # No pause follows the last epoch.
             between, due_between = self._epoch_pauses.forecast(position, end, step / length)
             pauses, due = pauses + between, due + due_between
@@ -247,7 +252,7 @@ def _earlier(epochs: Epochs | None, steps: float) -> Epochs | None:
     return epochs and (epochs[0], max(0, epochs[1] - steps / epochs[0]))
 
 
-def _steps_into_epoch(epochs: Epochs) -> int:
+def steps_into_epoch(epochs: Epochs) -> int:
     length, detail = epochs
     return math.floor((detail + 1e-9) % 1 * length + 1e-3)
 

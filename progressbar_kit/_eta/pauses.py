@@ -64,6 +64,10 @@ class Pauses:
         before, after = (self.forecast(position, place + shift, 0)[0] for shift in (-1e-6, 1e-6))
         return after - before if self._period else 0.0
 
+    def longest_repeated(self) -> float:
+        """Return the length that two of the latest pauses have reached."""
+        return sorted([0.0, 0.0, *(seconds for _, seconds in self._seen)])[-2]
+
     def _slack(self, period: float, step: float) -> float:
         return min(max(period * _SLACK, step, self._width), period / 3)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._util import checks
-from .estimator import Epochs, Estimator
+from .bursts import Bursts
+from .estimator import Epochs, Estimator, steps_into_epoch
 from .speed import SpeedWindow
 
 # A stride is the steps that the loop takes between two readings of the clock. It lasts about this
@@ -30,6 +31,7 @@ class Timing:
         self.moves = 0  # This is how often the count was seen to rise in this process.
         self.window = SpeedWindow(elapsed, count)
         self.estimator = Estimator(elapsed, count)
+        self._bursts = Bursts(elapsed, count)
         self._work = self._untimed = count  # What was counted before says nothing about speed.
         self._undone: float = 0
         self._stride: float = 1
@@ -50,8 +52,22 @@ class Timing:
         self.moves += 1
         if elapsed == 0:
             self._untimed = self._work
-        self.window.add(elapsed, self._work)
-        self.estimator.add(elapsed, self._work, epochs)
+        begins_epoch = bool(epochs and epochs[1] >= 1 and steps_into_epoch(epochs) <= steps)
+        if restart := self._bursts.add(elapsed, work, begins_epoch):
+            self.window, self.estimator = SpeedWindow(*restart), Estimator(*restart)
+        if self._bursts.sample_end.time == elapsed:
+            self.window.add(*self._bursts.sample_end)
+            self.estimator.add(*self._bursts.sample_end, epochs)
+
+    def time_left(self, now: float, remaining: float, epochs: Epochs | None) -> float | None:
+        """Return the seconds that `remaining` more steps will take, or None before any step."""
+        steps = self._bursts.steps_to_wait_for(remaining)
+        return self.estimator.time_left(now, steps, epochs, self._bursts.waiting_share)
+
+    def patience(self, epochs: Epochs | None) -> float | None:
+        """Return how long the next step may take before it is a stall, or None before any step."""
+        seconds = self.estimator.patience(epochs)
+        return None if seconds is None else max(seconds, 2 * self._bursts.expected_wait())
 
     def go_back(self, elapsed: float, count: float) -> None:
         """Record that the count was set back to `count`."""
@@ -87,6 +103,7 @@ class Timing:
             "moved_at": self.moved_at,
             "speed": self.window.save(),
             "eta": self.estimator.save(),
+            "bursts": self._bursts.save(),
         }
 
     def load(self, saved: dict[str, Any]) -> Timing:
@@ -96,4 +113,7 @@ class Timing:
         self._stride_from = self.moved_at, self._work
         self.window.load(saved["speed"])
         self.estimator.load(saved["eta"])
+        self._bursts = Bursts(self.moved_at, self._work)
+        if "bursts" in saved:  # It came in version 5.
+            self._bursts.load(saved["bursts"])
         return self
