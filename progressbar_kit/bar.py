@@ -5,12 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from time import monotonic
 from typing import Any, NoReturn, TypedDict
 
 from ._core import reporting
-from ._core.announcer import Announcer
 from ._core.best import BestSoFar
 from ._core.epoch_loop import epochs
 from ._core.meter import Meter
@@ -22,6 +20,7 @@ from ._display import choice
 from ._display.display import DISPLAY
 from ._display.panel import DisplayOptions
 from ._look.layout import AnyRenderer
+from ._outputs import Outputs
 from ._processes.remote import Remote, open_remote
 from ._stored import state as saved
 from ._stored.record.file import record_paths
@@ -166,12 +165,12 @@ class ProgressBar:
         meter.set_label(None if label is None else checks.string("label", label))
         options = _display_options(renderer, bar_length, update_interval, leave, delay)
         choice.check_out(out)
-        choose_stream = partial(choice.choose, out, _mode(mode, disable))
+        shown_as = _mode(mode, disable)
         remember = None if remember is None else checks.path("remember", remember)
         callbacks = _check_callbacks(callbacks)
-        record = next(iter(record_paths(record, disable)), None)
-        announcer = Announcer(meter, choose_stream, options, record)
-        self._run = Run(self, meter, announcer, callbacks, remember)
+        outputs = Outputs(out, shown_as, options, record_paths(record, disable), remember)
+        has_interval = options.interval is not None
+        self._run = Run(self, meter, callbacks, has_interval, outputs.open, DISPLAY.warn_once)
         self._counter = meter.counter
         self._remote: Remote | None = None
 

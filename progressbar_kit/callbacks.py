@@ -9,7 +9,7 @@ from contextlib import suppress
 # The hooks' annotations name the bar through the package, since `bar.py` imports this module.
 import progressbar_kit
 
-from ._core.driver import run_of
+from ._core.run import run_of
 from ._display.display import DISPLAY
 from ._display.environment import is_first_rank
 from ._util import checks, formatting

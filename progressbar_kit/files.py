@@ -16,8 +16,8 @@ from contextlib import ExitStack, suppress
 from time import monotonic
 from typing import IO, TYPE_CHECKING, Any, BinaryIO, Literal, NoReturn, TextIO, overload
 
-from ._core.driver import Driver, run_of
-from ._core.events import Outcome
+from ._core.events import Outcome, ending_by
+from ._core.run import run_of
 from ._look.layout import AnyRenderer
 from ._util import checks
 from ._util.options import AnyLength, Clock, Deadline, Out, Path
@@ -137,7 +137,7 @@ def track_file(
         if not is_binary:
             tracked = _TextFile(tracked, encoding, errors, newline)  # type: ignore[arg-type]
         bar.__enter__()
-        run_of(bar).announcer.set_outside_loop(True)
+        run_of(bar).outside_loop = True
         on_error.pop_all()
     return tracked
 
@@ -151,9 +151,11 @@ class _CountingReader(io.RawIOBase):
         self, source: Any, owns_source: bool, bar: ProgressBar, start: int, size: int | None
     ) -> None:
         self._source, self._owns_source, self._bar, self._size = source, owns_source, bar, size
-        self._run, self._driver = run_of(bar), Driver(bar)
+        self._run, self._counter = run_of(bar), run_of(bar).meter.counter
         self._position = start
-        self._offset = self._driver.count - start  # With `initial`, the count is not the position.
+        self._offset = (
+            self._counter.read() - start
+        )  # With `initial`, the count is not the position.
         self._end = size or None  # A read that finds nothing more corrects this.
         # Each part has a flag, which a read sets. The parts are counted from the end of the file.
         self._parts_read = bytearray(math.ceil(max(0, (size or 0) - start) / _PART))
@@ -196,7 +198,7 @@ class _CountingReader(io.RawIOBase):
         elif not data and not _still_promised(self._source):
             self._end = self._position
         if not data or (self._position == self._size and not self._is_looping):
-            self._run.announcer.set_outside_loop(True)
+            self._run.outside_loop = True
         return len(data)
 
     def readall(self) -> bytes:
@@ -219,12 +221,12 @@ class _CountingReader(io.RawIOBase):
 
     def note_with(self) -> None:
         """Nest later bars in ours, until the last byte has been read."""
-        self._run.announcer.set_outside_loop(False)
+        self._run.outside_loop = False
 
     def note_loop(self) -> None:
         """Nest later bars in ours, until a ``for`` loop over the file has had its last line."""
         self._is_looping = True
-        self._run.announcer.set_outside_loop(False)
+        self._run.outside_loop = False
 
     def note_seek(self) -> None:
         """Note that the reader has sought, if only within the buffer."""
@@ -242,7 +244,7 @@ class _CountingReader(io.RawIOBase):
             is_whole = self._is_read_whole(position)
             self._count_to(max(position, self._end or 0) if is_whole else position)
             error, self._error = self._run.error_at_hand() or self._error, None
-            self._driver.close(Outcome.FINISHED if is_whole else None, error)
+            self._run.close(ending_by(error, Outcome.FINISHED if is_whole else None))
 
     def close(self) -> None:
         super().close()
@@ -250,7 +252,7 @@ class _CountingReader(io.RawIOBase):
             self._source.close()
 
     def _count_to(self, position: int) -> None:
-        if (count := max(0, position + self._offset)) != self._driver.count:
+        if (count := max(0, position + self._offset)) != self._counter.read():
             self._bar.update_to(count)
 
     def _is_read_whole(self, position: int) -> bool:

@@ -14,7 +14,17 @@ LAYERS = [
     {"_util"},
     {"triggers", "timers", "snapshot"},
     {"_eta"},
-    {"_core", "_look", "renderer", "_display", "_stored", "_processes", "callbacks", "bar"},
+    {
+        "_core",
+        "_look",
+        "renderer",
+        "_display",
+        "_stored",
+        "_processes",
+        "callbacks",
+        "bar",
+        "_outputs",
+    },
     {"tracking", "files", "__init__"},
     {"integrations", "_cli", "__main__"},
 ]
@@ -37,7 +47,11 @@ def imports(module):
         if isinstance(node, ast.ImportFrom) and node.level:
             source = (*module[: -node.level], *filter(None, (node.module or "").split(".")))
             for name in node.names:
-                yield (*source, name.name) if (*source, name.name) in TREES else source
+                yield (
+                    (*source, name.name)
+                    if (*source, name.name) in TREES
+                    else source or ("__init__",)
+                )
 
 
 def layer(module):
@@ -68,7 +82,8 @@ def test_no_module_reaches_into_anothers_private_attributes():
 
     ours = set().union(*(attributes(tree, on_self=True) for tree in TREES.values()))
     for module, tree in TREES.items():
-        assert attributes(tree, False) & ours - attributes(tree, True) == set(), module
+        reached = attributes(tree, False) & ours - attributes(tree, True)
+        assert reached == ({"_run"} if module == ("_core", "run") else set()), module  # `run_of`
 
 
 def test_no_lock_is_taken_by_a_with_statement():

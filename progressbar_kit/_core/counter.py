@@ -14,7 +14,6 @@ import math
 import sys
 import threading
 from collections.abc import Callable
-from typing import Protocol
 
 from .._util.checks import LARGEST
 from .._util.locks import Method, locked
@@ -27,11 +26,11 @@ def atomic(method: Method) -> Method:
     return method if HAS_GIL else locked(method)
 
 
-class Holder(Protocol):
+class Holder:
     """A loop that hands out items. An item is *in hand* while the loop's body is working on it."""
 
-    in_hand: int
-    finished: int
+    def __init__(self, in_hand: int = 0) -> None:
+        self.in_hand, self.finished = in_hand, 0
 
 
 class Counter:

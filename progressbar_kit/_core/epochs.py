@@ -99,7 +99,7 @@ class Epochs:
         meter, last = self._meter, self._last_batch
         if last and last.epoch != meter.position.epoch:
             self.waiting, meter.timing.epoch_began = None, last.began
-            meter.values.metrics.reopen_epoch()
+            meter.metrics.reopen_epoch()
             meter.move(_reopened, last)
         return last is not None
 
@@ -214,7 +214,7 @@ class Epochs:
 
     def best(self) -> Best | None:
         """After a `sample`, return the best value, counting the epoch at hand."""
-        best, values = self._meter.best, self._meter.values.metrics.of_epoch()
+        best, values = self._meter.best, self._meter.metrics.of_epoch()
         ended = self.at_hand()
         candidate = ended and best.candidate_in(values, ended.number, ended.iteration)
         return candidate if best.beats(candidate) else best.best
@@ -274,7 +274,7 @@ class Epochs:
             self._is_in_end_hook = False
             # The hooks came first, since they may validate. That belongs to the epoch.
             if ended := self._newly_ended(meter.position, meter.count):
-                meter.values.metrics.end_epoch()
+                meter.metrics.end_epoch()
                 self.waiting, meter.timing.epoch_began = ended, ended.at
                 meter.adjust(lambda position, count: position._replace(newly_ended=0))
 
@@ -284,7 +284,7 @@ class Epochs:
             try:
                 self._write_line(ended)
             finally:
-                self._meter.values.metrics.forget_ended_epoch()
+                self._meter.metrics.forget_ended_epoch()
 
     def _newly_ended(self, position: Position, count: float) -> EndedEpoch | None:
         """Describe the last epoch that `position` has moved past, unless it is already waiting."""

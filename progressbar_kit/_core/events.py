@@ -46,12 +46,17 @@ class Ending(NamedTuple):
     message: str | None = None  # It is the first line of the exception's message.
 
 
-def ending_by(error: BaseException | None) -> Ending | None:
-    """Return the ending that an exception gives a run, or None if it is no failure."""
+def ending_by(error: BaseException | None, otherwise: Outcome | None = None) -> Ending | None:
+    """Return the ending that an exception gives a run. With no exception, it is `otherwise`.
+
+    None leaves the outcome to the run's progress, as after a clean exit.
+    """
+    if error is None:
+        return otherwise and Ending(otherwise)
     if type(error).__name__ == "SIGTERMException":  # Lightning raises this clean exit for it.
         return Ending(Outcome.FAILED, "SIGTERM")
     asked_to_exit = isinstance(error, SystemExit) and not error.code
-    if error is None or asked_to_exit or isinstance(error, GeneratorExit):
+    if asked_to_exit or isinstance(error, GeneratorExit):
         return None
     try:
         message = str(error).strip()[:MAX_TEXT].partition("\n")[0]

@@ -12,8 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._display.panel import current_task_or_thread
-from .._util.locks import call_locked
+from .._util.locks import call_locked, current_task_or_thread
 from .counter import HAS_GIL
 from .passes import Pass
 

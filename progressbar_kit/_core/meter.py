@@ -21,15 +21,17 @@ from ..snapshot import Snapshot
 from ..triggers import Length
 from .best import BestSoFar
 from .counter import Counter
-from .forecast import Forecast
 from .means import means_of
 from .metrics import Metrics
 from .position import Position
 from .stages import Stages
-from .values import Values
+from .tallies import Tallies
+from .time_left import time_left
 from .warnings import Warnings
 
 _SHORTEST_WAIT = 0.005  # Two polls for one frame are closer together than this.
+_SECONDS_BETWEEN_READS = 1.0  # Reading a value on a device makes the job wait for that device.
+_SECONDS_BETWEEN_ETAS = 0.5
 _SHORTEST_STALL = 5.0
 _STALL_BEFORE_ANY_STEP = 300.0
 
@@ -68,10 +70,13 @@ class Meter:
         self._zero: float | None = None  # The clock's reading at elapsed 0, while the bar runs.
         self._pauses: set[object] = set()  # Pauses may nest, or overlap in several threads.
         self._uncounted_seconds = 0.0
-        metrics = Metrics(self.warnings, lambda: self.position.has_epochs, self.step_in_hand)
-        self.values = Values(self.warnings, self.now, metrics)
+        self.metrics = Metrics(self.warnings, lambda: self.position.has_epochs, self.step_in_hand)
+        self.tallies = Tallies(self.warnings, self.now)
+        self._read: set[str] = set()  # These values were read since `allow_reading`.
+        self._reading_allowed_at = -math.inf
         self.best = best
-        self.forecast = Forecast()
+        self._recall: Recall | None = None  # This knows an earlier run of the job.
+        self._last_eta: tuple[Position, float, float] | None = None  # It has its time and value.
         self.rank: tuple[int, int] | None = None  # Ours and the number of ranks, if several.
         self._on_progress: Callable[[], None]
         self._is_learning = False
@@ -85,7 +90,7 @@ class Meter:
     def renew_locks(self) -> None:
         """Replace the locks in a forked child, where a thread that held one is gone."""
         self.lock = self.counter.lock = threading.RLock()
-        for part in (self.stages, self.values.metrics, self.values.tallies):
+        for part in (self.stages, self.metrics, self.tallies):
             part.lock = threading.RLock()
 
     # The clock and the count.
@@ -166,8 +171,8 @@ class Meter:
                 self._is_learning = True
                 since, epochs = last_sample if seen_late else None, self.position.epochs(self.count)
                 self.timing.advance(self.elapsed, self.count, epochs, since)
-                if self.forecast.recall:
-                    self.forecast.recall.add(self.elapsed, self.count, self.position.epoch_length)
+                if self._recall:
+                    self._recall.add(self.elapsed, self.count, self.position.epoch_length)
                     self._on_progress()
             finally:
                 self._is_learning = False
@@ -192,7 +197,7 @@ class Meter:
         room = room if room >= 2 * min(step, 1) else 0
         length = self.position.epoch_length
         # Stop at an epoch's end, to time what follows it, unless epochs fly by with no metrics.
-        if length and (length >= room or self.values.metrics):
+        if length and (length >= room or self.metrics):
             to_end = self.position.start + length - self.count
             room = min(room, to_end) if to_end > 0 else room
         self.counter.allow(min(room, limit), step)
@@ -228,8 +233,8 @@ class Meter:
         self.counter.move_to(count)
         timing.advance(elapsed, count, position.epochs(count), None)  # This counts an item in hand.
         timing.moves = steps_seen
-        if self.forecast.recall:
-            self.forecast.recall.restart(count, elapsed)
+        if self._recall:
+            self._recall.restart(count, elapsed)
         if self._zero is not None:
             self.start()
 
@@ -268,17 +273,42 @@ class Meter:
 
     def recall(self, recall: Recall, on_progress: Callable[[], None]) -> None:
         """Record the run from here on, and let an earlier one inform the ETA."""
-        self._on_progress, self.forecast.recall = on_progress, recall
+        self._on_progress, self._recall = on_progress, recall
 
     def note_end_of_body(self) -> None:
         """After a `sample`, note that an epoch's body has ended. The last one is remembered."""
-        if self.forecast.recall and self.position.reached(self.count, self.elapsed):
-            self.forecast.recall.add_last_pause(self.elapsed)
+        if self._recall and self.position.reached(self.count, self.elapsed):
+            self._recall.add_last_pause(self.elapsed)
 
     @locked
     def to_remember(self) -> Profile | None:
         """Return what the `remember` file should hold now."""
-        return self.forecast.recall.to_remember() if self.forecast.recall else None
+        return self._recall.to_remember() if self._recall else None
+
+    # Values on a device. Only the job's thread reads them: once a second, and after each frame.
+
+    @property
+    def has_lazy_sums(self) -> bool:
+        """Whether a sum would grow without bound in memory if it were never read."""
+        return self.metrics.is_lazy or self.tallies.is_lazy
+
+    def allow_reading(self) -> None:
+        """Let every value be read once more."""
+        self._read, self._reading_allowed_at = set(), self.now()
+
+    def take_turn_to_read(self, name: str) -> bool:
+        """Say whether `name` may be read now. If so, the caller must read it."""
+        if not 0 <= self.now() - self._reading_allowed_at < _SECONDS_BETWEEN_READS:
+            self.allow_reading()
+        allowed = name not in self._read
+        self._read.add(name)
+        return allowed
+
+    def read_devices(self, *, everything: bool) -> None:
+        """Fetch the values that may be read now, or else `everything`."""
+        wanted = (lambda name: True) if everything else self.take_turn_to_read
+        self.metrics.read(wanted)
+        self.tallies.read(wanted)
 
     # Stalls.
 
@@ -313,9 +343,13 @@ class Meter:
         reach = self._fraction_by_deadline(snapshot.fraction, snapshot.eta)
         return snapshot if reach is None else snapshot._replace(deadline_fraction=reach)
 
+    def forget_eta(self) -> None:
+        """Have the next snapshot work the ETA out afresh."""
+        self._last_eta = None
+
     def summary(self) -> Snapshot:
         """Return the snapshot for the closing line, whose speeds are means of the whole run."""
-        speed, rates = self.timing.mean_speed(self.elapsed), self.values.tallies.means(self.elapsed)
+        speed, rates = self.timing.mean_speed(self.elapsed), self.tallies.means(self.elapsed)
         return self.snapshot()._replace(speed=speed, tally_rates=rates)
 
     @locked
@@ -325,11 +359,7 @@ class Meter:
         position, elapsed = self.position, self.elapsed
         count = self.count + (self.counter.in_hand() if with_items_in_hand else 0)
         fraction = position.fraction(count, elapsed)
-        try:
-            done = count if fraction == 1 else self.count  # The ETA allows for an item in hand.
-            eta = self.forecast.eta(position, self.timing, done, elapsed)
-        except ArithmeticError:  # Lengths and times may lie at the ends of what a float holds.
-            eta = None
+        eta = self._eta(count if fraction == 1 else self.count)  # It allows for an item in hand.
         if self._zero is None and fraction == 1:  # The run is over, with its last validation.
             eta = eta and 0.0
         stages, stage = self.stages.seconds(), self.stages.innermost()
@@ -342,25 +372,39 @@ class Meter:
             elapsed=elapsed,
             speed=self.timing.window.speed(elapsed),
             eta=eta,
-            metrics=self.values.metrics.shown(),
+            metrics=self.metrics.shown(),
             stages=stages,
             show_stages=self.stages.worth_showing(stages, elapsed),
             training_length=position.length(count),
             label=self.label,
             unit=self.unit,
-            tallies=self.values.tallies.totals(),
-            tally_rates=self.values.tallies.rates(elapsed),
+            tallies=self.tallies.totals(),
+            tally_rates=self.tallies.rates(elapsed),
             idle=max(0.0, elapsed - self.timing.moved_at),
             stall=(f"in {stage}" if stage else "") if self.is_stalled() else None,
             best=self.best.best,
             ranks=self._whose_figures(),
-            means=means_of(self.values.metrics.sums().exact),
+            means=means_of(self.metrics.sums().exact),
             paused=self.is_paused,
         )
 
+    def _eta(self, count: float) -> float | None:
+        """The ETA is the dearest part of a frame, so for a moment it is only counted down."""
+        position, now = self.position, self.elapsed
+        if self._last_eta and position.fraction(count, now) != 1:
+            made_for, made_at, eta = self._last_eta
+            if made_for is position and 0 <= now - made_at < min(_SECONDS_BETWEEN_ETAS, eta):
+                return eta - (now - made_at)
+        try:
+            left = time_left(position, self.timing, self._recall, count, now)
+        except ArithmeticError:  # Lengths and times may lie at the ends of what a float holds.
+            left = None
+        self._last_eta = None if left is None else (position, now, left)
+        return left
+
     def _whose_figures(self) -> str | None:
         # Ranks take their steps together, so a bare count of iterations is true of them all.
-        has_own = self.values.metrics or self.values.tallies.totals() or self.unit != "iter"
+        has_own = self.metrics or self.tallies.totals() or self.unit != "iter"
         return "rank {} of {}".format(*self.rank) if self.rank and has_own else None
 
     def _infer(self, total: float | None) -> None:

@@ -17,7 +17,7 @@ from weakref import ref
 
 from .._util.checks import size_of
 from .._util.locks import call_locked, locked
-from .counter import HAS_GIL, atomic
+from .counter import HAS_GIL, Holder, atomic
 from .events import Ending, Outcome, ending_by
 from .lengths import find_length
 from .position import Position
@@ -47,7 +47,7 @@ _CONTAINERS: tuple[type, ...] = (
 )
 
 
-class Pass:
+class Pass(Holder):
     """Counts each item once the loop's body is through with it.
 
     An item that the body is still working on is "in hand". A pass is "fast" while one thread
@@ -58,10 +58,11 @@ class Pass:
     """
 
     def __init__(self, run: Run, iterable: Any, state: PassState) -> None:
+        super().__init__()
         self.run, self.iterable, self.state = run, iterable, state
         self.to_skip = 0  # Items that an earlier run counted, and that are yet to be discarded.
         self.is_fast = False
-        self.fast_steps = self.in_hand = self.finished = 0
+        self.fast_steps = 0
         # The one thread that may make the pass fast. The first sign of another clears this.
         self._sole_thread = run.creator if HAS_GIL and not run.has_callbacks else None
         self._counter = run.meter.counter
@@ -337,7 +338,7 @@ class BorrowedBarPass(Pass):
 
     def _after_end(self) -> None:
         self.run.tell(self.run.epochs.catch_up)
-        self.run.announcer.frame_if_due()
+        self.run.frame_if_due()
 
 
 class OwnBarPass(Pass):
@@ -367,7 +368,7 @@ class OwnBarPass(Pass):
             super().leave()
             # Code calls iter() just to see whether it can, and that is no loop to report.
             self.run.is_unused = not (self.done() or self.in_hand)
-            self.run.announcer.set_outside_loop(True)
+            self.run.outside_loop = True
 
     def fail(self, error: BaseException) -> None:
         self.leave()
@@ -379,7 +380,7 @@ class OwnBarPass(Pass):
     def _before_opening(self) -> None:
         self.run.is_unused = False
         self.run.expected_ending = Ending(Outcome.STOPPED)
-        self.run.announcer.set_outside_loop(False)
+        self.run.outside_loop = False
         if self.run.has_callbacks:  # Else the bar starts afterwards, when its length is known.
             self.run.settle_passes()
 

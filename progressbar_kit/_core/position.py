@@ -35,6 +35,7 @@ class Position(NamedTuple):
     given_epoch_length: float | None
     seen_epoch_length: float | None = None  # The length by a loader's len() or by the last epoch.
     inferred: float | None = None  # The iterations that the tracked iterables add up to.
+    follows_a_framework: bool = False  # Such a run goes on after its last step, to validate.
     owner: Owner = Owner.COUNT
     state: EpochState = EpochState.RUNNING
     epoch: int = 0  # The index of the current epoch.

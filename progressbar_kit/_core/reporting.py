@@ -21,14 +21,14 @@ def report(
     """Keep the latest values, and return the names that they are kept under."""
     if scalars.is_being_compiled():
         return ()
-    metrics = run.meter.values.metrics
+    metrics = run.meter.metrics
     given = keywords if values is None else checks.named(values, keywords)
     if run.phase is _NEW or not metrics.knows(given):
         given = _admit(run, given, start)
     for name in given:
         metrics.set(name, given[name])
     if metrics.needs_reading:
-        run.announcer.read_devices()
+        run.lines.read_devices()
     return given
 
 
@@ -38,7 +38,7 @@ def average(
     """Add the values to their means."""
     if scalars.is_being_compiled():
         return
-    metrics = run.meter.values.metrics
+    metrics = run.meter.metrics
     given = keywords if values is None else checks.named(values, keywords)
     if type(weight) is not int or not 0 <= weight <= 1_000_000_000:
         weight = scalars.amount("weight", weight)
@@ -50,7 +50,7 @@ def average(
     for name in given:
         metrics.add(name, given[name], weight)
     if metrics.needs_reading:
-        run.announcer.read_devices()
+        run.lines.read_devices()
 
 
 def tally(run: Run, values: object, keywords: dict[str, Any]) -> None:
@@ -61,19 +61,19 @@ def tally(run: Run, values: object, keywords: dict[str, Any]) -> None:
     amounts = {name: scalars.amount(name, value) for name, value in given.items()}
     run.start()
     for name, amount in amounts.items():
-        run.meter.values.tallies.add(name, amount)
-    run.announcer.read_devices()
+        run.meter.tallies.add(name, amount)
+    run.lines.read_devices()
 
 
 def log(run: Run, values: object, keywords: dict[str, Any]) -> None:
     """Keep the values, and leave a line with them."""
     if not scalars.is_being_compiled():
-        run.announcer.log(list(report(run, values, keywords)))
+        run.lines.log(list(report(run, values, keywords)))
 
 
 def _admit(run: Run, values: dict[str, Any], start: bool) -> dict[str, Any]:
     """Return the values that there is room for, under the names that they will be kept by."""
-    meter, metrics = run.meter, run.meter.values.metrics
+    meter, metrics = run.meter, run.meter.metrics
     if start:
         run.start()
     meter.sample()

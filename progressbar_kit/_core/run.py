@@ -1,35 +1,32 @@
 """The life of one bar on the job's side: how it starts, what it does between steps, how it ends.
 
 Loops only count and move the position, which they may do at any moment, even in a finalizer. The
-callbacks and the display hear of it afterwards, from the `Run`. The end of this file closes the
-runs that are still open at exit, and disowns them in a forked child.
+callbacks and the display hear of it afterwards, from the `Run`.
 """
 
 from __future__ import annotations
 
-import atexit
 import math
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from enum import Enum
 from time import monotonic
+from typing import Protocol
 from weakref import ref
 
-from .._display.display import CLOSING_TIMEOUT, DISPLAY
-from .._display.environment import rank_and_world, watch_cell
-from .._stored.remember import Memory
-from .._util.locks import call_locked, locked, register_at_fork, within
+from .._util.locks import call_locked, locked, within
 from ..snapshot import Snapshot
-from .announcer import Announcer
 from .counter import Holder
 from .epochs import Epochs
 from .events import Ending, Outcome, ending_by
 from .hooks import Hooks
+from .lines import Lines
 from .meter import Meter
 from .open_passes import OpenPasses
+from .output import Output
 from .position import Position
 
 OTHER_PROCESS = (
@@ -39,21 +36,25 @@ OTHER_PROCESS = (
 
 Phase = Enum("Phase", "NEW RUNNING CLOSED FORKED")
 
-_running: dict[Run, None] = {}  # In the order in which they started.
+CLOSING_TIMEOUT = 2.0  # A bar that closes waits this many seconds for another thread's callback.
 
 
 class Run:
-    """Owns the bar's phase. `lock` is held while callbacks run; the display never takes it."""
+    """Owns the bar's phase. `lock` is held while callbacks run; the display never takes it.
+
+    `open_outputs` is called when the run starts. `warn_once` takes a kind and a message.
+    """
 
     def __init__(
         self,
         bar: object,
         meter: Meter,
-        announcer: Announcer,
         callbacks: Sequence[object],
-        remember: str | None,
+        has_interval: bool,
+        open_outputs: Callable[[Run], None],
+        warn_once: Callable[[str, str], None],
     ) -> None:
-        self.meter, self.announcer = meter, announcer
+        self.meter, self.lines = meter, Lines(meter)
         self.phase = Phase.NEW
         self.lock = threading.RLock()
         self.passes = OpenPasses(meter)
@@ -63,11 +64,13 @@ class Run:
         self.stopped_at = 0, 0  # The epoch and the batch.
         self.has_reached_length = False  # `epochs()` must cut its pass short. See `check_length`.
         self.is_unused = False  # No loop took an item, so there is no closing line to write.
+        self.outside_loop = False  # No loop runs over the bar, so later bars are not inside it.
         self._hooks = Hooks(callbacks)
-        self.epochs = Epochs(meter, self._hooks, announcer.epoch_line, lambda: self.stopped)
+        self.epochs = Epochs(meter, self._hooks, self.lines.epoch, lambda: self.stopped)
         self._bar = ref(bar)
         self._pid = os.getpid()
-        self._remember = remember
+        self._has_interval = has_interval
+        self._open_outputs, self._warn_once = open_outputs, warn_once
         self._stop_reason: str | None = None
         # The run ends so if `close` is given no ending. Without it, the run's progress decides.
         self.expected_ending: Ending | None = None
@@ -78,6 +81,14 @@ class Run:
         self._on_close: list[Callable[[], object]] = []
 
     # Starting and stopping.
+
+    @property
+    def is_closed(self) -> bool:
+        return self.phase in (Phase.CLOSED, Phase.FORKED)
+
+    def writes_to(self, output: Output) -> bool:
+        """Say whether `output` is still open. It is not if an interrupt hit the bar's finalizer."""
+        return output in self.lines.outputs and self._bar() is not None
 
     def start(self) -> None:
         """Start the clock, the display and the callbacks, unless they have been started."""
@@ -94,7 +105,8 @@ class Run:
     def resume(self) -> None:
         """Follow the meter to the state that was just loaded into it."""
         self._before_last_items = []
-        self.announcer.resume()
+        for output in self.lines.outputs:
+            output.restart(self.meter.count)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -136,12 +148,12 @@ class Run:
         self.start()
         if self.phase is not Phase.RUNNING:
             if self.phase is Phase.FORKED:
-                DISPLAY.warn_once("fork", OTHER_PROCESS)
+                self._warn_once("fork", OTHER_PROCESS)
             return
         meter.sample()
         self._confirm_last_item()
         self.epochs.step_is_counted(n)
-        self.announcer.frame_if_due()
+        self.frame_if_due()
         call_locked(meter.lock, self._schedule_sample, n)
 
     @locked
@@ -152,7 +164,25 @@ class Run:
         else:
             self.start()
             self.meter.sample()
-            self.announcer.frame_if_due()
+            self.frame_if_due()
+
+    @locked
+    def reach(self, count: float, report: Callable[[], None] | None = None) -> None:
+        """Move the count up to a framework's. Keras may call from several threads, out of order.
+
+        `report` gives the bar the step's values. It is called while the step is in hand, so that
+        a notice of a NaN names that step.
+        """
+        counter = self.meter.counter
+        if report:
+            steps = Holder(max(0, math.ceil(count - counter.read())))
+            try:
+                counter.holders.add(steps)
+                report()
+            finally:
+                counter.holders.discard(steps)
+        if count > counter.read():
+            self.count_to(count)
 
     def begin_step(self) -> bool:
         """Call the hooks that come before a tracked item, and say whether the loop may have it."""
@@ -163,10 +193,20 @@ class Run:
         self._hooks.begin_batch()
         return True
 
+    def frame_if_due(self) -> None:
+        """Read the devices, and make any frame that the loop must make itself."""
+        self.lines.read_devices()
+        for output in self.lines.outputs:
+            output.after_step()
+
+    def iterations_to_frame(self) -> float:
+        """Return how far the loop may count before it owes a frame."""
+        return min([each.iterations_to_frame() for each in self.lines.outputs], default=math.inf)
+
     def needs_every_step(self) -> bool:
         """Say whether there is work between two items that the display's thread cannot do."""
         meter = self.meter
-        own_pace = self.announcer.has_interval or not meter.in_real_time
+        own_pace = self._has_interval or not meter.in_real_time
         return self.has_callbacks or own_pace or meter.position.has_epochs
 
     def check_length(self) -> float:
@@ -182,10 +222,10 @@ class Run:
     def snapshot(self) -> Snapshot:
         """Return the state of the run for the job, which may wait for values on a device."""
         meter = self.meter
-        meter.values.read(everything=True)
-        meter.forecast.last = None  # The job gets an ETA that is worked out afresh.
+        meter.read_devices(everything=True)
+        meter.forget_eta()
         snapshot = meter.snapshot()
-        if meter.best.name is None or getattr(self.announcer.combiner, "combines", False):
+        if meter.best.name is None or getattr(self.lines.ranks, "combines", False):
             return snapshot  # Combined figures are judged only when the other ranks' have come.
         # An `on_epoch_end` hook may want to know whether its epoch is the best.
         return snapshot._replace(best=self.epochs.best())
@@ -213,7 +253,7 @@ class Run:
     def end_body(self, *, complete: bool) -> None:
         """End the epoch for its loop or framework, and show where the run then stands."""
         self.tell(lambda: self.epochs.body_ends(complete=complete))
-        self.announcer.frame_if_due()
+        self.frame_if_due()
 
     # The fork and the exit of the process.
 
@@ -232,7 +272,7 @@ class Run:
         self.meter.renew_locks()
         self.phase, self.lock = Phase.FORKED, threading.RLock()
         self._hooks.disable()
-        self.announcer.forget_display()
+        self.lines.forget_outputs()
         self.meter.counter.interrupt()
 
     @locked
@@ -242,36 +282,29 @@ class Run:
         if self.phase is not Phase.NEW or (bar := self._bar()) is None:
             return
         try:
-            self.phase, _running[self] = Phase.RUNNING, None
+            self.phase = Phase.RUNNING
             self._bar = ref(bar, lambda _: self.close())
-            rank, world = rank_and_world()
-            self.meter.rank = (rank, world) if world and world > 1 else None
-            self.announcer.open_display(lambda: self._bar() is not None)
-            self.on_close(watch_cell(self.close_after))
-            if self._remember:
-                self.on_close(Memory(self._remember, self.meter).close)
+            self._open_outputs(self)
             self.meter.start()
         except BaseException:  # After an interrupt, the next use of the bar starts afresh.
             self.phase = Phase.NEW
-            self.announcer.forget_display()
-            _running.pop(self, None)
-            DISPLAY.sync_hooks()
+            self.lines.forget_outputs()
             raise
         self._hooks.start(bar, self.meter.position.epoch)
 
     def _schedule_sample(self, step: float) -> None:
         meter = self.meter
-        limit = min(self.announcer.iterations_to_frame(), self.check_length())
-        if self.has_callbacks or (self.epochs.waiting and meter.values.metrics):
+        limit = min(self.iterations_to_frame(), self.check_length())
+        if self.has_callbacks or (self.epochs.waiting and meter.metrics):
             limit = 0  # The very next step has a hook to call, or an epoch's line to write.
-        meter.schedule_sample(step, limit, self.announcer.is_watching)
+        meter.schedule_sample(step, limit, any(each.keeps_up for each in self.lines.outputs))
 
     def _confirm_last_item(self) -> None:
         """The run has gone on, so an item that `count_last_item` counted stays counted."""
         counted, self._before_last_items = self._before_last_items, []
         if counted:
             self._hooks.end_batch()
-            self.announcer.frame_if_due()
+            self.frame_if_due()
 
     def _close(self, ending: Ending | None) -> None:
         if self.phase is Phase.FORKED:
@@ -308,10 +341,9 @@ class Run:
 
     def _write_closing_line_and_release(self, ending: Ending | None) -> None:
         try:
-            self.announcer.end(self._final_ending(ending), self.is_unused)
+            self.lines.close(self._final_ending(ending))
         finally:
-            self.announcer.forget_display()
-            _running.pop(self, None)
+            self.lines.forget_outputs()
             # The new reference has no callback, since a Ctrl-C that lands in a finalizer is lost.
             self._bar = ref(bar) if (bar := self._bar()) else self._bar
             while self._on_close:
@@ -330,20 +362,12 @@ def _is_failure(ending: Ending | None) -> bool:
     return ending is not None and ending.outcome is Outcome.FAILED
 
 
-@atexit.register
-def _close_all() -> None:
-    # At a prompt, the last exception may be long past.
-    error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-    until = monotonic() + CLOSING_TIMEOUT
-    with ExitStack() as closing:  # It closes inner bars first, whatever a callback raises.
-        closing.callback(DISPLAY.shut_down)
-        for run in list(_running):
-            closing.callback(run.close_at_exit, error, until)
+class HasRun(Protocol):
+    """A `ProgressBar`, which this module cannot import without a circle."""
+
+    _run: Run
 
 
-def _disown_all() -> None:
-    while _running:
-        _running.popitem()[0].disown()
-
-
-register_at_fork(after_in_child=_disown_all)
+def run_of(bar: HasRun) -> Run:
+    """Return a bar's run. This is how the rest of the package gets beyond the public API."""
+    return bar._run

@@ -18,15 +18,17 @@ from .warnings import Warnings
 class Tallies:
     """An amount that is on a device is summed there, and joins the total when it is read."""
 
-    def __init__(
-        self, warnings: Warnings, now: Callable[[], float], totals: Mapping[str, float]
-    ) -> None:
+    def __init__(self, warnings: Warnings, now: Callable[[], float]) -> None:
         self.lock = threading.RLock()  # Only the job's threads take it.
         self._warnings, self._now = warnings, now
         self.is_lazy = False  # A sum must be read now and then, even if nobody sees it.
-        self._began = now()
-        self._totals = dict(totals)
+        self.restore({})
+
+    def restore(self, totals: Mapping[str, float]) -> None:
+        """Go on from these `totals`, which are no part of the rates."""
+        self._began = self._now()
         self._windows = {name: SpeedWindow(self._began, total) for name, total in totals.items()}
+        self._totals = dict(totals)
         self._on_device: dict[str, Any] = {}
 
     @locked

@@ -17,10 +17,9 @@ from .._util.checks import size_of
 from .._util.locks import call_locked
 from .._util.options import AnyLength
 from . import reporting, shortcut
-from .driver import run_of
 from .loops import AnyLoop, AsyncLoop, BorrowedBarLoop, OwnBarLoop
 from .passes import BorrowedBarPass, OwnBarPass, Pass, PassState
-from .run import Phase
+from .run import Phase, run_of
 
 Item = TypeVar("Item")
 Bar = TypeVar("Bar", bound=Any)  # It is `ProgressBar`, whose module imports this one.

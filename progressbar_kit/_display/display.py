@@ -81,11 +81,6 @@ class Display:
             self._remove(panel)
 
     @locked
-    def update_nesting(self, panel: Panel) -> None:
-        """Take note at once that `panel.outside_loop` has changed. Otherwise the next tick does."""
-        self._nesting.update(panel)
-
-    @locked
     def sync_hooks(self) -> None:
         """Forget every panel that is not open, and remove the taps that no bar needs."""
         at_place: dict[tuple[Hashable, bool], Panels] = {}
@@ -162,6 +157,7 @@ class Display:
                 due[panel] = []
                 with suppress(Exception):  # One bar's broken clock must not stop the other bars.
                     due[panel] = call_locked(panel.meter.lock, _due_events, panel)
+                    panel.run.lines.tell_of_not_finite()  # Workers' values come by no step.
         for panel in reversed(due):  # In a log, an outer bar's line comes before an inner bar's.
             self._show(panel, due[panel], redraw=False)
         self._redraw_all()

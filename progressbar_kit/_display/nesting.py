@@ -41,9 +41,6 @@ class Nesting:
             if not other.outside_loop:
                 break
 
-    def update(self, panel: Panel) -> None:
-        _nest(self._groups.get(_group_of(panel), []))
-
 
 def _group_of(panel: Panel) -> Hashable:
     return id(panel.owner), panel.stream.key

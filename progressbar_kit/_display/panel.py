@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import math
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from time import time
-from typing import NamedTuple
-from weakref import ref
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._core.counter import snap
-from .._core.events import Event, Kind, Outcome
-from .._core.meter import Meter
+from .._core.events import EndedEpoch, Event, Kind, Outcome
+from .._core.output import SECONDS_BETWEEN_EPOCH_LINES, Output
+from .._core.run import Run
 from .._look import phrases
 from .._look.layout import AnyRenderer, Layout
 from .._util.formatting import duration, prepare_to_measure
+from .._util.locks import call_locked, current_task_or_thread
 from ..snapshot import Snapshot
 from ..triggers import Length
 from .sharing.channel import LONGEST_SILENCE
 from .streams.base import Stream
+
+if TYPE_CHECKING:
+    from .display import Display
 
 _SHORTEST_GAP = 2.0
 _GAPS_BETWEEN_STALL_NOTICES = 10
@@ -36,39 +39,78 @@ class DisplayOptions(NamedTuple):
     delay: float
 
 
-class Panel:
+class Panel(Output):
     """One open bar's place on the display.
 
     The caller of `start_frame_if_due` and of the methods that take notices holds the meter's lock,
-    and has just sampled the meter. `first` is the iteration at which the run starts.
+    and has just sampled the meter.
     """
 
-    def __init__(
-        self,
-        meter: Meter,
-        stream: Stream,
-        options: DisplayOptions,
-        is_open: Callable[[Panel], bool],
-        take_not_finite: Callable[[], list[Event]],
-        first: float,
-    ) -> None:
-        self.meter, self.stream, self._options, self._is_open = meter, stream, options, is_open
-        self._take_not_finite = take_not_finite
-        self.layout = Layout(options.renderer, stream.encoding, meter.warnings.add)
+    def __init__(self, run: Run, stream: Stream, options: DisplayOptions, display: Display) -> None:
+        self.run, self.meter, self.stream = run, run.meter, stream
+        self._options, self._display = options, display
+        self.layout = Layout(options.renderer, stream.encoding, run.meter.warnings.add)
         self.owner = current_task_or_thread()
         self.in_main_thread = threading.current_thread() is threading.main_thread()
         self.outer: Panel | None = None  # The outermost bar that this bar is nested in.
-        self.outside_loop = False  # No loop runs over the bar, so later bars are not inside it.
         self.is_ready = False  # The stream has been opened.
         self.latest: Snapshot | None = None  # The block shows this.
         self.workers: Callable[[], list[Snapshot]] = list  # It returns the workers' loops.
         self.leave = options.leave  # A tqdm may change this later.
         self.is_hidden = False  # The bar is open, but gets no frames.
         self._has_logged = False
+        self._epoch_shown_at = 0.0
         self._delayed: deque[Event] = deque(maxlen=_MOST_DELAYED_EVENTS)
-        self.short_epoch: tuple[int, float] | None = None  # The number and seconds to mention.
+        self._short_epoch: tuple[int, float] | None = None  # The number and seconds to mention.
         self._stalled: Snapshot | None = None  # The latest snapshot of a stall in the block.
+
+    # What the run calls, in the job's thread.
+
+    @property
+    def is_live(self) -> bool:
+        return self.stream.live
+
+    @property
+    def keeps_up(self) -> bool:
+        return self.meter.in_real_time and not self.loop_paced
+
+    def open(self, first: float) -> None:
         self.restart(first)
+        self._display.open(self)
+
+    def add(self, event: Event) -> None:
+        self._display.show(self, [event])
+
+    def takes_epoch(self, ended: EndedEpoch, *, has_metrics: bool, always: bool) -> bool:
+        since, is_live = ended.at - self._epoch_shown_at, self.stream.live
+        # A nested bar leaves at least its last epoch.
+        if always or (self.outer and ended.fraction == 1 and self.leave is not False):
+            is_taken = True
+        elif is_live:
+            is_taken = not self.outer and since >= SECONDS_BETWEEN_EPOCH_LINES
+        else:
+            gap = max((self.outer or self)._gap, min(ended.at / 10, LONGEST_SILENCE))
+            is_taken = (since if has_metrics else ended.seconds) >= gap
+        if is_taken:
+            self._epoch_shown_at = ended.at
+        # A log's next progress line mentions an epoch that got no line.
+        self._short_epoch = None if is_taken or is_live else (ended.number, ended.seconds)
+        return is_taken
+
+    def after_step(self) -> None:
+        if self.loop_paced and call_locked(self.meter.lock, self.start_frame_if_due):
+            self.run.lines.read_devices(everything=True)
+            self.add(self.frame())
+
+    def close(self, end: Event | None) -> None:
+        events = call_locked(self.meter.lock, self.take_ended_stall)
+        self._display.close(self, [*events, end] if end else events)
+
+    # What the display calls.
+
+    @property
+    def outside_loop(self) -> bool:
+        return self.run.outside_loop
 
     def open_stream(self) -> None:
         self.stream.open()
@@ -80,6 +122,7 @@ class Panel:
         self._last_line = self.meter.time_open()
         self._shown_from = self._last_line + self._options.delay
         self._gap = _SHORTEST_GAP
+        self._epoch_shown_at = self.meter.elapsed
         self._mark = self._intervals_passed()
         self._stall_told_at = -math.inf
 
@@ -89,7 +132,7 @@ class Panel:
 
     @property
     def is_open(self) -> bool:
-        return self._is_open(self)
+        return self.run.writes_to(self)
 
     @property
     def loop_paced(self) -> bool:
@@ -107,7 +150,7 @@ class Panel:
             before, self._mark = self._mark, self._intervals_passed()
             return self._mark > before
         if self.stream.live:
-            self.meter.values.allow_reading()
+            self.meter.allow_reading()
             return True
         elapsed = self.meter.time_open()
         if elapsed < self._last_line + (self.outer or self)._gap:
@@ -119,18 +162,17 @@ class Panel:
     def frame(self) -> Event:
         meter = self.meter
         snapshot = meter.snapshot()
-        short_epoch, self.short_epoch = self.short_epoch, None
+        short_epoch, self._short_epoch = self._short_epoch, None
         # A log that was asked for a line an epoch gets that epoch's own values on it.
-        interval, own = self._options.interval, meter.values.metrics.of_epoch()
+        interval, own = self._options.interval, meter.metrics.of_epoch()
         at_its_end = snapshot.epoch and snapshot.epoch_detail == snapshot.epoch
         if at_its_end and own and interval and interval[1] == "epoch" and not self.stream.live:
             snapshot = snapshot._replace(metrics=own)
         return Event.frame(snapshot, None if snapshot.metrics else short_epoch)
 
     def take_due_notices(self) -> list[Event]:
-        """Return the notices that are due, of values that are not finite and of stalls."""
-        of_stalls = self._take_stall() if self.meter.is_stalled() else self.take_ended_stall()
-        return self._take_not_finite() + of_stalls
+        """Return the notices of stalls that are due."""
+        return self._take_stall() if self.meter.is_stalled() else self.take_ended_stall()
 
     def take_ended_stall(self) -> list[Event]:
         """Return a notice of a stall that the block has been showing, which is now over."""
@@ -150,13 +192,9 @@ class Panel:
         left = self.meter.position.iterations_until(ahead, unit, self.meter.count)
         return math.inf if left is None else left
 
-    def gap_at(self, elapsed: float) -> float:
-        """Return the seconds between a log's lines, once the run has lasted `elapsed` seconds."""
-        return max((self.outer or self)._gap, min(elapsed / 10, LONGEST_SILENCE))
-
-    def leaves_a_line(self, outcome: Outcome) -> bool:
+    def takes_end(self, outcome: Outcome) -> bool:
         failed, leave = outcome is Outcome.FAILED, self.leave
-        if self._is_delayed() and not failed:
+        if (self._is_delayed() or self.run.is_unused) and not failed:
             return False
         if leave is None:
             leave = self.outer is None or self._has_logged or self.meter.position.has_epochs
@@ -208,15 +246,3 @@ class Panel:
         meter = self.meter
         done = meter.position.progress(unit, meter.count, meter.elapsed)
         return math.floor(snap(min((done or 0) / period, 1e100)))
-
-
-def current_task_or_thread() -> object:
-    """Return a weak reference to the asyncio task that is running, or else to the thread.
-
-    A task that has failed holds its frames, and so its bars, for as long as it is kept.
-    """
-    asyncio = sys.modules.get("asyncio")
-    try:
-        return ref((asyncio and asyncio.current_task()) or threading.current_thread())
-    except (AttributeError, RuntimeError):  # asyncio is still being imported, or no loop runs.
-        return ref(threading.current_thread())

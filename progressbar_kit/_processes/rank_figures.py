@@ -13,10 +13,10 @@ from time import monotonic, sleep
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from .._core.announcer import LastingLine
-from .._core.driver import Driven, run_of
 from .._core.events import Event, Kind
+from .._core.lines import Line
 from .._core.means import MeanSums, Sums, means_of
+from .._core.run import HasRun, run_of
 from .._util.formatting import count as format_count
 from ..snapshot import Best, Snapshot
 
@@ -31,7 +31,7 @@ Part = dict[str, Any]
 class WaitingLine(NamedTuple):
     key: str  # Every rank has the same key for the same line.
     part: Part
-    line: LastingLine
+    line: Line
     due: float  # At this time by `monotonic`, rank 0 gives up on the ranks that are missing.
     needs_others: bool
 
@@ -43,11 +43,11 @@ class RankFigures:
     """
 
     def __init__(
-        self, bar: Driven, rank: int, world: int, combine: bool, end_exchange: Callable[[], None]
+        self, bar: HasRun, rank: int, world: int, combine: bool, end_exchange: Callable[[], None]
     ) -> None:
         self.waiting: deque[WaitingLine] = deque()
         self._run = run_of(bar)
-        self._announcer, self._meter = self._run.announcer, self._run.meter
+        self._lines, self._meter = self._run.lines, self._run.meter
         self._rank, self._world, self.combines = rank, world, combine
         self._end_exchange = end_exchange
         self._is_connected = True
@@ -59,17 +59,17 @@ class RankFigures:
         self._mean_span: tuple[float, float] = 0, 0
         self._closing: Event | None = None
         # `sync` judges these lines again with every rank's part. Each has the best before it.
-        self._unsynced: deque[tuple[str, LastingLine, Best | None]] = deque(maxlen=_MOST_UNSYNCED)
+        self._unsynced: deque[tuple[str, Line, Best | None]] = deque(maxlen=_MOST_UNSYNCED)
 
     def attach(self) -> None:
         """Have the bar's lines come through here from now on."""
-        self._announcer.combiner = self
+        self._lines.ranks = self
         if self.combines and self._rank == 0:
             self._meter.amend(self._amend)
 
     # What the job's thread calls, through the announcer.
 
-    def submit(self, line: LastingLine) -> None:
+    def submit(self, line: Line) -> None:
         event = line.event
         ended_means = (
             sorted(line.sums.shown.keys() & event.logged) if event.kind is Kind.LOG else []
@@ -101,7 +101,7 @@ class RankFigures:
                 while waiting in self.waiting.copy() and monotonic() < give_up_at:
                     sleep(0.01)
 
-    def finish(self, closing: LastingLine) -> Event:
+    def finish(self, closing: Line) -> Event:
         self.submit(closing)
         self._end_exchange()
         self.disconnect()
@@ -114,7 +114,7 @@ class RankFigures:
         lines = {key: line for key, line, _ in self._unsynced}
         self._unsynced.clear()
         if at_hand := self._run.epochs.at_hand():
-            line = self._announcer.line_of(at_hand)
+            line = self._lines.line_of(at_hand)
             lines[self._key(line.event, [])] = line
         sums = {key: line.sums.shown for key, line in lines.items()}
         parts, sums_by_rank = zip(*from_every_rank((self.live_part(), sums)), strict=True)
@@ -135,7 +135,7 @@ class RankFigures:
 
     def live_part(self) -> Part:
         """Return this rank's figures as they stand. Values on a device are as last read."""
-        return self._part(self._meter.values.metrics.sums())
+        return self._part(self._meter.metrics.sums())
 
     def hear(self, others: Sequence[Part]) -> None:
         """Take in the other ranks' live figures, and tell of their values that are not finite."""
@@ -145,7 +145,7 @@ class RankFigures:
                 if name not in self._told_of:  # Under DDP a NaN soon reaches every rank.
                     self._told_of.add(name)
                     where = f"on rank {part['rank']} at iteration {format_count(iteration)}"
-                    self._announcer.notice(f"{name} is {value} {where}")
+                    self._lines.notice(f"{name} is {value} {where}")
 
     def complete(self, waiting: WaitingLine, others: Sequence[Part]) -> None:
         """Finish with the first waiting line. On rank 0, `others` are the parts that have come."""
@@ -173,11 +173,11 @@ class RankFigures:
         for waiting in self.waiting.copy():
             self.complete(waiting, ())
 
-    def _deliver(self, line: LastingLine) -> None:
+    def _deliver(self, line: Line) -> None:
         if line.event.kind is Kind.END:
             self._closing = line.event
         else:
-            self._announcer.deliver(line)
+            self._lines.deliver(line)
 
     def _key(self, event: Event, ended_means: list[str]) -> str:
         if event.kind is not Kind.LOG:
@@ -189,7 +189,7 @@ class RankFigures:
         return "{} {}".format(*self._last_log)
 
     def _part(self, sums: MeanSums) -> Part:
-        meter, tallies = self._meter, self._meter.values.tallies
+        meter, tallies = self._meter, self._meter.tallies
         rates = tallies.rates(meter.now())
         totals = {name: (total, rates.get(name)) for name, total in tallies.totals().items()}
         return {
@@ -199,7 +199,7 @@ class RankFigures:
             "sums": sums.shown if self.combines else {},
             "exact": sums.exact if self.combines else {},
             "tallies": totals if self.combines else {},
-            "not_finite": meter.values.metrics.not_finite[:],
+            "not_finite": meter.metrics.not_finite[:],
         }
 
     def _amend(self, snapshot: Snapshot) -> Snapshot:

@@ -18,7 +18,7 @@ from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._core.driver import Driver, run_of
+from .._core.run import run_of
 from .._core.stages import DATA, OTHER
 from .._util import checks
 from ..bar import ProgressBar
@@ -77,7 +77,7 @@ def watch_ranks(bar: ProgressBar, *, combine: bool = False) -> None:
     """
     _check_bar(bar)
     checks.flag("combine", combine)
-    if (distributed := _distributed()) and not Driver(bar).is_closed:
+    if (distributed := _distributed()) and not run_of(bar).is_closed:
         _Watcher(bar, distributed, combine).start()
 
 
@@ -289,4 +289,4 @@ class _Watcher:
             rank, text = judge.slow
             if rank not in self._named:
                 self._named.add(rank)
-                self._run.announcer.notice(text)
+                self._run.lines.notice(text)

@@ -16,6 +16,7 @@ from .._core import scalars
 from .._core.counter import HAS_GIL, snap
 from .._core.run import Phase, Run
 from .._display.display import DISPLAY
+from .._outputs import panel_of
 from .._util import checks
 from .._util.formatting import MAX_TEXT
 from .._util.locks import call_locked, register_at_fork
@@ -139,7 +140,7 @@ class _Listener:
         return snap(self._slots.total())
 
     def pull_metrics(self) -> None:
-        metrics = self._meter.values.metrics
+        metrics = self._meter.metrics
         for _, note in self._notes():
             for name, (given_at, value) in note.get("metrics", {}).items():
                 if given_at > self._heard.get(name, 0) and (kept := metrics.admit(name, 1)):
@@ -177,7 +178,7 @@ def open_remote(run: Run) -> Remote:
     run.on_close(close)
     meter.counter.attach(listener, listener.count)
     meter.feed(listener.pull_metrics)
-    if panel := run.announcer.panel:
+    if panel := panel_of(run):
         panel.show_workers(listener.loops)
     return _handles.setdefault(slots.address, Remote(slots))
 

@@ -32,8 +32,9 @@ _MOST_METRICS = 4 * MAX_NAMES  # A resumed run may hold names of its own beside 
 def save(run: Run) -> dict[str, Any]:
     """Return the state, in which the items in hand count as done."""
     meter = run.meter
-    run.announcer.wait_for_best()
-    meter.values.read(everything=True)
+    if run.lines.ranks:
+        run.lines.ranks.wait_for_best()
+    meter.read_devices(everything=True)
     state, metrics = call_locked(meter.lock, _state_and_metrics, run)
     return {**state, "metrics": _saved_metrics(metrics)}  # That may wait for a device.
 
@@ -44,7 +45,7 @@ def _state_and_metrics(run: Run) -> tuple[dict[str, Any], MetricsState]:
     count = min(meter.count + meter.counter.in_hand(), checks.LARGEST)
     epoch = run.epochs.save(count, [each.has_handed_out_all() for each in run.passes])
     position, ended, began = epoch.position, epoch.waiting, meter.timing.epoch_began
-    metrics, best = meter.values.metrics.state(), meter.best.best
+    metrics, best = meter.metrics.state(), meter.best.best
     if epoch.has_just_ended:
         metrics, began = metrics.after_the_epoch(), meter.elapsed
     if ended is None or metrics.ended is None:  # A signal may come while only one of them is set.
@@ -66,7 +67,7 @@ def _state_and_metrics(run: Run) -> tuple[dict[str, Any], MetricsState]:
         "steps_seen": min(meter.timing.moves, 2),
         "stages": meter.stages.seconds(),
         "stages_named": meter.stages.named,
-        "tallies": meter.values.tallies.totals(),
+        "tallies": meter.tallies.totals(),
         "timing": meter.timing.save(),
         "best": best and {**best._asdict(), "minimized": meter.best.is_minimized},
         "agreed_epoch": meter.best.agreed_epoch,
@@ -129,16 +130,16 @@ def load(run: Run, state: Mapping[str, Any]) -> None:
 
     def restore() -> None:
         meter.stages.restore(stages, named)
-        meter.values.metrics.restore(metrics)
+        meter.metrics.restore(metrics)
         meter.best.best, meter.best.agreed_epoch, ended = best, agreed_epoch, None
         if took is not None:
             fraction = position.fraction(count, elapsed)
-            values = meter.values.metrics.fingerprint()
+            values = meter.metrics.fingerprint()
             ended = EndedEpoch(position.epoch, count, fraction, took, began, values)
         timing.epoch_began = began
         meter.restore(position, timing, count, elapsed, steps_seen)
         run.epochs.restore(ended, last_batch)
-        meter.values.restart_tallies(tallies)
+        meter.tallies.restore(tallies)
 
     call_locked(meter.lock, restore)
     run.resume()

@@ -27,12 +27,14 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
 from types import ModuleType
 from typing import Any, TypeVar, cast
+from weakref import ref
 
 Result = TypeVar("Result")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -115,3 +117,15 @@ register_at_fork(
     after_in_parent=_allow_imports,
     after_in_child=_renew_import_lock,
 )
+
+
+def current_task_or_thread() -> object:
+    """Return a weak reference to the asyncio task that is running, or else to the thread.
+
+    A task that has failed holds its frames, and so its bars, for as long as it is kept.
+    """
+    asyncio = sys.modules.get("asyncio")
+    try:
+        return ref((asyncio and asyncio.current_task()) or threading.current_thread())
+    except (AttributeError, RuntimeError):  # asyncio is still being imported, or no loop runs.
+        return ref(threading.current_thread())

@@ -34,7 +34,13 @@ class BarExtension:
         iterations. With ``update_interval=None``, it is paced by time instead.
         """
         self._length = parse_length("training_length", training_length)
-        shown = {"update_interval": update_interval, "bar_length": bar_length, "out": out}
+        shown: dict[str, Any] = {
+            "update_interval": update_interval,
+            "bar_length": bar_length,
+            "out": out,
+        }
+        # We stand in for Chainer's bar, so we look like it.
+        shown["renderer"] = options.get("renderer") or Renderer(bar_length)
         self._follower = Follower({**options, **shown})
         self._knows_epochs = False
         self._undo: list[Callable[[], None]] = []
@@ -50,9 +56,6 @@ class BarExtension:
     def _begin(self, stop_trigger: Any, progress: Any) -> None:
         """Open the bar. `progress` has the attributes `iteration` and `epoch_detail`."""
         self._end(None)
-        # We stand in for Chainer's bar, so we look like it. This also serves a pickled extension.
-        if (options := self._follower.options).get("renderer") is None:
-            options["renderer"] = Renderer(options.get("bar_length", 50))
         self._follower.begin(self._length or _length_of(stop_trigger), progress.iteration)
         self._knows_epochs = False
         self._learn_epochs(progress)

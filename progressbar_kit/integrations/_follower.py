@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from .._core.driver import Driver, run_of
-from .._core.events import Outcome
+from .._core.events import Ending, Outcome, ending_by
 from .._core.position import Position
+from .._core.run import run_of
 from .._processes.rank_watcher import watch_ranks as start_watching_ranks
 from .._util import checks
 from ..bar import ProgressBar, reusable
@@ -48,10 +49,6 @@ def no_improvement(metric: str, count: int, check: str) -> str:
 class Follower:
     """A bar for training, and a side bar for evaluation, which is nested while training is on."""
 
-    # Users' pickles hold this class, so it must keep its place, and new attributes need defaults.
-    _watch_ranks = False
-    _saved: Mapping[str, Any] | None = None
-
     def __init__(self, options: Mapping[str, Any], watch_ranks: bool = False) -> None:
         for name in FROM_THE_FRAMEWORK:
             if name in options:
@@ -64,7 +61,8 @@ class Follower:
         self.side: ProgressBar | None = None
         self.side_total: float | None = None
         self.epoch: int | None = None  # This is the index of the epoch that is open.
-        self._watch_ranks = watch_ranks
+        self.watches_ranks = watch_ranks
+        self._saved: Mapping[str, Any] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "bar": None, "side": None, "epoch": None}
@@ -75,8 +73,14 @@ class Follower:
         return bool(self.options.get("callbacks"))
 
     @property
-    def watches_ranks(self) -> bool:
-        return self._watch_ranks
+    def count(self) -> float:
+        """The iterations that the training bar has counted."""
+        return run_of(self.bar).meter.counter.read() if self.bar else 0
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the training bar is redrawn in place, on a terminal or in a notebook."""
+        return bool(self.bar and any(each.is_live for each in run_of(self.bar).lines.outputs))
 
     @property
     def best_metric(self) -> str | None:
@@ -95,7 +99,7 @@ class Follower:
         """Take a saved state, which is used only if training goes on from the same count."""
         self._saved = state or None
         # pytorch-pfn-extras loads it only after the start.
-        if state and self.bar and Driver(self.bar).count in (0, state.get("iteration")):
+        if state and self.bar and self.count in (0, state.get("iteration")):
             self._resume(self.bar, state)
 
     def begin(self, length: Length | None, done: float) -> None:
@@ -103,9 +107,9 @@ class Follower:
         bar = self._new(length, {**self.options, "initial": done})
         if done and isinstance(self._saved, Mapping) and self._saved.get("iteration") == done:
             self._resume(bar, self._saved)
-        run_of(bar).meter.forecast.follows_a_framework = True
+        run_of(bar).meter.move(lambda position, _: position._replace(follows_a_framework=True))
         self.bar = bar.__enter__()
-        if self._watch_ranks:
+        if self.watches_ranks:
             start_watching_ranks(bar)
 
     def begin_epoch(self, index: int, size: float | None, done: float = 0) -> None:
@@ -122,10 +126,16 @@ class Follower:
     def reach(self, count: float, report: Callable[[], None] | None = None) -> None:
         """Count up to `count`. Before that, `report` gives the bar the step's values."""
         if bar := self.bar:
-            Driver(bar).reach(count, report)
+            run_of(bar).reach(count, report)
 
     def wants_metrics(self, count: float) -> bool:
-        return self.bar is not None and Driver(self.bar).wants_metrics(count)
+        """Say whether metrics that are costly to fetch should be reported before `count`."""
+        run = self.bar and run_of(self.bar)
+        if not run or run.has_callbacks or not run.lines.outputs:
+            return self.has_callbacks  # Callbacks may read the metrics at any time.
+        if (to_frame := run.iterations_to_frame()) < math.inf:
+            return count - run.meter.count >= to_frame - 1e-6
+        return run.meter.take_turn_to_read("the framework's own")
 
     def report(self, metrics: Mapping[str, object] | None) -> None:
         if metrics and (bar := self.bar or self.side):
@@ -158,13 +168,13 @@ class Follower:
     def end_side(self) -> None:
         side, self.side = self.side, None
         if side:
-            Driver(side).close(Outcome.FINISHED)
+            run_of(side).close(Ending(Outcome.FINISHED))
 
     def end(self, outcome: Outcome | None, error: BaseException | None = None) -> None:
         """Close both bars. With no `outcome`, their progress decides."""
         side, bar, self.side, self.bar, self.epoch = self.side, self.bar, None, None, None
         for closing in filter(None, (side, bar)):
-            Driver(closing).close(outcome, error)
+            run_of(closing).close(ending_by(error, outcome))
         if bar and not error:
             self._saved = bar.state_dict()
 

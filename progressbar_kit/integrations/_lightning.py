@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import MappingProxyType
 from typing import Any
 
-from .._core.driver import run_of
 from .._core.events import Outcome
+from .._core.run import run_of
 from ..snapshot import Snapshot
 from ..triggers import Length
 from ._follower import Follower, no_improvement
@@ -28,10 +27,6 @@ class LightningBar:
     trainer: Any
     get_metrics: Callable[[Any, Any], dict[str, Any]]
 
-    # Older pickles lack these attributes.
-    _fetched: Mapping[str, object] = MappingProxyType({})
-    _logs_loss = _past_first_batch = False
-
     @takes_bar_options
     def __init__(self, *, watch_ranks: bool = False, **options: Unpack[FrameworkOptions]) -> None:
         """With `watch_ranks`, the bar names a rank that holds the others up.
@@ -42,6 +37,8 @@ class LightningBar:
         super().__init__()
         self._follower = Follower(options, watch_ranks)
         self._first_step = 0  # This is the step at which the present epoch began.
+        self._fetched: Mapping[str, object] = {}
+        self._logs_loss = self._past_first_batch = False
 
     @property
     def is_enabled(self) -> bool:

@@ -12,8 +12,11 @@ from typing import Any
 from weakref import ref
 
 from .._core.counter import snap
-from .._core.driver import Driver, mode_on_every_rank, run_of
-from .._core.events import Outcome
+from .._core.events import Outcome, ending_by
+from .._core.run import run_of
+from .._display.choice import resolve_mode
+from .._display.environment import is_first_rank
+from .._outputs import panel_of
 from .._util import checks
 from ..bar import ProgressBar
 from ..snapshot import Snapshot
@@ -56,10 +59,11 @@ class Mirror:
 
         file = getattr(source.fp, "_wrapped", source.fp)
         is_shared = any(file is s for s in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__))
+        writes_on_any_rank = not is_shared and resolve_mode("auto") == "auto"
         self._bar = ProgressBar(
             initial=self._count(),
             out=file,
-            mode="auto" if is_shared else mode_on_every_rank(),
+            mode="plain" if writes_on_any_rank and not is_first_rank() else "auto",
             delay=max(0, source.delay),
         )
         self._run = run_of(self._bar)
@@ -71,7 +75,7 @@ class Mirror:
         self.read_format(source)
         self._pull()
         self._bar.__enter__()
-        self._run.announcer.set_outside_loop(True)
+        self._run.outside_loop = True
 
     # What the job does with the tqdm.
 
@@ -79,7 +83,7 @@ class Mirror:
         """Yield from tqdm's own generator, which closes the tqdm however it ends."""
         self._loop, self._is_looping = ref(items), True
         self._iterated = self._state().get("n", 0)  # There is no state once our bar has closed.
-        self._run.announcer.set_outside_loop(False)
+        self._run.outside_loop = False
         for item in items:
             try:
                 yield item
@@ -91,7 +95,7 @@ class Mirror:
     def enter(self) -> None:
         """Note that a ``with`` block holds the tqdm."""
         self._is_entered = True
-        self._run.announcer.set_outside_loop(False)
+        self._run.outside_loop = False
 
     def reset(self) -> None:
         """Start the count and the clock again."""
@@ -139,12 +143,12 @@ class Mirror:
     def close(self, error: BaseException | None = None) -> None:
         """Take our bar off the display. `error` is the exception that ended it, if any."""
         state = self._state()
-        if panel := self._run.announcer.panel:
+        if panel := panel_of(self._run):
             # For tqdm, None means that only the topmost bar stays.
             leave = state.get("leave")
             panel.leave = None if leave is None and not state.get("pos") else bool(leave)
         try:
-            Driver(self._bar).close(self._outcome, error)
+            self._run.close(ending_by(error, self._outcome))
         finally:
             self._source, self._error = lambda: None, None
 
@@ -173,7 +177,7 @@ class Mirror:
 
     def _pull(self) -> None:
         meter = self._meter
-        if panel := self._run.announcer.panel:
+        if panel := panel_of(self._run):
             is_idle = meter.elapsed - meter.timing.moved_at > _SECONDS_UNTIL_HIDDEN
             is_unchanged = meter.clock() - self._changed_at > _SECONDS_UNTIL_HIDDEN
             panel.is_hidden = self.is_done and is_idle and is_unchanged and not self._is_only_text
@@ -191,7 +195,7 @@ class Mirror:
                 self._shown, self._changed_at = shown, meter.clock()
                 self._bar.label = label
                 meter.set_unit(unit)
-                meter.values.metrics.replace(metrics)
+                meter.metrics.replace(metrics)
                 self._bar.total = total
 
     def _metrics(self, postfix: object, given: tuple[str, Any] | None) -> dict[str, object]:

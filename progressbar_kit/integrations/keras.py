@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from .._core.driver import Driver
 from .._core.events import Outcome
+from .._core.run import run_of
 from ..bar import ProgressBar as Bar
 from ._follower import Follower, needs_extra, no_improvement, on_any_rank
 from ._options import FrameworkOptions, Unpack, takes_bar_options
@@ -36,8 +36,6 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         model.fit(x, y, epochs=10, callbacks=[ProgressBar(minimize="loss")])
     """
 
-    _cut_short = False
-
     @takes_bar_options
     def __init__(self, **options: Unpack[FrameworkOptions]) -> None:
         super().__init__()
@@ -46,7 +44,7 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         # A subclass's own hooks may not be safe in other threads.
         self.async_safe = not self._follower.has_callbacks and not _has_own_batch_hooks(type(self))
         self._steps: int | None = None
-        self._epochs = 0
+        self._epochs, self._cut_short = 0, False
         self._first_step: float = 0
 
     def set_params(self, params: dict[str, Any]) -> None:
@@ -70,7 +68,7 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
         if follower.bar is None:  # Only now is `initial_epoch` known.
             follower.begin((self._epochs, "epoch"), epoch * (self._steps or 0))
             self._fail_with_caller(follower.bar)
-        self._first_step = Driver(follower.bar).count if follower.bar else 0
+        self._first_step = follower.count
         follower.begin_epoch(epoch, self._steps)
 
     def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
@@ -110,7 +108,7 @@ class ProgressBar(ProgbarLogger):  # type: ignore[misc]
     def on_predict_batch_end(self, batch: int, logs: _Logs = None) -> None:
         """Count a batch of validation, evaluation or prediction."""
         if side := self._follower.side:
-            Driver(side).reach(_batches_done(batch, self._follower.side_total))
+            run_of(side).reach(_batches_done(batch, self._follower.side_total))
 
     def on_test_end(self, logs: _Logs = None) -> None:
         """Close the bar for validation, evaluation or prediction."""

@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from .._core.driver import Driver, run_of
 from .._core.events import Outcome
+from .._core.run import run_of
 from .._util import checks
 from ..snapshot import Snapshot
 from ._follower import Follower, needs_extra, no_improvement, on_any_rank
@@ -229,9 +229,9 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
                 self.follower.log(metrics)
             finally:
                 _is_logging.reset(token)
-            if (bar := self.follower.bar) and Driver(bar).is_live:
+            if (bar := self.follower.bar) and self.follower.is_live:
                 # The table has them in the row above.
-                run_of(bar).meter.values.metrics.leave_out_of_epoch(metrics)
+                run_of(bar).meter.metrics.leave_out_of_epoch(metrics)
         if "loss" in logs:
             self._logged_at = state.global_step
         self.end_epoch_after("log")
@@ -258,13 +258,12 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
 
     def _to_show(self, logs: dict[str, object]) -> dict[str, object]:
         metrics = {name: value for name, value in logs.items() if not name.endswith(_NOT_METRICS)}
-        bar = self.follower.bar
-        return _for_a_table(metrics) if bar and Driver(bar).is_live else metrics
+        return _for_a_table(metrics) if self.follower.is_live else metrics
 
     def _update_tokens(self, state: Any) -> None:
         """Give an epoch's line the tokens at its end, not those of a log or a checkpoint."""
         if (bar := self.follower.bar) and state.num_input_tokens_seen:
-            run_of(bar).meter.values.metrics.leave_out_of_epoch([_TOKENS_SEEN, "tokens"])
+            run_of(bar).meter.metrics.leave_out_of_epoch([_TOKENS_SEEN, "tokens"])
             bar.report(self._to_show({_TOKENS_SEEN: state.num_input_tokens_seen}))
 
     def _reason_for_stop(self, args: Any) -> str | None:

@@ -48,8 +48,9 @@ def test_a_relative_path_survives_a_change_of_directory(tmp_path, monkeypatch):
 
 
 def test_a_path_that_cannot_be_opened_gives_one_warning(tmp_path, monkeypatch, capsys, out):
-    monkeypatch.setenv("PROGRESSBAR_KIT_RECORD", str(tmp_path / "missing" / "job.jsonl"))
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PROGRESSBAR_KIT_RECORD", str(tmp_path / "file" / "job.jsonl"))
     for _ in range(3):
         assert list(track("ab", out=out)) == ["a", "b"]
     (warning,) = capsys.readouterr().err.splitlines()
-    assert "job.jsonl: No such file" in warning and out.getvalue().count("Finished") == 3
+    assert "job.jsonl: " in warning and out.getvalue().count("Finished") == 3

@@ -35,9 +35,6 @@ def test_a_bar_outside_a_loop_is_nobodys_outer_bar():
     for panel in panels:
         nesting.add(panel)
     assert [panel.outer for panel in panels] == [None, None, outer, None]
-    left.outside_loop = False
-    nesting.update(left)
-    assert [panel.outer for panel in panels] == [None, left, left, None]
     outer.outside_loop = True
     nesting.remove(left)
     assert (outer.outer, inner.outer) == (None, None)
@@ -49,9 +46,9 @@ def test_the_display_notices_for_itself_that_a_bar_is_outside_a_loop(monkeypatch
     make_bar(), make_bar()
     first, second = panels
     assert second.outer is first
-    first.outside_loop = True
+    first.run.outside_loop = True
     wait_until(lambda: second.outer is None)
-    first.outside_loop = False
+    first.run.outside_loop = False
     wait_until(lambda: second.outer is first)
 
 

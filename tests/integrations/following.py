@@ -1,13 +1,11 @@
 """What every framework's tests check in the same way."""
 
 import inspect
-import pickle
 import re
 from pathlib import Path
 from typing import get_type_hints
 
 from harness import is_plain, run
-from replay import DATA
 
 from progressbar_kit import ProgressBar
 
@@ -18,11 +16,6 @@ PATHS = f"sys.path[:0] = {[str(folder) for folder in Path(__file__).parents[:2]]
 def closings(out):
     """The closing lines, up to the time."""
     return re.findall(r"^((?:\w+: )?(?:Finished|Stopped|Failed).*) in \d+:", out.getvalue(), re.M)
-
-
-def released_pickle(framework):
-    """Its callback, with the label "old", as version 0.1.0 pickled it."""
-    return pickle.loads(pickle.loads((DATA / "integrations_v1.pickle").read_bytes())[framework])
 
 
 def check_redirected(folder, source, closing):

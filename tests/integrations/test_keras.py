@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from following import check_signature, closings, released_pickle
+from following import check_signature, closings
 from harness import is_plain
 
 keras = pytest.importorskip("keras")
@@ -242,11 +242,6 @@ def test_elapsed_time_goes_on_in_a_fit_that_continues(recorder, out, clock):
     model.fit(*data(2), callbacks=callbacks)
     model.fit(*data(2), epochs=2, initial_epoch=1, callbacks=callbacks)
     assert recorder.snapshots[-1].elapsed == 5
-
-
-def test_a_pickle_of_the_first_release(capsys):
-    make_model().fit(*data(2), callbacks=[released_pickle("keras")])
-    assert "old: Finished 2" in capsys.readouterr().out
 
 
 def test_pickling(capsys):

@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from following import check_on_a_pty, check_redirected, check_signature, closings, released_pickle
+from following import check_on_a_pty, check_redirected, check_signature, closings
 from harness import needs_posix
 from replay import Clock
 
@@ -313,11 +313,6 @@ def test_elapsed_time_goes_on_from_a_checkpoint(trainer, recorder, out, tmp_path
         10 if released else 70,
         50,
     )
-
-
-def test_a_pickle_of_the_first_release(trainer, capsys):
-    trainer(bar=released_pickle("lightning"), max_steps=2).fit(Model(), loader(2))
-    assert "old: Finished 2" in capsys.readouterr().out
 
 
 def test_the_other_package_alone(tmp_path):

@@ -1,7 +1,7 @@
 import pickle
 
 import pytest
-from following import check_on_a_pty, check_redirected, check_signature, closings, released_pickle
+from following import check_on_a_pty, check_redirected, check_signature, closings
 
 ppe = pytest.importorskip("pytorch_pfn_extras")
 
@@ -67,11 +67,6 @@ def test_elapsed_time_goes_on_from_a_snapshot(tmp_path, recorder, out, clock):
     train(second)
     assert (recorder.snapshots[0].elapsed, recorder.positions[0]) == (60, (6, 1.5))
     first.finalize()
-
-
-def test_a_pickle_of_the_first_release(tmp_path, capsys):
-    train(make_manager(tmp_path, released_pickle("pytorch_pfn_extras")))
-    assert "old: Finished 8" in capsys.readouterr().out
 
 
 def test_early_stopping(tmp_path, bar, out):

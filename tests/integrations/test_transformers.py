@@ -10,7 +10,6 @@ from following import (
     check_redirected,
     check_signature,
     closings,
-    released_pickle,
 )
 
 transformers = pytest.importorskip("transformers")
@@ -246,11 +245,6 @@ def test_elapsed_time_goes_on_from_a_checkpoint(tmp_path, recorder, out, clock, 
     second.train(resume_from_checkpoint=str(tmp_path / "checkpoint-6"))
     assert recorder.snapshots[0].elapsed == (10 if how == "released" else 70)
     assert closings(out) == ["Finished 12 iter, 3 epoch"]
-
-
-def test_a_pickle_of_the_first_release(tmp_path, capsys):
-    make_trainer(tmp_path, 2, released_pickle("transformers"), num_train_epochs=1).train()
-    assert "old: Finished 2" in capsys.readouterr().out
 
 
 def test_pickling(tmp_path, capsys):

@@ -17,10 +17,10 @@ import pytest
 from harness import needs_posix, run, script, wait_until
 
 from progressbar_kit import ProgressBar, track
-from progressbar_kit._core.driver import Driver
 from progressbar_kit._stored.record import file as record_file
 from progressbar_kit._stored.record import recorder as recorder_module
 from progressbar_kit._stored.record.reading import to_event
+from progressbar_kit.integrations._follower import Follower
 
 
 @pytest.fixture
@@ -275,9 +275,12 @@ def test_a_bar_left_open_is_ended_at_exit(tmp_path, path):
     assert (end["outcome"], end["reason"]) == ("failed", "ZeroDivisionError")
 
 
-def test_a_framework_is_asked_for_metrics_that_only_the_record_needs(make_bar, path):
-    assert Driver(make_bar(mode="off", record=path)).wants_metrics(1)
-    assert not Driver(make_bar(mode="off")).wants_metrics(1)
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_framework_is_asked_for_metrics_that_only_the_record_needs(path, is_recorded):
+    follower = Follower({"mode": "off", "record": path if is_recorded else None})
+    follower.begin(None, 0)
+    assert follower.wants_metrics(1) == is_recorded
+    follower.end(None)
 
 
 def test_pandas_reads_it(make_bar, steps, path):

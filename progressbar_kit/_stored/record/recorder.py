@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from itertools import count
 from time import monotonic
 
-from ..._core.events import Event, Kind
-from ..._core.meter import Meter
-from ..._display.panel import current_task_or_thread
+from ..._core.events import EndedEpoch, Event, Kind
+from ..._core.output import SECONDS_BETWEEN_EPOCH_LINES, Output
+from ..._core.run import Run
 from ..._look.layout import AnyRenderer
-from ..._util.locks import call_locked
+from ..._util.locks import call_locked, current_task_or_thread
 from . import lines
 from .file import record_file
 from .uncaught import note_end
@@ -24,18 +23,15 @@ _START_DELAY = 0.05
 _bar_numbers = count()
 
 
-class Recorder:
+class Recorder(Output):
     """One open bar's side of a record. Bars that are open on a file together form one run.
 
     The job's thread and the file's thread both add lines, and take the meter's lock to do so.
     """
 
-    def __init__(
-        self, meter: Meter, path: str, renderer: AnyRenderer, is_open: Callable[[Recorder], bool]
-    ) -> None:
-        self._meter, self._file, self._is_open = meter, record_file(path), is_open
+    def __init__(self, run: Run, path: str, renderer: AnyRenderer) -> None:
+        self._run, self._meter, self._file = run, run.meter, record_file(path)
         self.owner = current_task_or_thread()
-        self.outside_loop = False  # The bar is open, but no loop runs over it.
         self._path, self._renderer = path, renderer
         self._start: Event | None = None  # It is None once the start line has been added.
 
@@ -53,12 +49,21 @@ class Recorder:
         """Record a start at the iteration `first`, in place of any that is not yet written."""
         snapshot = self._meter.snapshot()._replace(iteration=first)
         self._last_frame, self._start_due = self._meter.time_open(), monotonic() + _START_DELAY
-        self._last_frame_at = monotonic()
+        self._last_frame_at, self._last_epoch_at = monotonic(), self._meter.elapsed
         self._start = Event.frame(snapshot)
 
     def add(self, event: Event) -> None:
         """Have `event` written soon. This never waits for the disk."""
         call_locked(self._meter.lock, self._add, event)
+
+    def takes_epoch(self, ended: EndedEpoch, *, has_metrics: bool, always: bool) -> bool:
+        if is_taken := always or ended.at - self._last_epoch_at >= SECONDS_BETWEEN_EPOCH_LINES:
+            self._last_epoch_at = ended.at
+        return is_taken
+
+    def after_step(self) -> None:
+        if not self._meter.in_real_time:  # The file's thread can only keep up with real time.
+            self.add_frame_if_due()
 
     def add_start(self) -> None:
         """Add the start line now, unless it has been added."""
@@ -70,15 +75,17 @@ class Recorder:
 
     def poll(self) -> None:
         """Keep up with the run, also during a stall. The file's thread calls this."""
-        if not self._is_open(self):
+        if not self._run.writes_to(self):
             self._file.remove(self)
         elif monotonic() >= self._start_due:
             self._meter.poll()
             self.add_start()
             self.add_frame_if_due()
 
-    def close(self) -> None:
+    def close(self, end: Event | None) -> None:
         """Leave the file, and wait a moment for the last lines to reach it."""
+        if end:
+            self.add(end)
         self._file.remove(self)
         self._file.flush()
 
@@ -90,7 +97,7 @@ class Recorder:
             note_end(self._path, event, extras)
 
     def _extras(self) -> dict[str, object]:
-        return {**self._names, "outside_loop": self.outside_loop}
+        return {**self._names, "outside_loop": self._run.outside_loop}
 
     def _add_start(self) -> None:
         start, self._start = self._start, None
@@ -109,6 +116,6 @@ class Recorder:
         gap = min(max(self._last_frame / 20, least), most)
         is_due = elapsed - self._last_frame >= gap
         # The user's clock may run slow, and `watch` judges by real time whether the job lives.
-        if (is_due or monotonic() - self._last_frame_at >= most) and self._is_open(self):
+        if (is_due or monotonic() - self._last_frame_at >= most) and self._run.writes_to(self):
             self._last_frame, self._last_frame_at = elapsed, monotonic()
             self._add(Event.frame(self._meter.snapshot()))
