@@ -22,45 +22,7 @@ _SECONDS_A_BAR = 0.001  # A tick visits every bar, so with hundreds of bars tick
 _MOST_TICK_DELAY = 1.0
 _MOST_TASKS = 5000
 
-Task = Callable[[], None]
-
-
-def _new_signal() -> threading.Lock:
-    """Return a held lock, for one thread to wait on and another to release."""
-    lock = threading.Lock()
-    lock.acquire()
-    return lock
-
-
-class ThreadState:
-    """What belongs to one run of the thread. It is made late, so that gevent's patches apply."""
-
-    def __init__(self) -> None:
-        self.busy = threading.RLock()  # The thread holds this while it runs a task or a tick.
-        self.woken, self.ended = _new_signal(), _new_signal()
-        self.ident: int | None = None
-        self.started_by = threading.get_native_id()
-        self.next_tick = monotonic() + _SECONDS_BETWEEN_TICKS
-        self.stuck_since: float | None = None
-
-    def wake(self) -> None:
-        with suppress(RuntimeError):  # It has been woken already.
-            self.woken.release()
-
-    def wait_for(self, lock: threading.Lock | threading.RLock, timeout: float) -> bool:
-        """Wait for the thread to release `lock`, and return whether it did in time.
-
-        All the waits during one stall share their timeout, so that they cannot add up.
-        """
-        since = self.stuck_since or monotonic()
-        if lock.acquire(timeout=max(0.0, since + timeout - monotonic())):
-            return True
-        # A thread that is importing blessed is not stuck, and its lines should stay in order.
-        may_wait = timeout and self.stuck_since is None
-        if may_wait and wait_for_import() and lock.acquire(timeout=timeout):
-            return True
-        self.stuck_since = since
-        return False
+Task = Callable[[], object]
 
 
 class Worker:
@@ -75,7 +37,8 @@ class Worker:
         self.dropped = 0  # This many tasks were pushed out of the queue during stalls.
         self._tick, self._count_bars = tick, count_bars
         self._tasks: deque[tuple[Task, threading.Lock]] = deque(maxlen=_MOST_TASKS)
-        self._state: ThreadState | None = None
+        self._thread: threading.Thread | None = None
+        self._stuck_since: float | None = None
         self._has_shut_down = False
 
     @property
@@ -84,108 +47,110 @@ class Worker:
 
     @locked
     def start(self) -> None:
-        if self._state is None and not self._has_shut_down:
-            state = ThreadState()
-            try:
-                self._state = state
-                # Thread.start() waits on an Event, so a bare thread calls it for us.
-                _thread.start_new_thread(self._launch, (state,))
-            except RuntimeError:  # Python is shutting down, or the system is out of threads.
-                self._state = None
+        if self._thread or self._has_shut_down:
+            return
+        # The locks are made late, so that gevent's patches apply to them.
+        self._busy, self._woken = threading.RLock(), threading.Lock()
+        arguments = threading.get_native_id(), monotonic() + _SECONDS_BETWEEN_TICKS
+        thread = threading.Thread(None, self._run, "progressbar_kit", arguments, daemon=True)
+        try:
+            self._thread = thread
+            # Thread.start() waits on an Event, so a bare thread calls it for us.
+            _thread.start_new_thread(_start_or_run, (thread,))
+        except RuntimeError:  # Python is shutting down, or the system is out of threads.
+            self._thread = None
 
     def is_current_thread(self) -> bool:
-        state = self._state
-        return state is not None and state.ident == threading.get_ident()
+        return self._thread is threading.current_thread()
 
-    def submit(self, task: Task, timeout: float) -> None:
-        """Run `task` in the thread, and wait for it for at most `timeout` seconds.
+    def submit(self, task: Task, timeout: float) -> bool:
+        """Run `task` in the thread, and return whether it was done within `timeout` seconds.
 
         If no thread can be started, the task runs in the caller's thread.
         """
-        done = _new_signal()
-        state = self._enqueue(task, done)
-        if state is None:
+        done = threading.Lock()
+        done.acquire()
+        if not self._enqueue(task, done):
             with suppress(Exception):
                 task()
-        elif not self.is_current_thread():
-            state.wake()
-            state.wait_for(done, timeout)
+            return True
+        with suppress(RuntimeError):  # The thread has been woken already.
+            self._woken.release()
+        return not self.is_current_thread() and self._wait_for(done, timeout)
 
     def finish(self, timeout: float, *, for_good: bool = False) -> bool:
-        """Ask the thread to tick now, and so to end if no bar is open. Return whether it ended."""
+        """Have the thread tick now, and so end if no bar is open. Return as `submit` does."""
         self._has_shut_down |= for_good
-        if (state := self._state) is None:
-            return True
-        state.next_tick = 0
-        state.wake()
-        return state.wait_for(state.ended, timeout)
+        return not self._thread or self.submit(self._tick_and_end_if_idle, timeout)
 
     def pause(self, timeout: float) -> None:
         """Keep the thread from writing until `resume` is called."""
-        if state := self._state:
-            state.wait_for(state.busy, timeout)
+        if self._thread:
+            self._wait_for(self._busy, timeout)
 
     def resume(self) -> None:
-        if state := self._state:
+        if self._thread:
             with suppress(RuntimeError):  # The wait in `pause` timed out.
-                state.busy.release()
+                self._busy.release()
 
     @locked
-    def _enqueue(self, task: Task, done: threading.Lock) -> ThreadState | None:
+    def _enqueue(self, task: Task, done: threading.Lock) -> bool:
         self.start()
-        if self._state:
+        if self._thread:
             self.dropped += len(self._tasks) == _MOST_TASKS
             self._tasks.append((task, done))
-        return self._state
+        return bool(self._thread)
 
-    def _launch(self, state: ThreadState) -> None:
-        try:
-            threading.Thread(None, self._run, "progressbar_kit", (state,), daemon=True).start()
-        except RuntimeError:
-            self._run(state)
+    def _wait_for(self, lock: threading.Lock | threading.RLock, timeout: float) -> bool:
+        """All the waits during one stall share their timeout, so that they cannot add up."""
+        since = self._stuck_since or monotonic()
+        if lock.acquire(timeout=max(0.0, since + timeout - monotonic())):
+            return True
+        # A thread that is importing blessed is not stuck, and its lines should stay in order.
+        if timeout and not self._stuck_since and wait_for_import() and lock.acquire(True, timeout):
+            return True
+        self._stuck_since = since
+        return False
 
-    def _run(self, state: ThreadState) -> None:
-        state.ident = threading.get_ident()
+    def _run(self, starter: int, next_tick: float) -> None:
         # Our writes must not kill or stop the job, whatever it has done about these signals. But
         # under gevent this is the job's own thread, whose mask is not ours to change.
-        if hasattr(signal, "pthread_sigmask") and threading.get_native_id() != state.started_by:
+        if hasattr(signal, "pthread_sigmask") and threading.get_native_id() != starter:
             signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGPIPE, signal.SIGTTOU))
-        while True:
-            self._run_tasks(state)
-            if monotonic() >= state.next_tick:
+        thread = self._thread
+        while self._thread is thread:
+            seconds_left = next_tick - monotonic()
+            if self._tasks and seconds_left > -_MOST_TICK_DELAY:  # A flood must not stop ticks.
+                self._run_task(*self._tasks.popleft())
+            elif seconds_left > 0:
+                self._woken.acquire(timeout=seconds_left)
+            else:
+                self._run_task(self._tick_and_end_if_idle, None)
                 pause = max(_SECONDS_BETWEEN_TICKS, _SECONDS_A_BAR * self._count_bars())
-                state.next_tick = monotonic() + pause
-                call_locked(state.busy, _run_quietly, self._tick)
-                if state.next_tick:  # Slow ticks must not run back to back and starve the tasks.
-                    state.next_tick = max(state.next_tick, monotonic() + pause / 2)
-                if call_locked(state.busy, self._end_if_idle, state):
-                    break
-            if not self._tasks:
-                state.woken.acquire(timeout=max(0.0, state.next_tick - monotonic()))
-            elif self._has_shut_down:
-                state.next_tick = 0
-        state.ended.release()
+                next_tick = monotonic() + pause
 
-    def _run_tasks(self, state: ThreadState) -> None:
-        while self._tasks:
-            task, done = self._tasks.popleft()
-            call_locked(state.busy, _run_quietly, task)
-            if not self._tasks:
-                state.stuck_since = None
+    def _run_task(self, task: Task, done: threading.Lock | None) -> None:
+        with suppress(BaseException):
+            call_locked(self._busy, task)
+        if not self._tasks:
+            self._stuck_since = None
+        if done:
             done.release()
-            if monotonic() > state.next_tick + _MOST_TICK_DELAY:
-                break  # A flood of tasks must not stop the ticks.
+
+    def _tick_and_end_if_idle(self) -> None:
+        try:
+            self._tick()
+        finally:
+            self._end_if_idle()
 
     @locked
-    def _end_if_idle(self, state: ThreadState) -> bool:
-        if self._tasks:
-            return False
-        state.stuck_since = None
-        if self._has_shut_down or not self._count_bars():
-            self._state = None
-        return self._state is None
+    def _end_if_idle(self) -> None:
+        if not self._tasks and (self._has_shut_down or not self._count_bars()):
+            self._thread = None
 
 
-def _run_quietly(task: Task) -> None:
-    with suppress(BaseException):
-        task()
+def _start_or_run(thread: threading.Thread) -> None:
+    try:
+        thread.start()
+    except RuntimeError:  # The system has no second thread to spare.
+        thread.run()
