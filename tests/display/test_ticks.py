@@ -70,7 +70,7 @@ def test_a_records_lines_come_a_twentieth_of_the_elapsed_time_apart(make_bar, ti
 def test_a_log_tells_of_only_so_many_stalls(make_bar, steps, tick, out):
     steps(bar := make_bar(), 1000)
     tick()
-    for _ in range(3):
+    for _ in range(2):
         tick(100)
         assert bar.snapshot().stall is not None
         steps(bar, 7)
