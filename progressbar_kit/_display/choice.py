@@ -58,9 +58,11 @@ def choose(out: Any, mode: str) -> Stream | None:
     if "marimo" in sys.modules and _is_standard(out) and (stream := marimo.cell_stream()):
         return stream
     terminal = environment.terminal_of(out)
+    if mode == "auto" and environment.is_worker():
+        return PlainStream(out, is_parents=terminal.can_redraw)
     if terminal.can_redraw or mode == "live":
         DISPLAY.prepare_for_blessed()
-        return TerminalStream(out, terminal, mode == "auto" and environment.is_worker())
+        return TerminalStream(out, terminal)
     return PlainStream(out)
 
 

@@ -90,7 +90,7 @@ class Display:
             else:
                 self._panels.pop(panel, None)
         self._at_place, self._nesting = at_place, Nesting(self._panels.copy())
-        for place in channel.places():
+        for place in list(channel.channels):
             self._leave_if_unused(place)
 
     def is_strict(self, out: object) -> bool:
@@ -242,7 +242,8 @@ class Display:
 
     def after_fork_in_child(self) -> None:
         self._reset()
-        channel.inherit_after_fork()
+        for inherited in channel.channels.values():
+            inherited.inherit()
 
 
 def _place_of(panel: Panel) -> tuple[Hashable, bool]:

@@ -72,8 +72,12 @@ class Terminal(NamedTuple):
     wants_colour: bool
 
 
-def terminal_of(out: object) -> Terminal:
-    descriptor, is_tty = files.terminal_descriptor(out), files.is_terminal(out)
+def terminal_of(out: Any) -> Terminal:
+    descriptor, is_tty = files.descriptor(out), False
+    if descriptor is not None and not os.isatty(descriptor):  # An IDE's `isatty()` may lie.
+        descriptor = None
+    with suppress(Exception):
+        is_tty = bool(out.isatty())
     kind = os.environ.get("TERM", "")
     redraws = is_tty and descriptor is not None and _can_redraw(descriptor, kind)
     colour = not os.environ.get("NO_COLOR") and (is_tty or bool(os.environ.get("FORCE_COLOR")))

@@ -7,8 +7,6 @@ import pyte
 import pytest
 from harness import needs_posix
 
-from progressbar_kit._display.sharing import files
-
 pytestmark = needs_posix
 
 
@@ -20,7 +18,6 @@ def watched(tick, monkeypatch):
     """
     reader, writer = socket.socketpair(type=socket.SOCK_DGRAM)
     reader.setblocking(False)
-    monkeypatch.setattr(files, "terminal_descriptor", files.descriptor)
     monkeypatch.setattr("os.isatty", lambda descriptor: descriptor == writer.fileno())
     screen = pyte.Screen(80, 24)
     screen.set_mode(pyte.modes.LNM)

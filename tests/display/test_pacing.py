@@ -117,10 +117,10 @@ def test_one_bars_broken_clock_does_not_stop_the_frames_of_another(make_bar, tic
 @pytest.mark.parametrize(
     ("away", "back"),
     [
-        ("\x1b[?1049h", "\x1b[?1049l"),  # This is the alternate screen.
+        ("\x1b[?1049h", "\x1b[?1049l\n"),  # This is the alternate screen.
         ("\x1b[s", "\x1b[u\n"),
-        ("a\nb\n\x1b[2A", "\x1b[2B"),
-        ("a\nb\n\x1b[2F", "\x1b[J"),
+        ("a\nb\n\x1b[2A", "A\nB\n"),
+        ("a\nb\n\x1b[2F", "\x1b[2B\n"),
         ("a\n\x1bM", "\n"),
         ("\x1b[5;5H", "\n"),
     ],

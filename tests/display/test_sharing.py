@@ -26,7 +26,7 @@ WRITES = {
     "colours to the margin": ["\x1b[31m" + "x" * 39, "y\x1b[m", "z\n"],
     "a wide one at the margin": ["x" * 39 + "学" + "y" * 38, "z\n"],
     "cursor up": ["one\ntwo\nthree\n", "\x1b[3A", "ONE\n", "\x1b[2B", "four\n"],
-    "saved cursor": ["a\x1b7b\nc", "d\x1b8", "B\n\n"],
+    "another tool's nested bars": ["\router", "\n", "\rinner", "\x1b[A", "\rOUTER", "\n\n"],
     "column": ["abcdef\x1b[1G", "X", "\n"],
 }
 

@@ -125,7 +125,7 @@ def open_stream(out: TextIO | None) -> Stream:
     """Return a stream that can redraw a block if `out` can."""
     out = out or io.StringIO()  # There is no stdout after `>&-`.
     terminal = environment.terminal_of(out)
-    stream = TerminalStream(out, terminal, False) if terminal.can_redraw else PlainStream(out)
+    stream = TerminalStream(out, terminal) if terminal.can_redraw else PlainStream(out)
     stream.open()
     return stream
 

@@ -24,12 +24,6 @@ def descriptor(stream: Any) -> int | None:
         return None
 
 
-def terminal_descriptor(stream: Any) -> int | None:
-    """Return the stream's descriptor if that is a terminal's. An IDE's `isatty()` may lie."""
-    number = descriptor(stream)
-    return number if number is not None and os.isatty(number) else None
-
-
 def obeys_escape_codes(terminal: int) -> bool:
     """Turn escape codes on in a Windows console, and return whether the terminal obeys them."""
     if sys.platform == "win32":
@@ -45,11 +39,12 @@ def obeys_escape_codes(terminal: int) -> bool:
     return True
 
 
-def is_terminal(stream: Any) -> bool:
+def is_in_foreground(terminal: int) -> bool:
+    """Return False for a job in the background, and once the descriptor is redirected."""
     try:
-        return bool(stream.isatty())
-    except Exception:
-        return False
+        return sys.platform == "win32" or os.tcgetpgrp(terminal) == os.getpgrp()
+    except OSError:  # It is not our controlling terminal, or no longer a terminal at all.
+        return os.isatty(terminal)
 
 
 def destination(stream: Any) -> Hashable:
@@ -58,7 +53,7 @@ def destination(stream: Any) -> Hashable:
         status = os.fstat(stream.fileno())
     except Exception:
         return id(stream)
-    if sys.platform == "win32" and is_terminal(stream):
+    if sys.platform == "win32" and os.isatty(stream.fileno()):
         return "console"  # A process has only one console, which has no inode.
     return status.st_dev, status.st_ino or id(stream)
 

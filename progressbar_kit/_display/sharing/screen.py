@@ -15,6 +15,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from ..._util.locks import call_importing
+from . import files
 from .cursor import Cursor
 
 if TYPE_CHECKING:
@@ -26,6 +27,9 @@ if sys.platform != "win32":
 # These codes do not come from blessed. Terminfo's "index" is a newline, which the tty turns into
 # CR LF, losing the column. Its entries for tmux and screen lack auto-wrap control, which both have.
 _INDEX, _WRAP_OFF, _WRAP_ON = "\x1bD", "\x1b[?7l", "\x1b[?7h"
+# A worker writes this at the start of each line, and so needs no blessed. It erases that line,
+# goes down, erases all below, and comes up again.
+ERASE_PARENTS_BLOCK = f"\x1b[K{_INDEX}\x1b[J\x1b[A"
 _USUAL_KIND = "xterm-256color"
 _REPAINTS_BETWEEN_FRAMES = 10  # The limit keeps the block from slowing a flood of prints.
 
@@ -37,10 +41,9 @@ class Screen:
     a live display on a stream that is no terminal.
     """
 
-    def __init__(self, kind: str, tty: int | None, in_worker: bool) -> None:
+    def __init__(self, kind: str, tty: int | None) -> None:
         self.tty = tty
-        self.in_worker = in_worker  # The parent process draws the block, and we only erase it.
-        self.cursor = Cursor(lambda: self.size()[0])
+        self.cursor = Cursor()
         self._kind = _USUAL_KIND if kind in ("", "dumb") or sys.platform == "win32" else kind
         # Rows are joined for xterm.js. A multiplexer would only have more rows to wrap.
         self._joins_rows = tty is not None and kind.startswith("xterm") and "TMUX" not in os.environ
@@ -64,13 +67,7 @@ class Screen:
         return columns or 80, rows or 24
 
     def is_in_foreground(self) -> bool:
-        """Return False for a job in the background, and once the descriptor is redirected."""
-        if self.tty is None or sys.platform == "win32":
-            return True
-        try:
-            return os.tcgetpgrp(self.tty) == os.getpgrp()
-        except OSError:  # It is not our controlling terminal, or no longer a terminal at all.
-            return os.isatty(self.tty)
+        return self.tty is None or files.is_in_foreground(self.tty)
 
     def set_block(self, block: list[str]) -> bool:
         """Set the lines to paint, and return whether there is anything to paint or erase.
@@ -84,24 +81,23 @@ class Screen:
     def take_repaint(self) -> bool:
         """Use up one of this frame's repaints after a line of the job's, if there is one left."""
         self._repaints_left -= 1
-        return self._repaints_left >= 0 and bool(self._block) and not self.in_worker
+        return self._repaints_left >= 0 and bool(self._block)
 
-    def _may_show_a_block(self) -> bool:
-        return self.is_painted or (self.in_worker and self.cursor.is_on_a_new_line())
+    def has_room_for(self, text: str) -> bool:
+        """Return whether the job can write `text` without touching the block."""
+        return self.cursor.has_room_for(text, self.size()[0])
 
     def erase(self) -> str:
-        """Return the codes that remove the block. Call `mark_erased` once they are written."""
-        return self._frame([]) if self._may_show_a_block() and self.is_in_foreground() else ""
-
-    def mark_erased(self) -> None:
+        """Return the codes that remove the block. The caller must write them."""
+        codes = self._frame([]) if self.is_painted and self.is_in_foreground() else ""
         self.is_painted = False
+        return codes
 
     def paint(self) -> str:
         """Return the codes that bring the block up to date, if that is safe now."""
         if not self._block:
-            codes, self.is_painted = self.erase() if self.is_painted else "", False
-            return codes
-        if self.in_worker or not self.cursor.can_be_moved() or not self.is_in_foreground():
+            return self.erase()
+        if not self.cursor.can_be_moved(self.size()[0]) or not self.is_in_foreground():
             return ""
         codes, self.is_painted = self._frame(self._block), True
         return codes
@@ -111,7 +107,7 @@ class Screen:
         cursor, is_editing = self.cursor, self._is_editing()
         # A line that we did not see, from a child process or from the user's Enter key, may have
         # moved the cursor down into the block.
-        clears_line = self._may_show_a_block() and cursor.is_at_end_of_text() and not is_editing
+        clears_line = self.is_painted and not cursor.has_returned and not is_editing
         joins_rows = lines and self._joins_rows and cursor.is_on_a_new_line() and not is_editing
         before, after = _codes_around_block(
             self.terminal(), max(1, len(lines)), clears_line, self.size()[0] if joins_rows else 0

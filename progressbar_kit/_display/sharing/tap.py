@@ -27,8 +27,6 @@ class Tap:
         self.original = stream.write
         self.is_bare = files.is_bare_file(stream)
         self.last_text = "\n"
-        self.flush_failed = False
-        self.error_for_job: OSError | None = None  # The job's next write must raise this.
         self._write = partial(on_write, self)
         self._was_patched = "write" in getattr(stream, "__dict__", ())
         self._is_installed = False
@@ -67,24 +65,15 @@ class Tap:
         return itemgetter(0), ([self.original],)
 
     def flush_for_job(self) -> None:
-        """Send the job's buffered text ahead of ours, without hiding an error from the job.
+        """Send the job's buffered text ahead of ours, unless that is sure to fail.
 
         Only a real file is flushed. A wrapper's `flush` may do anything, such as log its last
         write once more, and a standard stream behind it has a tap of its own.
         """
-        # After a failure, each further try could drop more of the job's text.
-        if self.flush_failed or not isinstance(self.stream, io.TextIOWrapper):
-            return
-        with suppress(Exception):
-            files.raise_if_unwritable(self.stream)
-            try:
+        if isinstance(self.stream, io.TextIOWrapper):
+            with suppress(Exception):
+                files.raise_if_unwritable(self.stream)
                 self.stream.flush()
-            except OSError as error:
-                # Python keeps a short text in its buffer, where the job will meet the error for
-                # itself. It drops a long text, and then a second flush has nothing to fail on.
-                self.flush_failed = True
-                self.stream.flush()
-                self.error_for_job = error
 
     def write_ours(self, text: str) -> None:
         if self.is_bare:
@@ -94,7 +83,6 @@ class Tap:
             self.original(text)
             if hasattr(self.stream, "flush"):
                 self.stream.flush()
-        self.flush_failed = self.error_for_job is not None
 
     def _stand_in(self) -> Callable[..., Any]:
         return self._write if self.is_bare else self

@@ -12,14 +12,17 @@ if TYPE_CHECKING:
 
 
 class PlainStream(Stream):
-    def __init__(self, out: Any) -> None:
-        self._out = out
+    """With `is_parents`, `out` is a terminal on which the parent process may draw a block."""
+
+    def __init__(self, out: Any, *, is_parents: bool = False) -> None:
+        self._out, self._is_parents = out, is_parents
         self.place = files.destination(out)
         self.key = type(self).__name__, self.place
         self.encoding = getattr(out, "encoding", None) or "utf-8"
 
     def open(self) -> None:
         self._channel, self._tap = channel.join(self._out, self.place)
+        self._channel.is_parents |= self._is_parents
 
     def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
         self._channel.send(self._tap, list(map(self._encodable, lines)), None, closing=closing)

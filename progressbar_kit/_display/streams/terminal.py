@@ -1,6 +1,6 @@
 """Shows bars on a terminal: the lines that stay, and below them the block that is redrawn.
 
-A worker process, or a job in the background, gets only the lines that stay.
+A job in the background gets only the lines that stay.
 """
 
 from __future__ import annotations
@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 
 
 class TerminalStream(LiveStream, PlainStream):
-    def __init__(self, out: Any, terminal: Terminal, in_worker: bool) -> None:
+    def __init__(self, out: Any, terminal: Terminal) -> None:
         super().__init__(out)
-        self._screen = Screen(terminal.kind, terminal.descriptor, in_worker)
+        self._screen = Screen(terminal.kind, terminal.descriptor)
         self._wants_colour = terminal.wants_colour
 
     @property
     def live(self) -> bool:
-        return not self._screen.in_worker and self._screen.is_in_foreground()
+        return self._screen.is_in_foreground()
 
     def open(self) -> None:
         super().open()
