@@ -68,16 +68,9 @@ def clip(text: str, width: int) -> str:
     """Return the start of `text` that fits in `width` columns. A joined emoji stays whole."""
     if text.isascii() or _ONE_COLUMN_EACH.fullmatch(text):
         return text[: max(0, width)]
-    if text_width(text) <= width:
-        return text
     import wcwidth
 
-    kept = ""
-    for grapheme in wcwidth.iter_graphemes(text):
-        if text_width(kept + grapheme) > width:
-            break
-        kept += grapheme
-    return kept
+    return wcwidth.clip(text, 0, max(0, width), fillchar="")
 
 
 def wrap(pieces: Iterable[str], width: int, separator: str = " ") -> list[str]:
