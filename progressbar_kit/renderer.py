@@ -30,12 +30,6 @@ class SmoothRenderer:
             By default all are shown.
     """
 
-    # These serve a subclass that does not call __init__.
-    bar_length = 50
-    colour = "cyan"
-    fields: tuple[str, ...] | None = None
-    metrics: tuple[str, ...] | None = None
-
     def __init__(
         self,
         bar_length: int = 50,
