@@ -56,7 +56,10 @@ def compact(renderer: Renderer, snapshot: Snapshot, width: int, rows: int = 1) -
     """Lay out the most useful figures in at most `rows` lines."""
     known = snapshot.training_length is not None
     elapsed = f"elapsed {formatting.duration(snapshot.elapsed)}"
-    figures = [phrases.short_status(snapshot)]
+    figures = [" ".join(phrases.status(snapshot))]
+    total, unit = snapshot.training_length or (0, "")
+    if unit == "iteration" and not phrases.is_scaled(snapshot):
+        figures = [f"{formatting.count(snapshot.iteration)}/{formatting.count(total)}"]
     if known:
         figures = [formatting.percent(snapshot.fraction), phrases.eta(snapshot), *figures]
     else:

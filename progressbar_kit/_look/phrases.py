@@ -16,13 +16,19 @@ from .styled import BAD, GOOD, WARNING
 
 OUTCOME_COLOURS = {Outcome.FINISHED: GOOD, Outcome.STOPPED: WARNING, Outcome.FAILED: BAD}
 
+Writer = Callable[[float], str]  # It writes a number, which each look does in its own way.
+
 _SCALED_FROM = 100_000_000
 _SECONDS_WORTH_A_TIME_OF_DAY = 600, 100 * 365 * 86400
 
 
+def heading(snapshot: Snapshot) -> str:
+    return f"{label}: " if (label := clean(snapshot.label or "")) else ""
+
+
 def counts(snapshot: Snapshot) -> list[str]:
     """Word the counts, as in ``410 iter, 4 epoch``, in pieces that a narrow display may part."""
-    done = _amount(snapshot, snapshot.iteration)
+    done = amount(snapshot, snapshot.iteration)
     return [done] if snapshot.epoch is None else [f"{done},", f"{snapshot.epoch} epoch"]
 
 
@@ -35,24 +41,16 @@ def status(snapshot: Snapshot) -> list[str]:
     if unit != "iteration":
         return [*pieces, f"/ {formatting.count(total)} {unit}s"]
     if snapshot.unit == "iter":
-        return [*pieces, f"/ {_number(snapshot, total)} iterations"]
+        return [*pieces, f"/ {number(snapshot, total)} iterations"]
     if is_scaled(snapshot) and snapshot.epoch is None:
-        pieces = [_number(snapshot, snapshot.iteration)]
-    return [*pieces, f"/ {_amount(snapshot, total)}"]
-
-
-def short_status(snapshot: Snapshot) -> str:
-    """Word the count for a bar of one line, as in ``410/1000``."""
-    length = snapshot.training_length
-    if length and length[1] == "iteration" and not is_scaled(snapshot):
-        return f"{formatting.count(snapshot.iteration)}/{formatting.count(length[0])}"
-    return " ".join(status(snapshot))
+        pieces = [number(snapshot, snapshot.iteration)]
+    return [*pieces, f"/ {amount(snapshot, total)}"]
 
 
 def speed(snapshot: Snapshot) -> str:
     per_second = snapshot.speed
     if per_second is not None and is_scaled(snapshot) and snapshot.unit != "iter":
-        return f"{_amount(snapshot, per_second)}/sec"
+        return f"{amount(snapshot, per_second)}/sec"
     unit = "iters" if snapshot.unit == "iter" else clean(snapshot.unit)
     return f"{formatting.rate(per_second)} {unit}/sec"
 
@@ -68,7 +66,7 @@ def pace(snapshot: Snapshot) -> str:
     return stall(snapshot) or ", ".join(filter(None, (speed(snapshot), step_time(snapshot))))
 
 
-def stall(snapshot: Snapshot, duration: Callable[[float], str] = formatting.duration) -> str:
+def stall(snapshot: Snapshot, duration: Writer = formatting.duration) -> str:
     if snapshot.stall is None:
         return ""
     where = f" ({clean(snapshot.stall)})" if snapshot.stall else ""
@@ -88,10 +86,10 @@ def ends(snapshot: Snapshot) -> str:
 
 
 def alerts(snapshot: Snapshot) -> list[str]:
-    return paused(snapshot) + troubles(snapshot)
+    return pauses(snapshot) + troubles(snapshot)
 
 
-def paused(snapshot: Snapshot) -> list[str]:
+def pauses(snapshot: Snapshot) -> list[str]:
     return ["paused"] if snapshot.paused else []
 
 
@@ -109,16 +107,6 @@ def metrics(snapshot: Snapshot, names: Collection[str] | None = None) -> list[st
     return [f"{clean(name)}={formatting.metric(values[name])}" for name in shown]
 
 
-def exact_means(snapshot: Snapshot) -> list[str]:
-    """Word the exact means that read differently from the recent ones, as in ``mean loss=0.9``."""
-    texts = {name: formatting.metric(mean) for name, mean in snapshot.means.items()}
-    return [
-        f"mean {clean(name)}={text}"
-        for name, text in texts.items()
-        if text != formatting.metric(snapshot.metrics.get(name))
-    ]
-
-
 def best(snapshot: Snapshot) -> str:
     """Word the best value so far, as in ``best val_loss 0.1357 (epoch 2)``."""
     if (found := snapshot.best) is None:
@@ -127,7 +115,7 @@ def best(snapshot: Snapshot) -> str:
     return f"best {clean(found.name)} {formatting.metric(found.value)} ({when_best(found)})"
 
 
-def when_best(found: Best, count: Callable[[float], str] = formatting.count) -> str:
+def when_best(found: Best, count: Writer = formatting.count) -> str:
     if found.epoch is None or isinstance(found, LoggedBest):
         return f"iteration {count(found.iteration)}"
     return f"epoch {found.epoch}"
@@ -174,11 +162,6 @@ def stage_shares(snapshot: Snapshot) -> list[tuple[str, float]]:
     return [(name, seconds / total) for name, seconds in times]
 
 
-def epoch_took(epoch: int, seconds: float) -> str:
-    took = f"{seconds:.2g}s" if seconds < 9.95 else formatting.duration(seconds)
-    return f"epoch {epoch} took {took}"
-
-
 def started(when: float, iteration: float) -> str:
     """Word a run's start, as in ``started 2026-03-14 09:26:53, resumed from iteration 400``."""
     resumed = f", resumed from iteration {formatting.count(iteration)}" if iteration else ""
@@ -196,12 +179,13 @@ def is_scaled(snapshot: Snapshot) -> bool:
     return snapshot.scaled or snapshot.unit == "B" or max(snapshot.iteration, total) >= _SCALED_FROM
 
 
-def _number(snapshot: Snapshot, value: float) -> str:
+def number(snapshot: Snapshot, value: float, count: Writer = formatting.count) -> str:
+    """Write a count of the run's units. Bytes and very large counts are scaled."""
     if snapshot.unit == "B":
         return formatting.scaled_bytes(value)
-    return formatting.scaled(value) if is_scaled(snapshot) else formatting.count(value)
+    return formatting.scaled(value) if is_scaled(snapshot) else count(value)
 
 
-def _amount(snapshot: Snapshot, value: float) -> str:
-    number = _number(snapshot, value)
-    return number if snapshot.unit == "B" else f"{number} {clean(snapshot.unit)}"
+def amount(snapshot: Snapshot, value: float) -> str:
+    text = number(snapshot, value)
+    return text if snapshot.unit == "B" else f"{text} {clean(snapshot.unit)}"

@@ -11,49 +11,62 @@ from .styled import Piece, join
 
 def line(event: Event) -> str:
     """Word an event as a line that stands alone, in a log or above the block of `Renderer`."""
-    snapshot = event.snapshot
-    label = f"{clean(snapshot.label)}: " if snapshot.label else ""
+    snapshot, heading = event.snapshot, phrases.heading(event.snapshot)
     if event.outcome:
-        word, colour = event.outcome.value.capitalize(), phrases.OUTCOME_COLOURS[event.outcome]
-        return join([Piece(label), Piece(word, colour), Piece(_how_it_ended(event))])
-    took = phrases.epoch_took(*event.epoch_took) if event.epoch_took else ""
+        word = Piece(event.outcome.value.capitalize(), phrases.OUTCOME_COLOURS[event.outcome])
+        return join([Piece(heading), word, Piece(" | ".join(filter(None, _ending(event))))])
     if event.kind is Kind.FRAME:
-        fields = [
-            f"{formatting.percent(snapshot.fraction):>7}" if snapshot.training_length else "",
-            " ".join(phrases.status(snapshot)),
-            phrases.pace(snapshot),
-            ", ".join(filter(None, (phrases.eta(snapshot), phrases.ends(snapshot)))),
-            *phrases.troubles(snapshot),
-            took,
-            " ".join(phrases.metrics(snapshot)),
-            *phrases.tallies(snapshot),
-            *phrases.stages(snapshot),
-            *phrases.about_values(snapshot),
-            phrases.started(*event.started) if event.started else "",
-            *phrases.paused(snapshot),
-        ]
-    elif event.kind is Kind.EPOCH:
-        fields = [took, " ".join(phrases.metrics(snapshot))]
-    elif event.kind is Kind.LOG:
-        done = " ".join(phrases.counts(snapshot))
-        fields = [done, " ".join(phrases.metrics(snapshot, event.logged))]
-    else:
+        fields = _progress(event)
+    elif event.kind is Kind.NOTICE:
         fields = [clean(event.text or "")]
-    if event.kind in (Kind.EPOCH, Kind.LOG):
-        fields += [phrases.ranks(snapshot), "best" if event.is_best else ""]
+    else:
+        fields = _epoch_or_log(event)
     # The stamp keeps one form all through a log, for those who parse it.
-    return f"[{formatting.hours(snapshot.elapsed)}] {label}" + " | ".join(filter(None, fields))
+    return f"[{formatting.hours(snapshot.elapsed)}] {heading}" + " | ".join(filter(None, fields))
 
 
-def _how_it_ended(event: Event) -> str:
-    snapshot, why = event.snapshot, event.text
-    words = [
-        f" ({clean(why)}) at" if why else "" if event.outcome is Outcome.FINISHED else " at",
-        *phrases.counts(snapshot),
-        f"in {formatting.duration(snapshot.elapsed)}",
-        f"({phrases.pace(snapshot)})",
-        *phrases.metrics(snapshot),
+def _progress(event: Event) -> list[str]:
+    snapshot = event.snapshot
+    return [
+        f"{formatting.percent(snapshot.fraction):>7}" if snapshot.training_length else "",
+        " ".join(phrases.status(snapshot)),
+        phrases.pace(snapshot),
+        ", ".join(filter(None, (phrases.eta(snapshot), phrases.ends(snapshot)))),
+        *phrases.troubles(snapshot),
+        _epoch_took(*event.epoch_took) if event.epoch_took else "",
+        " ".join(phrases.metrics(snapshot)),
+        *phrases.tallies(snapshot),
+        *phrases.stages(snapshot),
+        *phrases.about_values(snapshot),
+        phrases.started(*event.started) if event.started else "",
+        *phrases.pauses(snapshot),
     ]
-    fields = [" ".join(words), *phrases.tallies(snapshot), *phrases.stages(snapshot)]
-    fields += [phrases.best(snapshot), phrases.ranks(snapshot), *phrases.exact_means(snapshot)]
-    return " | ".join(filter(None, fields))
+
+
+def _epoch_or_log(event: Event) -> list[str]:
+    snapshot = event.snapshot
+    if event.kind is Kind.EPOCH:
+        when = _epoch_took(*event.epoch_took) if event.epoch_took else ""
+    else:
+        when = " ".join(phrases.counts(snapshot))
+    metrics = " ".join(phrases.metrics(snapshot, event.logged if event.kind is Kind.LOG else None))
+    return [when, metrics, phrases.ranks(snapshot), "best" if event.is_best else ""]
+
+
+def _ending(event: Event) -> list[str]:
+    """Return the fields of the closing line, from after its first word."""
+    snapshot, why = event.snapshot, event.text
+    at = f" ({clean(why)}) at" if why else "" if event.outcome is Outcome.FINISHED else " at"
+    took = f"in {formatting.duration(snapshot.elapsed)} ({phrases.pace(snapshot)})"
+    fields = [" ".join([at, *phrases.counts(snapshot), took, *phrases.metrics(snapshot)])]
+    fields += phrases.tallies(snapshot) + phrases.stages(snapshot)
+    fields += phrases.best(snapshot), phrases.ranks(snapshot)
+    for name, mean in snapshot.means.items():  # An exact mean is given if it reads differently.
+        if formatting.metric(mean) != formatting.metric(snapshot.metrics.get(name)):
+            fields.append(f"mean {clean(name)}={formatting.metric(mean)}")
+    return fields
+
+
+def _epoch_took(epoch: int, seconds: float) -> str:
+    took = f"{seconds:.2g}s" if seconds < 9.95 else formatting.duration(seconds)
+    return f"epoch {epoch} took {took}"

@@ -91,10 +91,6 @@ def is_between_epochs(snapshot: Snapshot) -> bool:
     return snapshot.iteration > 0 and snapshot.epoch_fraction in (0, 1)
 
 
-def heading(snapshot: Snapshot) -> str:
-    return f"{label}: " if (label := clean(snapshot.label or "")) else ""
-
-
 def figure(name: str, snapshot: Snapshot) -> Field | None:
     """Return the label, percent, count, speed, elapsed time or ETA, if the run has that.
 
@@ -219,14 +215,8 @@ def _out_of(snapshot: Snapshot, total: float) -> str:
 
 
 def number(snapshot: Snapshot, value: float) -> str:
-    """Write a count of the run's units. Bytes and very large counts are scaled."""
-    if snapshot.unit == "B":
-        return formatting.scaled_bytes(value)
-    if phrases.is_scaled(snapshot):
-        return formatting.scaled(value)
-    if value == int(value):
-        return f"{int(value):,}"
-    return f"{value:,.2f}"
+    """Write a count of the run's units, with commas between the thousands."""
+    return phrases.number(snapshot, value, lambda n: f"{int(n):,}" if n == int(n) else f"{n:,.2f}")
 
 
 def amount(snapshot: Snapshot, total: float | None = None) -> str:

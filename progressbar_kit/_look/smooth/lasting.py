@@ -29,7 +29,7 @@ def closing(
     speed = [fields.speed(snapshot)] * has_speed
 
     has_bar = fields.is_chosen(options, "bar")
-    label = clean(snapshot.label or "") if has_bar else fields.heading(snapshot).rstrip()
+    label = clean(snapshot.label or "") if has_bar else phrases.heading(snapshot).rstrip()
     first = [field("label", Piece(label))] if label else []
     above = []
     if label and first[0].width > max(SHORT_LABEL, width - rows.width(words) - SHORTEST_BAR - 2):
@@ -92,7 +92,7 @@ def _values(options: Options, snapshot: Snapshot, has_logs: bool) -> list[Field]
 
 def notice(event: Event, width: int) -> list[str]:
     """The mark at the start sets a notice apart where there is no colour."""
-    text = f"! {fields.heading(event.snapshot)}{clean(event.text or '')}"
+    text = f"! {phrases.heading(event.snapshot)}{clean(event.text or '')}"
     return rows.to_lines(
         [field("alert", Piece(text, WARNING)), fields.elapsed(event.snapshot)], width
     )

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from ..._core.events import Event, Kind
 from ..._util.formatting import clean, text_width
 from ...snapshot import Snapshot
+from .. import phrases
 from ..styled import DIM, GOOD, WARNING, Line, Piece, TableRow, join, width_of, wrap_pieces
 from . import fields, grid, rows
 from .fields import Options, field
@@ -99,7 +100,7 @@ class Table:
         if holds and not has_new_names:
             return False
 
-        label = text_width(fields.heading(snapshot) + titles[0])
+        label = text_width(phrases.heading(snapshot) + titles[0])
         first = max(text_width(titles[0]), len(leading[0]), label * (label <= width // 4))
         first = max(first, self.has_logs * _ROOM_FOR_AN_ITERATION)
         second = GAP + max(len(titles[1]), len(leading[1]))
@@ -113,7 +114,7 @@ class Table:
         return True
 
     def _header(self, snapshot: Snapshot, titles: list[str], width: int) -> list[str]:
-        label, above = fields.heading(snapshot), []
+        label, above = phrases.heading(snapshot), []
         if text_width(label + titles[0]) > self._leading[0]:
             label, above = "", rows.to_lines([field("label", Piece(label.rstrip()))], width)
         texts = [label + titles[0], titles[1], *[""] * bool(self._grid.split_width)]
