@@ -33,6 +33,7 @@ class Layout:
         """`warn` takes the kind of a warning and its message."""
         self._warn = warn
         self._encoding = encoding
+        self._room = fields.Room()
         self._given_in_steps: set[str] = set()  # These metrics changed while the epoch took steps.
         # A subclass of SmoothRenderer that only sets options is drawn as SmoothRenderer is.
         is_smooth = getattr(renderer.render, "__func__", None) is SmoothRenderer.render
@@ -68,7 +69,8 @@ class Layout:
         if table is None or isinstance(renderer, Renderer) or event.kind is Kind.FRAME:
             return self.lines(event, width)
         if event.outcome:
-            lines = lasting.closing(renderer, event, event.outcome, width, table.has_logs)
+            bar = Bar(renderer, event.snapshot, self._room)
+            lines = lasting.closing(bar, event.outcome, event.text, width, table.has_logs)
         elif event.kind is Kind.NOTICE:
             lines = lasting.notice(event, width)
         else:
@@ -96,7 +98,7 @@ class Layout:
             self._given_in_steps = changing
         late = changing - (self._given_in_steps or changing)
         options = cast(SmoothRenderer, self._ours)
-        return Bar(options, snapshot, unchanged, late, is_nested, is_worker)
+        return Bar(options, snapshot, self._room, unchanged, late, is_nested, is_worker)
 
     def together(self, bars: Sequence[Bar], width: int, rows: int, wanted: int) -> list[str]:
         """Draw bars of this stream in at most `rows` lines, and with metrics in `wanted` lines."""

@@ -271,10 +271,54 @@ def test_hidden_metrics_are_counted():
         assert len(lines) == rows and "".join(lines).count("metric") + int(hidden) == 8
 
 
-def test_a_label_that_does_not_fit_takes_a_row_of_its_own():
-    label = "Downloading model-00001-of-00004.safetensors"
-    first, second = render(LOOP._replace(label=label))
-    assert first == label and second.endswith("158/300 · 97.1 iters/sec · ETA 0:02")
+def test_a_long_label_takes_the_place_of_the_speed_and_is_whole_at_the_end():
+    named = LOOP._replace(label="model-00001-of-00004.safetensors")
+    assert render(named) == [f"{named.label} ━━━━━━━━━─────────  53%  158/300 · ETA 0:02"]
+    bar, endless = layout(), LOOP._replace(label="x" * 70)
+    (line,) = bar.block(endless, 80)
+    assert re.match(r"x{30,}\.\.\. ━.* 53%  158/300 · ETA 0:02$", line)
+    assert endless.label in bar.lines_above_block(Event.end(endless, Outcome.FINISHED, None), 80)[0]
+
+
+NAMES_OF_FILES = [
+    None,
+    *(f"Processing {'x' * n}" for n in (3, 9, 1, 40, 2, 70, 12)),
+    "",
+    "日本" * 30,
+]
+
+
+@pytest.mark.parametrize("width", [40, 60, 80, 120, 200])
+@pytest.mark.parametrize("snapshot", [LOOP, SCAN, counted(158, 50_000)])
+def test_a_label_that_changes_keeps_one_steady_row(width, snapshot):
+    bar, starts = layout(), []
+    for label in NAMES_OF_FILES * 2:
+        (line,) = bar.block(snapshot._replace(label=label), width)
+        starts.append((wcswidth(re.split("[━╸─]", line)[0]), bar_length(line)))
+        assert line.startswith((label or "")[:4]) and ("/sec" in line or width < 80)
+    assert starts == sorted(starts, key=lambda start: start[0])
+    assert len(set(starts[len(NAMES_OF_FILES) :])) == 1
+
+
+def test_labels_that_change_hold_a_run_with_epochs_still():
+    outer, inner, shapes = layout(), layout(), []
+    for label in NAMES_OF_FILES * 2:
+        parts = [Part(outer, FITTING._replace(label=label), False, True)]
+        lines = fit([*parts, Part(inner, LOOP._replace(label=label), True, False)], 80, 23)
+        shapes.append((len(lines), lines[0], wcswidth(lines[2].split("epoch")[0])))
+    assert len(set(shapes[len(NAMES_OF_FILES) :])) == 1
+
+
+@pytest.mark.parametrize("width", [80, 100, 160])
+@pytest.mark.parametrize("outcome", [Outcome.FINISHED, Outcome.STOPPED])
+@pytest.mark.parametrize("labels", [[None], ["resize"], ["file 100", "x" * 60, "file 1"]])
+def test_a_bar_ends_with_the_place_and_width_that_it_had(width, outcome, labels):
+    bar = layout()
+    for label in labels:
+        (running,) = bar.block(LOOP._replace(label=label), width)
+    end = Event.end(LOOP._replace(label=label), outcome, None)
+    (closing,) = bar.lines_above_block(end, width)
+    assert re.search("[━╸─]+", closing).span() == re.search("[━╸─]+", running).span()
 
 
 def test_fields_choose_and_order_the_figures():
@@ -282,8 +326,11 @@ def test_fields_choose_and_order_the_figures():
     assert text(snapshot, fields=["eta", "count"]) == "ETA 0:02 · 158/300"
     chosen = ["metrics", "percent", "bar", "label"]
     assert text(snapshot, fields=chosen, bar_length=2) == "loss 0.5000     53% ━─ resize"
-    lines = render(TRAINING, fields=["eta", "percent"])
-    assert [line.strip() for line in lines] == ["ETA 1:57", "total  53%", "this epoch  17%"]
+    assert render(TRAINING, fields=["eta", "percent"]) == ["ETA 1:57 ·  53%"]
+    assert render(TRAINING, fields=["label", "count", "bar", "eta"], bar_length=6) == [
+        "           epoch 4/6 ━━━─── ETA 1:57",
+        "this epoch    34/200 ━─────",
+    ]
 
 
 def test_metrics_choose_and_order_the_metrics():
@@ -447,12 +494,6 @@ def test_metrics_are_hidden_only_beyond_half_of_the_terminal(bars):
         hidden = sum(map(int, re.findall(r"\+(\d+) more$", lines[-1])))
         assert len(lines) == min(needed, rows // 2)
         assert "".join(lines).count("metric_number") + hidden == 30
-
-
-def test_a_nested_bars_long_label_is_not_cut():
-    label = "Epoch 3 loss 0.1234 accuracy 0.9812 lr 1e-4 grad 1.5"
-    _, first, second = stacked(LOOP, LOOP._replace(label=label))
-    assert first.strip() == label and second.startswith("       ━") and "158/300" in second
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "latin-1", "cp437", "shift_jis"])

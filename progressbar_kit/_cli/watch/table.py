@@ -151,8 +151,8 @@ def _note(entry: Entry, snapshot: Snapshot) -> str:
 def _progress(entry: Entry, snapshot: Snapshot, has_bar: bool) -> Cell:
     if snapshot.fraction is None:
         return []
-    look = SmoothRenderer(colour=STATE_COLOURS[entry.state] or SmoothRenderer().colour)
-    bar = fields.bar(look, snapshot, snapshot.fraction, _BAR_LENGTH)
+    colour = STATE_COLOURS[entry.state] or SmoothRenderer().colour
+    bar = fields.filled_bar(snapshot.fraction, _BAR_LENGTH, colour)
     return [*bar.pieces, Piece(" ")] * has_bar + [*fields.percent(snapshot.fraction).pieces]
 
 

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 
 from ...snapshot import Snapshot
-from . import fields, rows, training
+from . import rows, training
 from .columns import aligned
-from .fields import Bar, Options
+from .fields import Bar, Options, Room
 from .rows import Row
 
 _ROWS_OF_TRAINING = 4
@@ -16,24 +16,27 @@ _ROWS_OF_TRAINING = 4
 
 def lines(options: Options, snapshot: Snapshot, width: int) -> list[str]:
     """Lay one bar out in `width` columns, and in as many lines as it likes."""
-    return together([Bar(options, snapshot)], width, sys.maxsize, sys.maxsize)
+    return together([Bar(options, snapshot, Room())], width, sys.maxsize, sys.maxsize)
 
 
 def together(bars: Sequence[Bar], width: int, most: int, wanted: int) -> list[str]:
     """Lay bars out in at most `most` lines. Metrics are hidden to keep to `wanted` lines."""
+    for bar in bars:
+        bar.room.note_label(bar.label)
     return [rows.to_line(row, width) for row in _rows(bars, width, most, min(most, wanted))]
 
 
 def _rows(bars: Sequence[Bar], width: int, most: int, wanted: int) -> list[Row]:
     """The first bar has the form for training if it has epochs, and at most one other is open."""
     first, *rest = bars
-    is_training = first.snapshot.epoch is not None and not first.is_nested
-    is_training &= any(fields.is_chosen(first.options, name) for name in training.BARS)
-    is_inner = (
-        rest and rest[0].is_nested and not rest[0].is_worker and rest[0].snapshot.epoch is None
-    )
-    inner = rest.pop(0) if is_inner else None
-    if not is_training or len(rest) > 1 or most < _ROWS_OF_TRAINING + len(rest):
+    has_epochs = first.snapshot.epoch is not None and not first.is_nested
+    inner = None
+    if rest and rest[0].is_nested and not rest[0].is_worker and rest[0].snapshot.epoch is None:
+        inner = rest.pop(0)
+    chosen = first.options.fields or ()  # Only columns can keep to any order that is asked for.
+    if has_epochs and "bar" in chosen and not inner and len(bars) < most:
+        bars = [first, training.this_epoch(first), *rest]
+    if chosen or not has_epochs or len(rest) > 1 or most < _ROWS_OF_TRAINING + len(rest):
         return aligned(bars, width, wanted)
     height = max(wanted - len(rest), _ROWS_OF_TRAINING)
     drawn = rows.cut(training.lay_out(first, inner, width), height, width)

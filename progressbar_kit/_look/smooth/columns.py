@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._util.formatting import shorten
+from ..._util.formatting import text_width
 from ..styled import Piece, join
 from . import fields, rows, values
 from .fields import EXTRAS, SEPARATOR, Bar, Field, field
@@ -13,7 +13,6 @@ from .rows import INDENT, SHORT_LABEL, SHORTEST_BAR, Row
 
 _GOOD_BAR = 15  # A bar gives up columns to the metrics only down to this length.
 _ROOM_FOR_A_METRIC = len(" · loss 0.0912 · +2 more")
-_MOST_BARS_WITH_LABEL_ROWS = 2
 
 
 class Entry(NamedTuple):
@@ -26,39 +25,30 @@ class Entry(NamedTuple):
 
 def aligned(bars: Sequence[Bar], width: int, most: int) -> list[Row]:
     """Return the rows of `bars`: one for each, and more as long as there are at most `most`."""
-    has_title = bool(bars[0].snapshot.label) and not bars[0].is_nested
-    entries = [_entry(bar, width, bar.is_nested and has_title) for bar in bars]
+    has_title = bars[0].room.widest_label and not bars[0].is_nested
+    entries = [_entry(bar, width, INDENT if bar.is_nested and has_title else 0) for bar in bars]
     beside = [[each for group in entry.extras.values() for each in group] for entry in entries]
     is_crowded = len(bars) + sum(map(bool, beside)) > max(most, len(bars))
-    columns, labels = Columns(entries, width, beside, is_crowded), [list[Row]() for _ in bars]
-    if columns.is_tight and len(bars) <= min(_MOST_BARS_WITH_LABEL_ROWS, most // 3):
-        labels = [_take_long_label(entry, width)[: most // 3] for entry in entries]
-        columns, most = Columns(entries, width, beside), most - sum(map(len, labels))
+    columns = Columns(entries, width, beside, is_crowded)
     blocks = [_rows(*each, columns, width) for each in zip(entries, beside, strict=True)]
     heights = list(map(len, blocks))
     for _ in range(sum(heights) - max(most, len(bars))):
         # The highest bar gives up a row, and of equally high bars the last one does.
         heights[max(reversed(range(len(bars))), key=heights.__getitem__)] -= 1
-    cut = map(rows.cut, blocks, heights, [width] * len(bars))
-    return [row for label, block in zip(labels, cut, strict=True) for row in label + block]
+    return [row for each in zip(blocks, heights, strict=True) for row in rows.cut(*each, width)]
 
 
-def _entry(bar: Bar, width: int, is_indented: bool) -> Entry:
+def _entry(bar: Bar, width: int, indent: int) -> Entry:
     names = bar.options.fields or fields.NAMES
-    cells = {name: fields.figure(name, bar.snapshot) for name in names if name not in EXTRAS}
+    cells = {name: fields.figure(name, bar) for name in names if name not in EXTRAS}
     if bar.options.fields is None and not fields.has_end(bar.snapshot):
         cells["elapsed"], cells["eta"] = None, cells["elapsed"]
-    if is_indented and (label := cells.get("label")):
-        cells["label"] = field("label", Piece(" " * INDENT), *label.pieces)
+    if "label" in cells:
+        first, widest = text_width(bar.room.first_label), bar.room.widest_label
+        # A label has a claim to the width that it began with, and grows only into spare room.
+        label = Field("label", (Piece(" " * indent + bar.label),), indent + first, indent + widest)
+        cells["label"] = label if widest else None
     return Entry(bar, cells, values.extras(bar, width - INDENT))
-
-
-def _take_long_label(entry: Entry, width: int) -> list[Row]:
-    """Move a long label out of the cells, into rows of its own."""
-    if (label := entry.cells.get("label")) is None or label.width <= SHORT_LABEL:
-        return []
-    entry.cells["label"] = None
-    return rows.flow([label], width, 0, 0)
 
 
 def _rows(entry: Entry, extras: list[Field], columns: Columns, width: int) -> list[Row]:
@@ -72,8 +62,9 @@ def _rows(entry: Entry, extras: list[Field], columns: Columns, width: int) -> li
         groups = []
     if alerts and rows.width(first + alerts) <= width:
         first, alerts = first + alerts, []
-    indent = max(columns.size("label") + 1, INDENT) * bool(first)
-    laid_out = [Row(0, first)] * bool(first) + rows.flow_groups([alerts, *groups], width, indent)
+    laid_out = [Row(0, first)] if first else []
+    indent = max(columns.size("label") + 1, INDENT) if first else 0
+    laid_out += rows.flow_groups([alerts, *groups], width, indent)
     return rows.add_if_room(laid_out, [] if options.fields else fields.ends(snapshot), width)
 
 
@@ -95,33 +86,37 @@ class Columns:
                 if (size := self._sizes.setdefault(name, cell)) is not cell:
                     widest, roomiest = max(size.width, cell.width), max(size.room, cell.room)
                     self._sizes[name] = Field(name, (), widest, roomiest)
-        longest = min(entry.bar.options.bar_length for entry in entries) * ("bar" in self._sizes)
+        longest = min(entry.bar.options.bar_length for entry in entries)
         self._resize("bar", min(SHORTEST_BAR, longest, width // 6))
         sizes, is_usual = self._sizes.copy(), not any(e.bar.options.fields for e in entries)
         elapsed = self._sizes.pop("elapsed", None) if is_usual else None
 
-        at_right = is_crowded * _ROOM_FOR_A_METRIC
-        self.is_tight = self._spare() < at_right
-        if self.is_tight:
-            self._give_way(at_right, all(fields.has_end(entry.bar.snapshot) for entry in entries))
+        at_right = _ROOM_FOR_A_METRIC if is_crowded else 0
+        self._give_way(at_right, all(fields.has_end(entry.bar.snapshot) for entry in entries))
         free = self._spare() + self.size("bar")
         needs = [len(SEPARATOR) + rows.room(group) for group in beside if group]
         free -= max([at_right, *(n for n in needs if free - n >= min(_GOOD_BAR, longest))])
-        if elapsed and not self.is_tight and free - longest >= len(SEPARATOR) + elapsed.room:
-            self._sizes = sizes  # A wide terminal has room for the elapsed time too.
+        if elapsed and free - longest >= len(SEPARATOR) + elapsed.room:
+            self._sizes = {**sizes, **self._sizes}  # A wide terminal has room for it too.
         self._resize("bar", min(max(free, self.size("bar")), longest))
 
     def _give_way(self, at_right: int, has_ends: bool) -> None:
-        """The speed gives way first, then a long label, and then the other columns."""
+        """A label's growth gives way first, then the speed, a long label, and the other columns."""
         sizes, width = self._sizes, self._width
+        least = max(width // 4, min(SHORT_LABEL, width // 3))
+        self._cut_label(max(least, self.size("label")), at_right)
         if len(sizes) > 2 and rows.width(list(sizes.values())) + at_right > width:
             sizes.pop("speed", None)
-        label, least = self.size("label"), max(width // 4, min(SHORT_LABEL, width // 3))
-        self._resize("label", min(label, max(label + self._spare() - at_right, least)))
+        self._cut_label(least, at_right)
         # With no end in sight, the count is all that there is to tell.
         for name in ("elapsed", "count", "eta", "bar") if has_ends else ("elapsed", "eta", "bar"):
             if len(sizes) > 1 and rows.width(list(sizes.values())) > width:
                 sizes.pop(name, None)
+
+    def _cut_label(self, least: int, at_right: int) -> None:
+        if label := self._sizes.get("label"):
+            fits = label.room + self._spare() - at_right
+            self._resize("label", min(label.room, max(fits, least)))
 
     def _spare(self) -> int:
         return self._width - rows.room(list(self._sizes.values()))
@@ -139,6 +134,7 @@ class Columns:
 
     def cells(self, entry: Entry) -> dict[str, Field]:
         """Return an entry's cells, each as wide as its column."""
+        entry.bar.room.drawn = {name: size.width for name, size in self._sizes.items()}
         # While the count stands still these two are stale, and the alert takes their place.
         stale = ("speed", "eta") if fields.is_still(entry.bar.snapshot) else ()
         names = [name for name in entry.cells if name in self._sizes and name not in stale]
@@ -150,10 +146,8 @@ class Columns:
         size, cell = self.size(name), entry.cells[name] or field(name)
         if name == "bar":
             return fields.whole_bar(entry.bar.options, entry.bar.snapshot, size)
-        if cell.width == size or (name == "eta" and name == next(reversed(entry.cells))):
-            return cell
         if name == "label":
-            cell = field(name, Piece(shorten(join(cell.pieces), size)))
-        padding = Piece(" " * (size - cell.width))
-        pieces = (*cell.pieces, padding) if name == "label" else (padding, *cell.pieces)
-        return Field(name, pieces, size, size)
+            return fields.label(join(cell.pieces), size)
+        if name == "eta" and name == next(reversed(entry.cells)):
+            return cell
+        return Field(name, (Piece(" " * (size - cell.width)), *cell.pieces), size, size)

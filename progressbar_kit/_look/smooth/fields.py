@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple, Protocol
 
 from ..._util import formatting
-from ..._util.formatting import clean, text_width
+from ..._util.formatting import clean, shorten, text_width
 from ...snapshot import Snapshot
 from .. import phrases
 from ..styled import BAD, BOLD, DIM, PLAIN, TRACK, WARNING, Piece, width_of
@@ -39,15 +39,33 @@ class Options(Protocol):
     metrics: tuple[str, ...] | None
 
 
+class Room:
+    """The columns that one bar has taken so far. Later frames keep to them, and so hold still."""
+
+    def __init__(self, label: str = "") -> None:
+        self.first_label, self.widest_label = label, text_width(label)
+        self.drawn: dict[str, int] = {}  # This has the width of each column in the latest frame.
+
+    def note_label(self, label: str) -> None:
+        self.first_label = self.first_label or label
+        self.widest_label = max(self.widest_label, text_width(label))
+
+
 class Bar(NamedTuple):
     """What the layout needs to know of one open bar."""
 
     options: Options
     snapshot: Snapshot
+    room: Room
     unchanged: Collection[str] = ()  # These metrics still have the values that the table shows.
     late: Collection[str] = ()  # These were given only after the last step of the epoch.
     is_nested: bool = False
     is_worker: bool = False  # It is the loop of a worker process.
+    lacks: Collection[str] = ()  # It has none of these figures.
+
+    @property
+    def label(self) -> str:
+        return clean(self.snapshot.label or "")
 
 
 class Field(NamedTuple):
@@ -71,10 +89,6 @@ def in_ascii(text: str) -> str:
     return text.translate(_ASCII).replace(SEPARATOR, " | ")
 
 
-def is_chosen(options: Options, name: str) -> bool:
-    return options.fields is None or name in options.fields
-
-
 def has_end(snapshot: Snapshot) -> bool:
     """Say whether the run has a length, and has not gone past it."""
     is_past = snapshot.fraction == 1 and snapshot.eta is None
@@ -91,15 +105,22 @@ def is_between_epochs(snapshot: Snapshot) -> bool:
     return snapshot.iteration > 0 and snapshot.epoch_fraction in (0, 1)
 
 
-def figure(name: str, snapshot: Snapshot) -> Field | None:
-    """Return the label, percent, count, speed, elapsed time or ETA, if the run has that.
+def label(text: str, width: int) -> Field:
+    """Cut or pad a clean label to `width` columns."""
+    text = shorten(text, width)
+    return Field("label", (Piece(text + " " * (width - text_width(text))),), width, width)
 
-    For the bar, an empty field keeps its place until its length is known.
+
+def figure(name: str, bar: Bar) -> Field | None:
+    """Return the percent, count, speed, elapsed time or ETA, if the run has that.
+
+    For the bar and the label, an empty field keeps the place until their width is known.
     """
-    if name == "bar":
+    snapshot = bar.snapshot
+    if name in bar.lacks:
+        return None
+    if name in ("bar", "label"):
         return field(name)
-    if name == "label":
-        return field(name, Piece(text)) if (text := clean(snapshot.label or "")) else None
     if name == "count":
         return epoch(snapshot) if snapshot.epoch is not None else count(snapshot)
     if name == "speed":
@@ -113,46 +134,28 @@ def figure(name: str, snapshot: Snapshot) -> Field | None:
 
 def whole_bar(options: Options, snapshot: Snapshot, length: int) -> Field:
     """Draw the bar of the whole run, or a pulse if its end is not known."""
+    colour = WARNING if is_still(snapshot) else options.colour
     if has_end(snapshot):
-        return bar(options, snapshot, snapshot.fraction, length)
-    return pulse(options, snapshot, length)
-
-
-def bar(options: Options, snapshot: Snapshot, fraction: float | None, length: int) -> Field:
-    """Draw a bar in steps of half a column. It is full only when the fraction is 1."""
-    return _filled(fraction, length, _colour(options, snapshot))
-
-
-def last_bar(fraction: float | None, length: int, colour: str) -> Field:
-    """Draw the bar of a closing line. If none of it is filled, the empty line takes the colour."""
-    drawn = _filled(fraction, length, colour)
-    filled, empty = drawn.pieces
-    return drawn if filled.text else field("bar", filled._replace(text=empty.text))
-
-
-def _filled(fraction: float | None, length: int, colour: str) -> Field:
-    fraction = min(max(fraction or 0.0, 0.0), 1.0)
-    # The nudge makes up for floats: 0.58 * 100 is a little under 58.
-    halves = min(math.floor(fraction * length * 2 + 1e-9), length * 2 - (fraction < 1))
-    done = _FULL * (halves // 2) + _HALF * (halves % 2) if length else ""
-    filled = Piece(done, colour, (0, fraction, length))
-    return Field("bar", (filled, Piece(_EMPTY * (length - len(done)), TRACK)), length, length)
-
-
-def pulse(options: Options, snapshot: Snapshot, length: int) -> Field:
-    """Draw a bar of unknown length. Its pulse moves only while the count does."""
+        return filled_bar(snapshot.fraction or 0, length, colour)
+    # The pulse moves only while the count does.
     size = max(1, length // 4)
     phase = (snapshot.elapsed - snapshot.idle) / _SECONDS_A_SWEEP % 1
     head = 1 + int(phase * (length + size - 1))
     start, end = max(0, head - size), min(head, length)
     span = start / max(1, length), end / max(1, length), length
-    lit = Piece(_FULL * (end - start), _colour(options, snapshot), span)
+    lit = Piece(_FULL * (end - start), colour, span)
     pieces = Piece(_EMPTY * start, TRACK), lit, Piece(_EMPTY * (length - end), TRACK)
     return Field("bar", pieces, length, length)
 
 
-def _colour(options: Options, snapshot: Snapshot) -> str:
-    return WARNING if is_still(snapshot) else options.colour
+def filled_bar(fraction: float, length: int, colour: str) -> Field:
+    """Draw a bar in steps of half a column. It is full only when the fraction is 1."""
+    fraction = min(max(fraction, 0.0), 1.0)
+    # The nudge makes up for floats: 0.58 * 100 is a little under 58.
+    halves = min(math.floor(fraction * length * 2 + 1e-9), length * 2 - (fraction < 1))
+    done = _FULL * (halves // 2) + _HALF * (halves % 2) if length else ""
+    filled = Piece(done, colour, (0, fraction, length))
+    return Field("bar", (filled, Piece(_EMPTY * (length - len(done)), TRACK)), length, length)
 
 
 def percent(fraction: float | None) -> Field:
@@ -241,7 +244,7 @@ def speed(snapshot: Snapshot, *, is_padded: bool = False) -> Field:
         digits, words = _three_digits(1 / rate), f"sec/{unit or 'iter'}"
     else:
         digits, words = _three_digits(rate), per_second
-    text = f"{digits.rjust(len('99.9') * is_padded)} {words}"
+    text = f"{digits:>4} {words}" if is_padded else f"{digits} {words}"
     return field("speed", Piece(text), spare=room - text_width(text))
 
 
@@ -316,14 +319,10 @@ def chosen_metrics(options: Options, names: Iterable[str]) -> list[str]:
     names = list(names)
     if options.metrics is None:
         return names
-    # A name such as "loss[0]" does not match itself as a pattern.
-    matches = (
-        name
-        for wanted in options.metrics
-        for name in names
-        if name == wanted or fnmatchcase(name, wanted)
-    )
-    return list(dict.fromkeys(matches))
+    chosen = []
+    for wanted in options.metrics:  # A name such as "loss[0]" does not match itself as a pattern.
+        chosen += [name for name in names if name == wanted or fnmatchcase(name, wanted)]
+    return list(dict.fromkeys(chosen))
 
 
 def metric(name: str, given: object) -> Field:

@@ -4,74 +4,77 @@ from __future__ import annotations
 
 from ..._core.events import Event, Outcome
 from ..._util import formatting
-from ..._util.formatting import clean
+from ..._util.formatting import clean, shorten, text_width
 from ...snapshot import Snapshot
 from .. import phrases
 from ..styled import DIM, WARNING, Piece
 from . import fields, rows
-from .fields import Field, Options, field
-from .rows import INDENT, SHORT_LABEL, SHORTEST_BAR
+from .fields import Bar, Field, Options, field
+from .rows import INDENT, SHORTEST_BAR
 
-_LONGEST_BAR = 24
+_LENGTH_OF_AN_UNSEEN_BAR = 24  # The bar ended before its first frame.
 
 
-def closing(
-    options: Options, event: Event, outcome: Outcome, width: int, has_logs: bool
-) -> list[str]:
+def closing(bar: Bar, outcome: Outcome, why: str | None, width: int, has_logs: bool) -> list[str]:
     """Say how the run ended, beside its bar. What does not fit there goes in further rows."""
-    snapshot, is_finished = event.snapshot, outcome is Outcome.FINISHED
-    word, colour, why = outcome.value.capitalize(), phrases.OUTCOME_COLOURS[outcome], event.text
+    options, snapshot, is_finished = bar.options, bar.snapshot, outcome is Outcome.FINISHED
+    word, colour = outcome.value.capitalize(), phrases.OUTCOME_COLOURS[outcome]
     if outcome is Outcome.FAILED and why == KeyboardInterrupt.__name__:
         word, colour, why = "Interrupted", WARNING, None
-    texts = [f"({clean(why or '')})"] * bool(why) + _how_far(snapshot, is_finished, bool(why))
-    words = [field("words", Piece(word, colour)), *(field("words", Piece(text)) for text in texts)]
-    has_speed = snapshot.speed is not None and fields.is_chosen(options, "speed")
-    speed = [fields.speed(snapshot)] * has_speed
-
-    has_bar = fields.is_chosen(options, "bar")
-    label = clean(snapshot.label or "") if has_bar else phrases.heading(snapshot).rstrip()
-    first = [field("label", Piece(label))] if label else []
-    above = []
-    if label and first[0].width > max(SHORT_LABEL, width - rows.width(words) - SHORTEST_BAR - 2):
-        above, first = rows.to_lines(first, width), []
-    if has_bar:
-        # The bar shrinks for the speed, or else for the words, if that saves a row.
-        wanted = words + speed * is_finished, words, words[:2]
-        spare = [width - rows.width([*first, field("bar"), *beside]) for beside in wanted]
-        length = next((each for each in spare if each >= SHORTEST_BAR), _LONGEST_BAR)
-        length = min(length, _LONGEST_BAR, options.bar_length, width)
-        first.append(fields.last_bar(1 if is_finished else snapshot.fraction, length, colour))
-    first += words
+    words = [field("words", Piece(word, colour), Piece(_how_far(snapshot, is_finished, why)))]
+    names = options.fields or fields.NAMES
+    speed = [fields.speed(snapshot)] if snapshot.speed is not None and "speed" in names else []
+    if "bar" in names:
+        fraction = 1 if is_finished else snapshot.fraction or 0
+        wanted = words + speed if is_finished else words
+        first = _label_and_bar(bar, fraction, colour, wanted, width) + words
+    else:
+        first = [field("label", Piece(f"{bar.label}:")), *words] if bar.label else words
     if is_finished or rows.width(first + speed) <= width:  # After an early end it matters little.
         first += speed
 
-    groups = []
-    for name in options.fields or fields.NAMES:
-        if name == "metrics":
-            groups += [_values(options, snapshot, has_logs), fields.best(snapshot)]
-        elif name == "stages":
-            groups.append(fields.stages(snapshot))
+    values = _values(options, snapshot, has_logs) if "metrics" in names else []
+    first += [] if values else fields.ranks(snapshot)
+    extras = {"metrics": [values, fields.best(snapshot)], "stages": [fields.stages(snapshot)]}
+    groups = [group for name in names for group in extras.get(name, ()) if group]
     after = [each for group in groups for each in group]
-    if not any(each.name == "ranks" for each in after):
-        first += fields.ranks(snapshot)
-    if rows.width(first + after) <= width:
-        first, groups = first + after, []
+    if not after or rows.width(first + after) <= width:
+        return rows.to_lines(first + after, width)
     below = [line for group in groups for line in rows.to_lines(group, width, INDENT)]
-    return above + rows.to_lines(first, width) + below
+    return rows.to_lines(first, width) + below
 
 
-def _how_far(snapshot: Snapshot, is_finished: bool, has_reason: bool) -> list[str]:
+def _label_and_bar(
+    bar: Bar, fraction: float, colour: str, words: list[Field], width: int
+) -> list[Field]:
+    """The label and the bar keep the widths of the last frame, unless narrower ones save a row."""
+    label, drawn = bar.label, bar.room.drawn
+    if label != bar.room.first_label and "label" in drawn:  # It only names the latest item.
+        label = shorten(label, drawn["label"])
+    size = text_width(label)
+    length = min(drawn.get("bar", _LENGTH_OF_AN_UNSEEN_BAR), bar.options.bar_length, width)
+    spare = width - rows.width(words) - (size + 2 if label else 1)
+    if spare < SHORTEST_BAR:  # The words need another row anyway.
+        spare = length
+    drawing = fields.filled_bar(fraction, min(length, spare), colour)
+    filled, track = drawing.pieces
+    if not filled.text:  # The empty line takes the colour.
+        drawing = field("bar", filled._replace(text=track.text))
+    size = max(size, min(drawn.get("label", 0), size + spare - length))
+    return [fields.label(label, size), drawing] if label else [drawing]
+
+
+def _how_far(snapshot: Snapshot, is_finished: bool, why: str | None) -> str:
     """Word what was done and in what time. A run that ended early names its total too."""
     total, unit = (not is_finished and snapshot.training_length) or (0, "")
-    done = [fields.amount(snapshot, None if is_finished else fields.total_iterations(snapshot))]
+    done = fields.amount(snapshot, None if is_finished else fields.total_iterations(snapshot))
     if unit == "epoch":
-        done = [f"{snapshot.epoch or 0:,}/{formatting.count(total)} epochs", f"({done[0]})"]
+        done = f"{snapshot.epoch or 0:,}/{formatting.count(total)} epochs ({done})"
     elif epochs := snapshot.epoch:
-        done = [f"{epochs:,} epoch{'s' * (epochs != 1)}", f"({done[0]})"]
-    if has_reason or not is_finished:
-        done[0] = f"at {done[0]}"
-    took = f"{'in' if is_finished else 'after'} {fields.took(snapshot.elapsed)}"
-    return [*done, f"{took} of {fields.took(total)}" if unit == "second" else took]
+        done = f"{epochs:,} {'epoch' if epochs == 1 else 'epochs'} ({done})"
+    at = f" ({clean(why)}) at" if why else "" if is_finished else " at"
+    text = f"{at} {done} {'in' if is_finished else 'after'} {fields.took(snapshot.elapsed)}"
+    return f"{text} of {fields.took(total)}" if unit == "second" else text
 
 
 def _values(options: Options, snapshot: Snapshot, has_logs: bool) -> list[Field]:

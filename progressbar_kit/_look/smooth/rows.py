@@ -28,7 +28,7 @@ def gap(left: Field, right: Field) -> int:
     if left.name == "metrics" and right.name != "more":
         # The gap takes up the value's changes of sign and size, so the next field stays in place.
         return 1 + left.room - left.width
-    if left.name in ("label", "bar") or right.name in ("bar", "words"):
+    if left.name in ("label", "bar") or right.name == "bar":
         return 1
     return 2 if left.name == "percent" else len(SEPARATOR)
 
@@ -105,7 +105,9 @@ def cut(rows: list[Row], most: int, columns: int) -> list[Row]:
     ):
         hidden += kept.pop().name != _CONTINUED
         more = [field("more", Piece(f"+{hidden} more", DIM))]
-    return [*rows[: most - 1], Row(indent, kept + more * (indent + width(kept + more) <= columns))]
+    if indent + width(kept + more) <= columns:
+        kept += more
+    return [*rows[: most - 1], Row(indent, kept)]
 
 
 def to_pieces(row: Row) -> list[Piece]:

@@ -53,8 +53,10 @@ def _metrics(
     taken = {*old, *first}
     others = [each for each in everything if each not in taken]
     height = max(1, len(flow(nested)), len(flow(others)))
+    kept_rows = flow(first + others + old)[:height]
     if len(needed := flow(first + others)) > height:
-        return [each for row in rows.cut(needed, height, width) for each in row.fields]
-    kept = [each for row in flow(first + others + old)[:height] for each in row.fields]
-    in_order = list(filter(set(kept).__contains__, everything))
-    return in_order if len(in_order) == len(kept) and len(flow(in_order)) <= height else kept
+        kept_rows = rows.cut(needed, height, width)
+    kept = [each for row in kept_rows for each in row.fields]
+    places = {each: index for index, each in enumerate(everything)}
+    in_order = sorted(kept, key=lambda each: places.get(each, len(places)))
+    return in_order if len(flow(in_order)) <= height else kept
