@@ -34,7 +34,6 @@ class Layout:
         self._warn = warn
         self._encoding = encoding
         self._room = fields.Room()
-        self._given_in_steps: set[str] = set()  # These metrics changed while the epoch took steps.
         # A subclass of SmoothRenderer that only sets options is drawn as SmoothRenderer is.
         is_smooth = getattr(renderer.render, "__func__", None) is SmoothRenderer.render
         self._custom = None if is_smooth or type(renderer) is Renderer else renderer
@@ -93,12 +92,8 @@ class Layout:
     def bar(self, snapshot: Snapshot, is_nested: bool = False, is_worker: bool = False) -> Bar:
         """Return what `together` needs to know of this bar."""
         unchanged = self._table.unchanged(snapshot) if self._table else set()
-        changing = snapshot.metrics.keys() - unchanged
-        if not fields.is_between_epochs(snapshot):
-            self._given_in_steps = changing
-        late = changing - (self._given_in_steps or changing)
         options = cast(SmoothRenderer, self._ours)
-        return Bar(options, snapshot, self._room, unchanged, late, is_nested, is_worker)
+        return Bar(options, snapshot, self._room, unchanged, is_nested, is_worker)
 
     def together(self, bars: Sequence[Bar], width: int, rows: int, wanted: int) -> list[str]:
         """Draw bars of this stream in at most `rows` lines, and with metrics in `wanted` lines."""

@@ -146,11 +146,23 @@ def test_a_nested_loop_that_trains_hides_no_metric():
     assert all(name in shown for name in (*FOUR, *EIGHT))
 
 
-def test_what_is_given_after_the_epochs_last_step_adds_no_row():
+@pytest.mark.parametrize("width", [50, 80, 100, 160])
+@pytest.mark.parametrize("scores", [{"bleu": 0.3, "rouge": 0.4}, {"val_loss": 0.3}, TWINS])
+@pytest.mark.parametrize("trained", [FOUR, {"loss": 0.5, "lr": 0.1}, EIGHT])
+def test_metrics_keep_their_places_through_the_end_of_an_epoch(width, scores, trained):
+    def places(snapshot, **metrics):
+        lines = bar.block(snapshot._replace(metrics=metrics), width)
+        found = [
+            (y, re.search(rf"\b{name} 0", line)) for name in trained for y, line in enumerate(lines)
+        ]
+        return len(lines), [(y, match.start()) for y, match in found if match]
+
     bar = layout()
-    bar.block(FITTING, 80)
-    lines = bar.block(VALIDATING._replace(metrics={**FOUR, "bleu": 0.3, "rouge": 0.4}), 80)
-    assert len(lines) == 4 and "bleu 0.3000    rouge 0.4000" in lines[3]
+    before = places(FITTING, **trained)
+    assert len(before[1]) == len(trained)
+    assert places(VALIDATING, **trained, **scores) == before
+    bar.lines_above_block(epoch(4, **trained, **scores), width)
+    assert places(VALIDATING._replace(epoch_fraction=0), **trained, **scores) == before
 
 
 def test_past_its_total_a_bar_has_no_percentage_and_no_eta():

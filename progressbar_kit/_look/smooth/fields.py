@@ -45,6 +45,7 @@ class Room:
     def __init__(self, label: str = "") -> None:
         self.first_label, self.widest_label = label, text_width(label)
         self.drawn: dict[str, int] = {}  # This has the width of each column in the latest frame.
+        self.metrics: set[str] = set()  # These were shown while the latest epoch took its steps.
 
     def note_label(self, label: str) -> None:
         self.first_label = self.first_label or label
@@ -58,7 +59,6 @@ class Bar(NamedTuple):
     snapshot: Snapshot
     room: Room
     unchanged: Collection[str] = ()  # These metrics still have the values that the table shows.
-    late: Collection[str] = ()  # These were given only after the last step of the epoch.
     is_nested: bool = False
     is_worker: bool = False  # It is the loop of a worker process.
     lacks: Collection[str] = ()  # It has none of these figures.
@@ -98,11 +98,6 @@ def has_end(snapshot: Snapshot) -> bool:
 def is_still(snapshot: Snapshot) -> bool:
     """Say whether the run is stalled or paused, so that its speed says nothing."""
     return snapshot.stall is not None or snapshot.paused
-
-
-def is_between_epochs(snapshot: Snapshot) -> bool:
-    """Say whether an epoch's steps are done and the next has taken none. Validation runs then."""
-    return snapshot.iteration > 0 and snapshot.epoch_fraction in (0, 1)
 
 
 def label(text: str, width: int) -> Field:

@@ -77,5 +77,5 @@ def _text(bar: Bar, inner: Bar | None, columns: Columns, width: int, indent: int
         status.append(fields.label(bar.label, size))
     status += fields.epoch(snapshot), fields.iteration(snapshot), *fields.best(snapshot)
     laid_out = rows.flow(status, width, indent, start)
-    laid_out += rows.flow(values.in_training(bar, inner, width - indent), width, indent, indent)
+    laid_out += rows.flow(values.metrics(bar, inner, width - indent), width, indent, indent)
     return laid_out + rows.flow(fields.stages(snapshot), width, indent, indent)

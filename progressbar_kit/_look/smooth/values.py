@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from . import fields, rows
 from .fields import Bar, Field
@@ -11,52 +11,44 @@ from .grid import TRAIN, folded_place
 
 def extras(bar: Bar, width: int) -> dict[str, list[Field]]:
     """Return the fields of ``"metrics"`` and ``"stages"``, as far as the options ask for them."""
-    found = {"metrics": _metrics(bar, width) + fields.best(bar.snapshot)}
+    found = {"metrics": metrics(bar, None, width) + fields.best(bar.snapshot)}
     found["stages"] = fields.stages(bar.snapshot)
     return {name: found[name] for name in bar.options.fields or found if name in found}
 
 
-def in_training(bar: Bar, inner: Bar | None, width: int) -> list[Field]:
-    """Return the metrics of a run with epochs, and the values of the bar that is nested in it."""
-    nested = [each for group in extras(inner, width).values() for each in group] if inner else []
-    # In the middle of an epoch, only its label tells validation from the loop that trains.
-    label = str(inner and inner.snapshot.label).lower()
-    is_validating = fields.is_between_epochs(bar.snapshot) or "val" in label or "test" in label
-    return _metrics(bar, width, nested, is_validating)
+def metrics(bar: Bar, inner: Bar | None, width: int) -> list[Field]:
+    """Return the metrics and tallies of a bar, and the values of one that is nested in it.
 
-
-def _metrics(
-    bar: Bar, width: int, nested: Sequence[Field] = (), is_validating: bool = False
-) -> list[Field]:
-    """Return the metrics and the tallies that are worth showing in rows of `width` columns.
-
-    A value that the table has already shown only fills up the last row. `nested` has the values
-    of a nested bar. While validation runs, they and this bar's validation metrics take the rows
-    of the others, so that the block keeps its height.
+    They always keep their order. The metrics that the steps change decide how many rows of `width`
+    columns there are, and the other metrics only fill up the last row. While a nested bar
+    validates, its values and the validation metrics have the first claim to those rows.
     """
-    snapshot = bar.snapshot
+    snapshot, room = bar.snapshot, bar.room
     names = fields.chosen_metrics(bar.options, snapshot.metrics)
     shown = {name: fields.metric(name, snapshot.metrics[name]) for name in names}
-    everything = [*shown.values(), *fields.tallies(snapshot), *nested]
-    everything = fields.ranks(snapshot) + everything if everything else []
-    if not (is_validating or bar.unchanged) or rows.width(everything) <= width:
-        return everything
+    nested = [each for group in extras(inner, width).values() for each in group] if inner else []
+    if not (everything := [*shown.values(), *fields.tallies(snapshot), *nested]):
+        return []
+    everything = fields.ranks(snapshot) + everything
 
-    def flow(chosen: Sequence[Field]) -> list[rows.Row]:
+    # In the middle of an epoch, only its label tells validation from the loop that trains.
+    is_validating = inner is not None and any(w in inner.label.lower() for w in ("val", "test"))
+    is_validating |= snapshot.iteration > 0 and snapshot.epoch_fraction in (0, 1)
+    changed = [name for name in shown if name not in bar.unchanged]
+    late = [name for name in changed if is_validating and folded_place(name).split != TRAIN]
+    steady = room.metrics if is_validating and room.metrics else {*changed} - {*late}
+    first = nested + [shown[name] for name in late] if inner and is_validating else []
+    optional = {shown[name] for name in shown.keys() - steady}
+
+    def flow(chosen: Iterable[Field]) -> list[rows.Row]:
         return rows.flow(chosen, width, 0, 0)
 
-    old = [shown.pop(name) for name in names if name in bar.unchanged]
-    first = []
-    if is_validating:
-        late = [name for name in shown if name in bar.late or folded_place(name).split != TRAIN]
-        first = [*nested, *map(shown.__getitem__, late)]
-    taken = {*old, *first}
-    others = [each for each in everything if each not in taken]
-    height = max(1, len(flow(nested)), len(flow(others)))
-    kept_rows = flow(first + others + old)[:height]
-    if len(needed := flow(first + others)) > height:
-        kept_rows = rows.cut(needed, height, width)
-    kept = [each for row in kept_rows for each in row.fields]
-    places = {each: index for index, each in enumerate(everything)}
-    in_order = sorted(kept, key=lambda each: places.get(each, len(places)))
-    return in_order if len(flow(in_order)) <= height else kept
+    needed = [each for each in everything if each not in optional and each not in first]
+    height = max(1, len(flow(needed)), len(flow(nested)))
+    ranked = list(dict.fromkeys([*first, *needed, *(shown[name] for name in [*changed, *shown])]))
+    kept = set(ranked[: sum(len(row.fields) for row in flow(ranked)[:height])])
+    while len(flow(in_order := [each for each in everything if each in kept])) > height:
+        kept.remove(ranked[len(kept) - 1])
+    if not is_validating:
+        room.metrics = {name for name in shown if shown[name] in kept}
+    return in_order
