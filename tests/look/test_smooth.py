@@ -153,7 +153,9 @@ def test_metrics_keep_their_places_through_the_end_of_an_epoch(width, scores, tr
     def places(snapshot, **metrics):
         lines = bar.block(snapshot._replace(metrics=metrics), width)
         found = [
-            (y, re.search(rf"\b{name} 0", line)) for name in trained for y, line in enumerate(lines)
+            (y, re.search(rf"\b{name} \d", line))
+            for name in trained
+            for y, line in enumerate(lines)
         ]
         return len(lines), [(y, match.start()) for y, match in found if match]
 
@@ -212,7 +214,8 @@ def test_wording(snapshot, shown):
 @pytest.mark.parametrize(
     ("value", "shown"),
     [
-        *((1.0, "1.0000"), (0.001, "0.0010"), (-999.5, "-999.5000"), (-0.0, "0.0000")),
+        *((1.0, "1.0000"), (0.001, "0.00100"), (-999.5, "-999.5000"), (-0.0, "0.0000")),
+        *((1.44e-3, "0.00144"), (-1.36e-3, "-0.00136"), (0.009999, "0.0100"), (0.0144, "0.0144")),
         *((3e-4, "3.00e-04"), (2.874e-4, "2.87e-04"), (1234.5, "1.23e+03"), (1000.0, "1.00e+03")),
         *((12345, "12345"), (True, "True"), (float("nan"), "nan"), ("1.10", "1.10")),
     ],

@@ -56,10 +56,10 @@ def test_epochs_form_a_table():
         epoch(2, loss=0.9037, accuracy=1.0),
         epoch(10, True, loss=9.87e-4),
     ) == [
-        "epoch  time      loss   accuracy",
-        "    1  0:42   10.9000     0.9000  best",
-        "    2  0:42    0.9037     1.0000",
-        "   10  0:42  9.87e-04             best",
+        "epoch  time      loss  accuracy",
+        "    1  0:42   10.9000    0.9000  best",
+        "    2  0:42    0.9037    1.0000",
+        "   10  0:42  9.87e-04            best",
     ]
 
 
@@ -70,9 +70,9 @@ def test_the_gaps_narrow_before_anything_is_folded():
 
 def test_a_table_that_is_too_wide_folds_and_then_names_what_is_left():
     assert lasting(epoch(1, True, **with_twins(), lr=9e-4, gradient_norm=1.204, seen=12)) == [
-        "epoch  time         accuracy     loss  precision   recall        lr   seen",
-        "    1  0:42  train    0.6406   0.6334     0.7030   0.5062  9.00e-04     12",
-        "             val      0.6875   0.6110     0.7692   0.5882                   best",
+        "epoch  time         accuracy      loss  precision   recall        lr  seen",
+        "    1  0:42  train    0.6406    0.6334     0.7030   0.5062  9.00e-04    12",
+        "             val      0.6875    0.6110     0.7692   0.5882                  best",
         "       gradient_norm 1.2040",
     ]
 
@@ -115,10 +115,10 @@ def test_validating_every_second_epoch_keeps_one_table():
 def test_the_header_returns_for_a_new_name_or_a_wider_value_and_every_20_rows():
     assert headers(*(epoch(n, loss=0.5) for n in range(1, 42))) == [0, 21, 42]
     assert headers(epoch(1, a=1), epoch(2, a=1, b=2), epoch(3, a=1), epoch(4, b=1)) == [0, 2]
-    assert headers(epoch(1, a=1), epoch(2, a=1234567)) == [0, 2]
+    assert headers(epoch(1, a=1), epoch(2, a=123456789)) == [0, 2]
 
 
-def test_logs_and_epochs_share_one_table():
+def test_logs_and_epochs_share_one_table_with_no_empty_row():
     assert lasting(
         log(100, loss=0.5, lr=1e-4),
         log(100, eval_loss=0.6),
@@ -126,13 +126,12 @@ def test_logs_and_epochs_share_one_table():
         log(1000, loss=0.25, lr=0.0),
         epoch(2, eval_loss=0.4),
     ) == [
-        "    iter  elapsed     loss         lr",
-        "     100     2:11   0.5000   1.00e-04",
-        "    iter  elapsed     loss         lr   eval_loss",
-        "     100     2:11                          0.6000",
-        " epoch 1     2:11",
-        "   1,000     2:11   0.2500   0.00e+00",
-        " epoch 2     2:11                          0.4000",
+        "    iter  elapsed      loss        lr",
+        "     100     2:11    0.5000  1.00e-04",
+        "    iter  elapsed      loss        lr  eval_loss",
+        "     100     2:11                         0.6000",
+        "   1,000     2:11    0.2500  0.00e+00",
+        " epoch 2     2:11                         0.4000",
     ]
     assert headers(*[epoch(1, loss=0.5), log(9, loss=0.5)] * 3) == [0, 2]
 
@@ -140,13 +139,15 @@ def test_logs_and_epochs_share_one_table():
 def test_a_column_keeps_scientific_notation_with_fixed_digits():
     lines = lasting(*(epoch(1, lr=lr, loss=0.5) for lr in (1e-3, 6e-4, 2.16e-4, 0.01)))
     assert [line.split()[2:] for line in lines[1:]] == [
-        [lr, "0.5000"] for lr in ("0.0010", "6.00e-04", "2.16e-04", "1.00e-02")
+        [lr, "0.5000"] for lr in ("0.00100", "6.00e-04", "2.16e-04", "1.00e-02")
     ]
 
 
-def test_folded_twins_share_their_notation():
-    lines = lasting(epoch(1, **{**with_twins(), "loss": 5e-4}))
-    assert "5.00e-04" in lines[1] and "6.11e-01" in lines[2]
+def test_a_column_never_touches_its_neighbour():
+    values = (0.5, 1.44e-3, -1.36e-3, 123.5, 9e-4, -9e-4, 1e100)
+    events = [epoch(10**n, **with_twins(), lr=value, x=value) for n, value in enumerate(values)]
+    for width in WIDTHS[10:]:
+        assert not re.search(r"\d -?\d|\.\S*\.", "\n".join(lasting(*events, width=width)))
 
 
 def test_the_times_of_epochs_keep_one_form():
@@ -172,10 +173,11 @@ def test_log_lines_form_a_table_that_names_the_run_and_the_ranks():
         return Event.log(snapshot, ["a"])
 
     assert lasting(log(10, "4 ranks"), log(1000, "4 ranks"), log(1500, "3 of 4 ranks")) == [
-        "fit: iter  elapsed        a  (4 ranks)",
-        "       10     0:02   0.5000",
-        "    1,000     0:02   0.5000",
-        "    1,500     0:02   0.5000  (3 of 4 ranks)",
+        "fit: iter  elapsed         a  (4 ranks)",
+        "       10     0:02    0.5000",
+        "    1,000     0:02    0.5000",
+        "fit: iter  elapsed         a  (3 of 4 ranks)",
+        "    1,500     0:02    0.5000",
     ]
 
 

@@ -297,11 +297,12 @@ def needs_exponent(metric: object) -> bool:
 
 
 def value(metric: object, *, scientific: bool = False) -> str:
-    """Write the value of a metric."""
+    """Write the value of a metric. A float has three significant digits at least."""
     if not isinstance(metric, float):
         return clean(str(metric))
-    # Adding zero turns -0.0 into 0.0.
-    return format(metric + 0.0, ".2e" if scientific or needs_exponent(metric) else ".4f")
+    if scientific or needs_exponent(metric):
+        return f"{metric + 0.0:.2e}"  # Adding zero turns -0.0 into 0.0.
+    return f"{metric + 0.0:.{5 if 0 < abs(metric) < 0.009995 else 4}f}"
 
 
 def styled_value(metric: object, *, scientific: bool = False) -> Piece:

@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 from ..._util.formatting import MAX_NAMES, clean, text_width
 
-GAP = 2  # This is the narrowest gap. A value may grow into one of its columns.
+GAP = 2
+SPLIT = " "  # This is the title of the column of a folded table that says "train" or "val".
 TRAIN = "train"
 
+_ROOM_FOR_A_FLOAT = len("9.87e-04")
 _SEPARATORS = "-_/.: "
 _SPLITS = "train|training|val|valid|validation|eval|dev|test"
 _SPLIT_IN_A_NAME = f"(?i)(?<![^{_SEPARATORS}])({_SPLITS})(?:[{_SEPARATORS}]|$)"
@@ -31,7 +33,6 @@ class Grid(NamedTuple):
 
     places: dict[str, Place]
     widths: dict[str, int]
-    split_width: int = 0  # A folded table has a column that says "train" or "val".
 
 
 @lru_cache(MAX_NAMES)
@@ -46,18 +47,20 @@ def folded_place(name: str) -> Place:
 
 def plan(widest: Mapping[str, int], room: int) -> Grid:
     """Lay out `room` columns for metrics whose values are as wide as `widest` says."""
-    flat = _fill({name: Place("", name) for name in widest}, widest, room, 0)
+    flat = _fill({name: Place("", name) for name in widest}, widest, room, {})
     # Of "loss" and "train_loss", only the one that the header spells out can have the place.
     owners = {folded_place(name): name for name in sorted(widest, key=len, reverse=True)}
     places = {name: folded_place(name) for name in widest if name in owners.values()}
-    split_width = GAP + max((len(place.split) for place in places.values()), default=0)
-    folded = _fill(places, widest, room - split_width, split_width)
+    longest = max((len(place.split) for place in places.values()), default=0)
+    folded = _fill(places, widest, room, {SPLIT: longest})
     has_two_lines = len({place.split for place in folded.places.values()}) > 1
     return folded if has_two_lines and len(folded.places) > len(flat.places) else flat
 
 
-def _fill(places: dict[str, Place], widest: Mapping[str, int], room: int, split_width: int) -> Grid:
-    needed: dict[str, int] = {}
+def _fill(
+    places: dict[str, Place], widest: Mapping[str, int], room: int, needed: dict[str, int]
+) -> Grid:
+    """Give the columns in `needed`, and then those of `places`, the width that they need."""
     for name, (_, column) in places.items():
         needed[column] = max(needed.get(column, text_width(clean(column))), widest[name])
     widths = {}
@@ -65,8 +68,9 @@ def _fill(places: dict[str, Place], widest: Mapping[str, int], room: int, split_
         if GAP + width <= room:
             widths[column] = GAP + width
             room -= GAP + width
-    # The narrowest columns get a wider gap first, since their values have the least room to grow.
-    for column in sorted(widths, key=widths.__getitem__)[: max(0, room)]:
-        widths[column] += 1
-    kept = {name: place for name, place in places.items() if place.column in widths}
-    return Grid(kept, widths, split_width)
+    # Spare room lets the values grow without a new header.
+    for column in {place.column: None for place in places.values() if place.column in widths}:
+        extra = max(0, min(room, GAP + _ROOM_FOR_A_FLOAT - widths[column]))
+        widths[column] += extra
+        room -= extra
+    return Grid({name: place for name, place in places.items() if place.column in widths}, widths)
