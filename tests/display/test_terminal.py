@@ -273,8 +273,8 @@ def test_wide_labels_and_many_metrics(terminal, tick):
         bar.report(**{f"metric{index}": index / 8 for index in range(20)})
         tick(1)
         lines = screen.lines
-    assert "".join(lines[:2]).replace(" ", "") == "学習中🚀" * 8 and blocks(lines) == 1
-    shown = [field for line in lines[3:] for field in line.strip().split("    ")]
+    assert re.match(r"(学習中 🚀)+\w*\.\.\. +─+ +0%", lines[0]) and blocks(lines) == 1
+    shown = [field for line in lines[1:] for field in line.strip().split("    ")]
     assert shown == [f"metric{i} {i / 8:.4f}" for i in range(20)]
 
 
