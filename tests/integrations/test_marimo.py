@@ -47,6 +47,15 @@ def _():
     with open("seen.json", "w") as _file:
         json.dump([sent[:count], sent[count:], captured.getvalue()], _file)
     return
+
+@app.cell
+def _():
+    _before = len(sent)
+    for _ in track(range(3), "alone"):
+        pass
+    with open("alone.json", "w") as _file:
+        json.dump([count, sent[_before:]], _file)
+    return
 """
 
 
@@ -56,7 +65,8 @@ def seen(tmp_path_factory):
     (folder / "book.py").write_text(NOTEBOOK)
     command = [sys.executable, "-m", "marimo", "export", "html", "book.py", "-o", "book.html"]
     subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=TIMEOUT)
-    return json.loads((folder / "seen.json").read_text())
+    _, alone = json.loads((folder / "alone.json").read_text())
+    return [*json.loads((folder / "seen.json").read_text()), alone]
 
 
 def with_output(messages):
@@ -69,6 +79,11 @@ def test_the_cell_gets_live_html_beside_its_own_output(seen):
     final = pages[-1]
     assert "mine" in final and final.count("Finished") == final.count("<table") == 1
     assert "&lt;b&gt;fit" in final and "<b>" not in final and "━" not in final
+
+
+def test_a_bar_may_be_the_first_output_of_its_cell(seen):
+    final = with_output(seen[3])[-1]["output"]["data"]
+    assert final.count("alone") == final.count("Finished") == 1 and "warning" not in str(seen)
 
 
 def test_updates_carry_the_ids_of_the_cells_own_output(seen):

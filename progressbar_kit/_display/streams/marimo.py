@@ -23,7 +23,6 @@ class _Output(CellOutput):
     def __init__(self, context: Any) -> None:
         super().__init__()
         self._context, self._execution = context, context.execution_context
-        self._items = self._execution.output
         self._item: object = None
         self._variables = copy_context()  # The page ignores output that lacks the ids in these.
 
@@ -32,7 +31,9 @@ class _Output(CellOutput):
         if self._context.execution_context is self._execution:
             marimo = sys.modules["marimo"]
             with self._context.install():
-                self._items.remove(self._item)
+                # Before marimo 0.20, the items are a plain list, or None while there are none.
+                with suppress(ValueError):
+                    (self._execution.output or []).remove(self._item)
                 self._item = marimo.Html(to_html(lines))
                 self._variables.run(marimo.output.append, self._item)
 
@@ -42,6 +43,7 @@ def cell_stream() -> CellStream | None:
     # marimo has no public way to the context. If a later version moves it, we write plain lines.
     with suppress(Exception):
         if sys.modules["marimo"].running_in_notebook() and os.getpid() == _IMPORTED_BY:
-            output = _Output(context := sys.modules["marimo._runtime.context"].get_context())
-            return CellStream(_outputs.setdefault(id(context.execution_context), output))
+            context = sys.modules["marimo._runtime.context"].get_context()
+            if hasattr(execution := context.execution_context, "output"):
+                return CellStream(_outputs.setdefault(id(execution), _Output(context)))
     return None
