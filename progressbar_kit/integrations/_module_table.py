@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._display.environment import terminal_of
 from .._util.formatting import clean, clip, text_width
 
 _WIDTH = 80
-_LEAF_COLOUR = "\x1b[36m{}\x1b[39m"
 
 
 class ModuleTiming(NamedTuple):
@@ -39,8 +36,6 @@ def table(
     heading = f"{'seconds':>8}{'share':>7}{'forward':>9}{'backward':>9}"
     heading += f"{'us/sample':>10}" if samples else ""
     room = _WIDTH - len(heading)
-    terminal = terminal_of(sys.stdout)
-    coloured = terminal.can_redraw and terminal.wants_colour
 
     def row(name: str, timing: ModuleTiming, leaf: bool = False) -> str:
         share = f"{timing.seconds / total:.1%}" if total else "?"
@@ -48,9 +43,8 @@ def table(
         figures += _figure(timing.forward, 9) + _figure(timing.backward, 9)
         if samples:
             figures += _figure(timing.seconds / samples * 1e6, 10, decimals=1)
-        name = clip(name, room - 1) + ("*" if leaf and not coloured else "")
-        padding = " " * (room - text_width(name))
-        return (_LEAF_COLOUR.format(name) if leaf and coloured else name) + padding + figures
+        name = clip(name, room - 1) + ("*" if leaf else "")
+        return name + " " * (room - text_width(name)) + figures
 
     def rows(path: str, depth: int) -> Iterator[str]:
         indent = " " * min(2 * depth, room // 3)

@@ -150,16 +150,6 @@ def test_the_summary(slow, monkeypatch):
         ModuleProfiler(sys)
 
 
-def test_leaves_are_coloured_on_a_terminal(pty):
-    terminal = pty("""
-        from torch import nn
-        from progressbar_kit.integrations.torch import ModuleProfiler
-        print(ModuleProfiler(nn.Sequential(nn.ReLU())).summary())
-    """)
-    assert "*" not in "".join(terminal.finish())
-    assert [terminal.screen.buffer[row][4].fg for row in (1, 2)] == ["default", "cyan"]
-
-
 def test_a_large_model_is_folded_and_keeps_its_slow_layer(slow):
     model, x = transformer(layers=60)
     model.layers[41].dropout = slow(forward=1)
