@@ -38,7 +38,7 @@ class CellOutput:
         """Show the lines and `block`, unless it is too soon. `closing` has any bar's last lines."""
         if block and not closing and monotonic() < self._next_update:
             return
-        dropped = [f"({self._dropped} earlier lines are not kept)"] * bool(self._dropped)
+        dropped = [f"({self._dropped} earlier lines are not kept)"] if self._dropped else []
         everything = [*dropped, *self._lines, *block]
         if everything != self._shown:
             self._shown = everything

@@ -8,17 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from ..._look.styled import (
-    BOLD,
-    DIM,
-    PLAIN,
-    TRACK,
-    Piece,
-    TableRow,
-    as_hex,
-    is_colour_code,
-    pieces_of,
-)
+from ..._look import styled
+from ..._look.styled import BOLD, DIM, PLAIN, TRACK, Piece, TableRow, pieces_of
 from ..._util.formatting import text_width
 from ..._util.locks import import_late
 
@@ -86,8 +77,9 @@ def _table_row(line: str) -> TableRow | None:
 
 def _row(row: TableRow) -> str:
     tag = "th" if row.is_header else "td"
-    cells = [_CELL.format(tag, 2 * bool(i), _in_a_cell([cell])) for i, cell in enumerate(row.cells)]
-    return _ROW.format("".join(cells) + _REST.format(_in_a_cell(row.rest)) * bool(row.rest))
+    cells = [_CELL.format(tag, 2 if i else 0, _in_a_cell([c])) for i, c in enumerate(row.cells)]
+    rest = _REST.format(_in_a_cell(row.rest)) if row.rest else ""
+    return _ROW.format("".join(cells) + rest)
 
 
 def _in_a_cell(pieces: Sequence[Piece]) -> str:
@@ -120,7 +112,7 @@ def _bar(piece: Piece, start: float, end: float, length: int, longest: int) -> s
     return _BAR.format(
         start=100 * start,
         percent=100 * (end - start),
-        least=4 * bool(piece.text),
+        least=4 if piece.text else 0,
         length=length,
         others=longest - length + 1,
         colour=_colour(piece.style),
@@ -132,10 +124,10 @@ def _piece(piece: Piece) -> str:
     style = piece.style
     if style == TRACK:  # It is drawn with the filled part.
         return ""
-    if style == PLAIN or is_colour_code(style) or not text:
+    if style == PLAIN or styled.is_colour_code(style) or not text:
         return text
     return f'<span style="{_EMPHASES.get(style) or "color:" + _colour(style)}">{text}</span>'
 
 
 def _colour(name: str) -> str:
-    return _MID_TONES.get(name.removeprefix("bright_")) or as_hex(name)
+    return _MID_TONES.get(name.removeprefix("bright_")) or styled.as_hex(name)

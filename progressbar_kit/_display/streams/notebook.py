@@ -36,7 +36,7 @@ class _Output(CellOutput):
         """The job has called ``clear_output(wait)``, which removes our output too."""
         if not self._was_cleared:
             # With `wait`, the old plot stays until the next output. That should be the new plot.
-            self._next_update = monotonic() + wait * _SECONDS_TO_AWAIT_A_PLOT
+            self._next_update = monotonic() + _SECONDS_TO_AWAIT_A_PLOT if wait else 0.0
             self._was_cleared, self._shown = True, []
 
     def note_display(self) -> None:
