@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 
 from ._look import classic
 from ._look.smooth import block
-from ._look.smooth.fields import NAMES
+from ._look.smooth.fields import NAMES, Bar, Room
 from ._look.styled import check_colour
 from ._util import checks
 from .snapshot import Snapshot
@@ -46,7 +47,7 @@ class SmoothRenderer:
 
     def render(self, snapshot: Snapshot, width: int) -> list[str]:
         """Return the bar's lines as text without escape codes, none wider than `width` columns."""
-        return block.lines(self, snapshot, width)
+        return block.together([Bar(self, snapshot, Room())], width, sys.maxsize, sys.maxsize)
 
 
 def _check_fields(fields: object) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from . import classic, plain
 from .smooth import block, fields, lasting
 from .smooth.fields import Bar
 from .smooth.table import Table
-from .styled import Line, clip_line, from_colour_codes, join
+from .styled import Piece, clip_line, from_colour_codes, join, pieces_of
 
 
 class AnyRenderer(Protocol):
@@ -47,7 +47,7 @@ class Layout:
             self._ours = Renderer(renderer.bar_length, renderer.style if can_draw else "classic")
         else:
             self._ours = renderer if isinstance(renderer, SmoothRenderer) else SmoothRenderer()
-        self._table = Table(renderer) if isinstance(renderer, SmoothRenderer) else None
+        self._table = Table(renderer.metrics) if isinstance(renderer, SmoothRenderer) else None
 
     def lines(self, event: Event, width: int) -> list[str]:
         """Word an event for a plain log. A renderer of the user's words the progress lines."""
@@ -125,6 +125,8 @@ def _can_encode(glyphs: str, encoding: str) -> bool:
 
 
 def _in_ascii(line: str) -> str:
-    if not isinstance(line, Line):
-        return line
-    return join([piece._replace(text=fields.in_ascii(piece.text)) for piece in line.pieces])
+    pieces = []
+    for piece in pieces_of(line):
+        text = piece.text.translate(fields.ASCII_BAR).replace(fields.SEPARATOR, " | ")
+        pieces.append(Piece(text, piece.style))
+    return join(pieces)

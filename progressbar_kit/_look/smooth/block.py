@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 
-from ...snapshot import Snapshot
 from . import rows, training
 from .columns import aligned
-from .fields import Bar, Options, Room
+from .fields import Bar
 from .rows import Row
 
 _ROWS_OF_TRAINING = 4
-
-
-def lines(options: Options, snapshot: Snapshot, width: int) -> list[str]:
-    """Lay one bar out in `width` columns, and in as many lines as it likes."""
-    return together([Bar(options, snapshot, Room())], width, sys.maxsize, sys.maxsize)
 
 
 def together(bars: Sequence[Bar], width: int, most: int, wanted: int) -> list[str]:

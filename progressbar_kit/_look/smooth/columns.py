@@ -145,7 +145,7 @@ class Columns:
     def _cell(self, entry: Entry, name: str) -> Field:
         size, cell = self.size(name), entry.cells[name] or field(name)
         if name == "bar":
-            return fields.whole_bar(entry.bar.options, entry.bar.snapshot, size)
+            return fields.whole_bar(entry.bar.snapshot, size, entry.bar.options.colour)
         if name == "label":
             return fields.label(join(cell.pieces), size)
         if name == "eta" and name == next(reversed(entry.cells)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..._util import formatting
 from ..._util.formatting import clean, shorten, text_width
@@ -13,13 +13,16 @@ from ...snapshot import Snapshot
 from .. import phrases
 from ..styled import BAD, BOLD, DIM, PLAIN, TRACK, WARNING, Piece, width_of
 
+if TYPE_CHECKING:
+    from ...renderer import SmoothRenderer
+
 EXTRAS = ("metrics", "stages")
 NAMES = ("label", "bar", "percent", "count", "speed", "elapsed", "eta", *EXTRAS)
 SEPARATOR = " · "
 
 _FULL, _HALF, _EMPTY = "━╸─"
 GLYPHS = _FULL + _HALF + _EMPTY + SEPARATOR
-_ASCII = str.maketrans(_FULL + _HALF + _EMPTY, "#=-")
+ASCII_BAR = str.maketrans(_FULL + _HALF + _EMPTY, "#=-")
 # With a round number, a loop whose steps take that long would always show the same place.
 _SECONDS_A_SWEEP = 2.3
 
@@ -28,15 +31,6 @@ _NUMBER_ROOM = len("999.9999")
 _TALLY_ROOM = len("10.5M (41.2K/sec) ")
 _BEST_ROOM = len("999.9999 (iteration 10,000)")
 _METRIC_ROOM = len("-2.16e-04")
-
-
-class Options(Protocol):
-    """What the layout needs to know of a `SmoothRenderer`."""
-
-    bar_length: int
-    colour: str
-    fields: tuple[str, ...] | None
-    metrics: tuple[str, ...] | None
 
 
 class Room:
@@ -55,7 +49,7 @@ class Room:
 class Bar(NamedTuple):
     """What the layout needs to know of one open bar."""
 
-    options: Options
+    options: SmoothRenderer
     snapshot: Snapshot
     room: Room
     unchanged: Collection[str] = ()  # These metrics still have the values that the table shows.
@@ -82,11 +76,6 @@ def field(name: str, *pieces: Piece, spare: int = 0) -> Field:
     """Make a field that may grow by `spare` columns."""
     width = width_of(pieces)
     return Field(name, pieces, width, width + spare if spare > 0 else width)
-
-
-def in_ascii(text: str) -> str:
-    """Replace our glyphs by ASCII of the same width."""
-    return text.translate(_ASCII).replace(SEPARATOR, " | ")
 
 
 def has_end(snapshot: Snapshot) -> bool:
@@ -127,9 +116,9 @@ def figure(name: str, bar: Bar) -> Field | None:
     return percent(snapshot.fraction) if name == "percent" else eta(snapshot)
 
 
-def whole_bar(options: Options, snapshot: Snapshot, length: int) -> Field:
+def whole_bar(snapshot: Snapshot, length: int, colour: str) -> Field:
     """Draw the bar of the whole run, or a pulse if its end is not known."""
-    colour = WARNING if is_still(snapshot) else options.colour
+    colour = WARNING if is_still(snapshot) else colour
     if has_end(snapshot):
         return filled_bar(snapshot.fraction or 0, length, colour)
     # The pulse moves only while the count does.
@@ -310,13 +299,10 @@ def styled_value(metric: object, *, scientific: bool = False) -> Piece:
     return Piece(value(metric, scientific=scientific), BAD if is_bad else PLAIN)
 
 
-def chosen_metrics(options: Options, names: Iterable[str]) -> list[str]:
+def chosen_metrics(patterns: Iterable[str] | None, names: Collection[str]) -> list[str]:
     """Return those of `names` that the `metrics` option asks for, in the option's order."""
-    names = list(names)
-    if options.metrics is None:
-        return names
-    chosen = []
-    for wanted in options.metrics:  # A name such as "loss[0]" does not match itself as a pattern.
+    chosen = list(names) if patterns is None else []
+    for wanted in patterns or ():  # A name such as "loss[0]" does not match itself as a pattern.
         chosen += [name for name in names if name == wanted or fnmatchcase(name, wanted)]
     return list(dict.fromkeys(chosen))
 

@@ -9,7 +9,7 @@ from ...snapshot import Snapshot
 from .. import phrases
 from ..styled import DIM, WARNING, Piece
 from . import fields, rows
-from .fields import Bar, Field, Options, field
+from .fields import Bar, Field, field
 from .rows import INDENT, SHORTEST_BAR
 
 _LENGTH_OF_AN_UNSEEN_BAR = 24  # The bar ended before its first frame.
@@ -33,7 +33,7 @@ def closing(bar: Bar, outcome: Outcome, why: str | None, width: int, has_logs: b
     if is_finished or rows.width(first + speed) <= width:  # After an early end it matters little.
         first += speed
 
-    values = _values(options, snapshot, has_logs) if "metrics" in names else []
+    values = _values(bar, has_logs) if "metrics" in names else []
     first += [] if values else fields.ranks(snapshot)
     extras = {"metrics": [values, fields.best(snapshot)], "stages": [fields.stages(snapshot)]}
     groups = [group for name in names for group in extras.get(name, ()) if group]
@@ -77,11 +77,11 @@ def _how_far(snapshot: Snapshot, is_finished: bool, why: str | None) -> str:
     return f"{text} of {fields.took(total)}" if unit == "second" else text
 
 
-def _values(options: Options, snapshot: Snapshot, has_logs: bool) -> list[Field]:
+def _values(bar: Bar, has_logs: bool) -> list[Field]:
     """Return the metrics and tallies. A recent mean comes with the exact one, if they differ."""
     exact_is = " (mean since the last log)" if has_logs else " (mean of all)"
-    shown = []
-    for name in fields.chosen_metrics(options, snapshot.metrics):
+    snapshot, shown = bar.snapshot, []
+    for name in fields.chosen_metrics(bar.options.metrics, snapshot.metrics):
         recent = fields.styled_value(snapshot.metrics[name])
         exact = fields.styled_value(snapshot.means.get(name, snapshot.metrics[name]))
         if exact == recent:

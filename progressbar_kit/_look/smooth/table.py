@@ -22,7 +22,7 @@ from ..styled import (
     width_of,
 )
 from . import fields, grid, rows
-from .fields import Options, field
+from .fields import field
 from .grid import GAP, SPLIT, Grid, Place
 
 _ROWS_BETWEEN_HEADERS = 20
@@ -34,9 +34,10 @@ _BEST, _EMPTY = Piece("  best", GOOD), Piece("")
 class Table:
     """Writes one bar's epochs and `log` lines as rows. It remembers the header that is in force."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, patterns: Sequence[str] | None) -> None:
+        """`patterns` is the `metrics` option of the renderer."""
         self.has_logs = False
-        self._options = options
+        self._patterns = patterns
         self._written: dict[str, str] = {}  # This holds the `repr` of each metric's last value.
         self._scientific: set[str] = set()
         self._epochs_are_short: bool | None = None
@@ -71,8 +72,8 @@ class Table:
     def _take_values(self, event: Event) -> dict[str, Piece]:
         """Write the values. A metric that has once needed scientific notation keeps it."""
         metrics, values = event.snapshot.metrics, {}
-        given = metrics if event.kind is Kind.EPOCH else filter(metrics.__contains__, event.logged)
-        for name in fields.chosen_metrics(self._options, given):
+        given = metrics if event.kind is Kind.EPOCH else [n for n in event.logged if n in metrics]
+        for name in fields.chosen_metrics(self._patterns, given):
             if fields.needs_exponent(metrics[name]):
                 self._scientific.add(name)
             values[name] = fields.styled_value(metrics[name], scientific=name in self._scientific)
@@ -104,7 +105,7 @@ class Table:
         second = max(self._leading[1], GAP + len(titles[1]), GAP + len(leading[1]))
         self._leading = [first, second]
         mark = len(_BEST.text) if event.snapshot.best or event.is_best else 0
-        names = fields.chosen_metrics(self._options, self._widest)
+        names = fields.chosen_metrics(self._patterns, self._widest)
         return grid.plan(
             {name: self._widest[name] for name in names}, width - first - second - mark
         )
