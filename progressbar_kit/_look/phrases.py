@@ -19,7 +19,7 @@ OUTCOME_COLOURS = {Outcome.FINISHED: GOOD, Outcome.STOPPED: WARNING, Outcome.FAI
 Writer = Callable[[float], str]  # It writes a number, which each look does in its own way.
 
 _SCALED_FROM = 100_000_000
-_SECONDS_WORTH_A_TIME_OF_DAY = 600, 100 * 365 * 86400
+_SECONDS_WORTH_A_TIME_OF_DAY = 600
 
 
 def heading(snapshot: Snapshot) -> str:
@@ -52,14 +52,17 @@ def speed(snapshot: Snapshot) -> str:
     if per_second is not None and is_scaled(snapshot) and snapshot.unit != "iter":
         return f"{amount(snapshot, per_second)}/sec"
     unit = "iters" if snapshot.unit == "iter" else clean(snapshot.unit)
-    return f"{formatting.rate(per_second)} {unit}/sec"
+    if per_second is None:
+        return f"? {unit}/sec"
+    return f"{per_second:{'.0f' if 99_999 < per_second < 1e12 else '.5g'}} {unit}/sec"
 
 
 def step_time(snapshot: Snapshot) -> str:
     """Say how long a step takes, if that is more than a second."""
     if snapshot.stall is not None or not snapshot.speed or not 1e-12 < snapshot.speed < 0.9995:
         return ""
-    return f"{formatting.step_time(1 / snapshot.speed)} sec/{clean(snapshot.unit)}"
+    seconds = 1 / snapshot.speed
+    return f"{seconds:.{2 if seconds < 9.995 else 1}f} sec/{clean(snapshot.unit)}"
 
 
 def pace(snapshot: Snapshot) -> str:
@@ -79,10 +82,12 @@ def eta(snapshot: Snapshot) -> str:
 
 def ends(snapshot: Snapshot) -> str:
     """Say when a long run ends. The clock is read here, so that equal runs have equal snapshots."""
-    least, most = _SECONDS_WORTH_A_TIME_OF_DAY
-    if snapshot.eta is None or not least < snapshot.eta < most:
+    days = (snapshot.eta or 0) / 86400
+    if snapshot.eta is None or snapshot.eta <= _SECONDS_WORTH_A_TIME_OF_DAY or days >= 100 * 365:
         return ""
-    return f"ends {formatting.time_of_day(time(), snapshot.eta)}"
+    then = localtime(time() + snapshot.eta)
+    day = "%a" if days < 6 else "%b %d" if days < 300 else "%Y-%m-%d"
+    return strftime("ends %H:%M" if then[:3] == localtime()[:3] else f"ends {day} %H:%M", then)
 
 
 def alerts(snapshot: Snapshot) -> list[str]:

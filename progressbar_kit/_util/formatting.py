@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Sequence
-from time import localtime, strftime
 
 from .locks import import_late
 
@@ -106,15 +105,6 @@ def time_left(seconds: float | None) -> str:
     return "?" if seconds is None else duration(math.ceil(seconds - 1e-6))
 
 
-def time_of_day(now: float, ahead: float) -> str:
-    """Write the local time `ahead` seconds after the Unix time `now`. Name any other day."""
-    then = localtime(now + ahead)
-    if then[:3] == localtime(now)[:3]:
-        return strftime("%H:%M", then)
-    day = "%a" if ahead < 6 * _DAY else "%b %d" if ahead < 300 * _DAY else "%Y-%m-%d"
-    return strftime(f"{day} %H:%M", then)
-
-
 def percent(fraction: float | None, decimals: int = 2) -> str:
     """Write a percentage, which is never rounded up to 100%, nor down to 0.00%."""
     if fraction is None:
@@ -138,16 +128,6 @@ def scaled(value: float, suffixes: Sequence[str] = ("", "K", "M", "B", "T")) -> 
 
 def scaled_bytes(value: float) -> str:
     return scaled(value, (" B", " kB", " MB", " GB", " TB", " PB"))
-
-
-def rate(per_second: float | None) -> str:
-    if per_second is None:
-        return "?"
-    return f"{per_second:.0f}" if 99_999 < per_second < 1e12 else f"{per_second:.5g}"
-
-
-def step_time(seconds: float) -> str:
-    return f"{seconds:.2f}" if seconds < 9.995 else f"{seconds:.1f}"
 
 
 def metric(value: object) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from ..styled import DIM, Piece, clip_line, join, wrap_pieces
@@ -120,15 +119,10 @@ def to_pieces(row: Row) -> list[Piece]:
             is_empty = len(before.pieces) == 1 and before.pieces[0].text.isspace()
             is_padding = is_empty or (before.name == "metrics" and each.name != "more")
             has_dot = size == len(SEPARATOR) and not is_padding
-            pieces.append(_DOT if has_dot else _spaces(size))
+            pieces.append(_DOT if has_dot else Piece(" " * size, is_gap=True))
         pieces += each.pieces
         before = each
     return pieces
-
-
-@cache
-def _spaces(size: int) -> Piece:
-    return Piece(" " * size, is_gap=True)
 
 
 def to_line(row: Row, columns: int) -> str:
