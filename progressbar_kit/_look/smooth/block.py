@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..styled import clip_line, join
 from . import rows, training
 from .columns import aligned
 from .fields import Bar
@@ -16,7 +17,8 @@ def together(bars: Sequence[Bar], width: int, most: int, wanted: int) -> list[st
     """Lay bars out in at most `most` lines. Metrics are hidden to keep to `wanted` lines."""
     for bar in bars:
         bar.room.note_label(bar.label)
-    return [rows.to_line(row, width) for row in _rows(bars, width, most, min(most, wanted))]
+    laid_out = _rows(bars, width, most, min(most, wanted))
+    return [clip_line(join(rows.to_pieces(row)), width) for row in laid_out]
 
 
 def _rows(bars: Sequence[Bar], width: int, most: int, wanted: int) -> list[Row]:

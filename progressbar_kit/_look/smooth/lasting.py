@@ -33,11 +33,14 @@ def closing(bar: Bar, outcome: Outcome, why: str | None, width: int, has_logs: b
     if is_finished or rows.width(first + speed) <= width:  # After an early end it matters little.
         first += speed
 
-    values = _values(bar, has_logs) if "metrics" in names else []
-    first += [] if values else fields.ranks(snapshot)
-    extras = {"metrics": [values, fields.best(snapshot)], "stages": [fields.stages(snapshot)]}
-    groups = [group for name in names for group in extras.get(name, ()) if group]
+    groups = []
+    for name in names:
+        if name == "metrics":
+            groups += [_values(bar, has_logs), fields.best(snapshot)]
+        elif name == "stages" and snapshot.show_stages:
+            groups.append(fields.stages(snapshot))
     after = [each for group in groups for each in group]
+    first += [each for each in fields.ranks(snapshot) if each not in after]
     if not after or rows.width(first + after) <= width:
         return rows.to_lines(first + after, width)
     below = [line for group in groups for line in rows.to_lines(group, width, INDENT)]

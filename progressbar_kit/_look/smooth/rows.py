@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..styled import DIM, Piece, clip_line, join, wrap_pieces
+from ..styled import DIM, Piece, join, wrap_pieces
 from .fields import SEPARATOR, Field, field
 
 SHORTEST_BAR = 8
@@ -125,10 +125,6 @@ def to_pieces(row: Row) -> list[Piece]:
     return pieces
 
 
-def to_line(row: Row, columns: int) -> str:
-    return clip_line(join(to_pieces(row)), columns)
-
-
 def to_lines(fields: Iterable[Field], columns: int, first_indent: int = 0) -> list[str]:
     """Fill lines with fields. All but the first line are indented."""
-    return [to_line(row, columns) for row in flow(fields, columns, INDENT, first_indent)]
+    return [join(to_pieces(row)) for row in flow(fields, columns, INDENT, first_indent)]
