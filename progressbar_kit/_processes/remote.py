@@ -1,6 +1,6 @@
 """Lets worker processes count toward a bar, through the handle that `ProgressBar.remote` returns.
 
-In a worker, a `Remote` writes to the memory of `shared_slots`. In the bar's own process, a
+In a worker, a `Remote` writes to the memory of `shared_memory`. In the bar's own process, a
 `_Listener` reads that memory into the bar.
 """
 
@@ -21,7 +21,7 @@ from .._util import checks
 from .._util.formatting import MAX_TEXT
 from .._util.locks import call_locked, register_at_fork
 from ..snapshot import Snapshot
-from .shared_slots import Address, SharedSlots
+from .shared_memory import Address, SharedSlots
 
 Item = TypeVar("Item")
 
