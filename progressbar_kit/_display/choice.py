@@ -10,7 +10,7 @@ from typing import Any
 
 from .._util import checks
 from . import environment
-from .display import DISPLAY
+from .display import DISPLAY, prepare_for_blessed
 from .sharing import files
 from .streams import marimo
 from .streams.base import Stream
@@ -61,7 +61,7 @@ def choose(out: Any, mode: str) -> Stream | None:
     if mode == "auto" and environment.is_worker():
         return PlainStream(out, is_parents=terminal.can_redraw)
     if terminal.can_redraw or mode == "live":
-        DISPLAY.prepare_for_blessed()
+        prepare_for_blessed()
         return TerminalStream(out, terminal)
     return PlainStream(out)
 

@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from .._core.events import Event, Kind
@@ -19,7 +19,6 @@ from .._util.formatting import clean
 from .._util.locks import call_locked, import_late, locked, register_at_fork
 from .._util.worker import Worker
 from . import block
-from .nesting import Nesting
 from .panel import Panel
 from .sharing import channel, files
 from .streams.base import Stream
@@ -32,31 +31,25 @@ _LINE_TIMEOUT = 0.05  # This wait only keeps our lines in order with the job's o
 _BACKLOG_WITHOUT_FRAMES = 500
 _MOST_BARS_REDRAWN_AT_ONCE = 50
 
-Panels = dict[Panel, None]  # This is a set that keeps the order of opening.
-
 
 class Display:
-    """Which streams are tapped, and which bars are nested, follows from which panels are open.
+    """Which streams are tapped follows from which panels are open.
 
-    `open` and `close` change only what concerns their own panel. Every tick works it all out
-    afresh in `sync_hooks`, so an interrupt in the job's thread can only delay a change.
+    Every tick forgets the panels that are no longer open, so an interrupt in the job's thread can
+    only delay that.
     """
 
     def __init__(self) -> None:
-        self._is_prepared = False
         self._reset()
 
     def _reset(self) -> None:
         # The lock is reentrant, because a bar that is collected may close at any moment.
         self.lock = threading.RLock()
-        self._worker = Worker(self.lock, self._tick, lambda: len(self._panels))
-        self._panels: Panels = {}
-        self._at_place: dict[tuple[Hashable, bool], Panels] = {}  # See `_place_of`.
-        self._nesting = Nesting()
+        self._worker = Worker(self.lock, self._tick, lambda: len(self._panels()))
+        self._by_stream: dict[Hashable, list[Panel]] = {}  # The keys are the streams' keys.
         self._crowded_blocks: dict[Hashable, list[str]] = {}  # See `_block`.
         self._warned: set[str] = set()
         self._suspensions = 0
-        self._dropped_told = 0
 
     def open(self, panel: Panel) -> None:
         self._add(panel)
@@ -73,36 +66,22 @@ class Display:
     def close(self, panel: Panel, events: Sequence[Event]) -> None:
         """Write the last `events` of a panel that is no longer open, and forget it."""
         try:
-            if panel.outer:
-                panel.outer.meter.note_life()
             if events or panel.latest:
                 self._worker.submit(partial(self._show, panel, events), CLOSING_TIMEOUT)
         finally:
             self._remove(panel)
 
-    @locked
-    def sync_hooks(self) -> None:
-        """Forget every panel that is not open, and remove the taps that no bar needs."""
-        at_place: dict[tuple[Hashable, bool], Panels] = {}
-        for panel in self._panels.copy():
-            if panel.is_open:
-                at_place.setdefault(_place_of(panel), {})[panel] = None
-            else:
-                self._panels.pop(panel, None)
-        self._at_place, self._nesting = at_place, Nesting(self._panels.copy())
-        for place in list(channel.channels):
-            self._leave_if_unused(place)
-
     def is_strict(self, out: object) -> bool:
         """Return whether an open bar writes lines to `out` that a program is to read."""
-        return bool(self._panels and self._at_place.get((files.destination(out), True)))
+        places = [first.stream.place for first in self._firsts() if first.stream.is_strict]
+        return bool(places) and files.destination(out) in places
 
     @contextmanager
     def suspended(self) -> Iterator[None]:
         """Take every block off the screen for the length of a ``with`` statement."""
         try:
             self._suspensions += 1
-            if self._panels:
+            if self._by_stream:
                 self._worker.submit(self._redraw_all, CLOSING_TIMEOUT)
             yield
         finally:
@@ -127,24 +106,29 @@ class Display:
 
     # The list of panels
 
+    def _panels(self) -> list[Panel]:
+        return [panel for panels in list(self._by_stream.values()) for panel in panels]
+
+    def _firsts(self) -> list[Panel]:
+        """Return the first panel of each stream."""
+        return [panel for panels in list(self._by_stream.values()) for panel in panels[:1]]
+
     @locked
     def _add(self, panel: Panel) -> None:
         # The thread starts first, so that a tick cleans up after an interrupt in here.
         self._worker.start()
-        self._panels[panel] = None
-        self._at_place.setdefault(_place_of(panel), {})[panel] = None
-        self._nesting.add(panel)
+        self._by_stream.setdefault(panel.stream.key, []).append(panel)
         panel.open_stream()
 
     @locked
-    def _remove(self, panel: Panel) -> None:
-        self._panels.pop(panel, None)
-        self._at_place.get(_place_of(panel), {}).pop(panel, None)
-        self._nesting.remove(panel)
-        self._leave_if_unused(panel.stream.place)
-
-    def _leave_if_unused(self, place: Hashable) -> None:
-        if not (self._at_place.get((place, False)) or self._at_place.get((place, True))):
+    def _remove(self, *closed: Panel) -> None:
+        """Forget these panels, and remove the taps that no bar needs."""
+        for panel in closed:
+            panel.forget()
+            with suppress(KeyError, ValueError):
+                self._by_stream[panel.stream.key].remove(panel)
+        self._by_stream = {key: panels for key, panels in self._by_stream.copy().items() if panels}
+        for place in channel.channels.keys() - {first.stream.place for first in self._firsts()}:
             channel.leave(place)
 
     # The background thread
@@ -152,23 +136,21 @@ class Display:
     def _tick(self) -> None:
         # Inner bars go first, because one that moves keeps its outer bar from seeming stalled.
         due: dict[Panel, list[Event]] = {}
-        for panel in reversed(self._panels.copy()):
-            if panel.is_open:
-                due[panel] = []
-                with suppress(Exception):  # One bar's broken clock must not stop the other bars.
-                    due[panel] = call_locked(panel.meter.lock, _due_events, panel)
-                    panel.run.lines.tell_of_not_finite()  # Workers' values come by no step.
+        for panel in reversed([panel for panel in self._panels() if panel.is_open]):
+            with suppress(Exception):  # One bar's broken clock must not stop the other bars.
+                due[panel] = call_locked(panel.meter.lock, panel.take_due_events)
+                panel.run.lines.tell_of_not_finite()  # Workers' values come by no step.
         for panel in reversed(due):  # In a log, an outer bar's line comes before an inner bar's.
             self._show(panel, due[panel], redraw=False)
         self._redraw_all()
-        self.sync_hooks()
-        if dropped := self._worker.dropped - self._dropped_told:
-            self._dropped_told += dropped
+        self._remove(*[panel for panel in self._panels() if not panel.is_open])
+        if dropped := self._worker.dropped:
+            self._worker.dropped -= dropped
             self.warn(f"{dropped} lines were dropped while the stream was stalled")
 
     def _redraw_all(self) -> None:
         self._crowded_blocks.clear()
-        for panel in {panel.stream.key: panel for panel in self._panels.copy()}.values():
+        for panel in self._firsts():
             self._show(panel, ())
 
     def _show(self, panel: Panel, events: Sequence[Event], redraw: bool = True) -> None:
@@ -193,11 +175,11 @@ class Display:
         """
         if self._suspensions or not stream.live:
             return []
-        nearby = self._at_place.get((stream.place, False), {})
+        nearby = self._by_stream.get(stream.key, [])
         is_crowded = len(nearby) > _MOST_BARS_REDRAWN_AT_ONCE
         if is_crowded and stream.key in self._crowded_blocks:
             return self._crowded_blocks[stream.key]
-        panels = [p for p in nearby.copy() if p.stream.key == stream.key and p.is_open]
+        panels = [panel for panel in nearby.copy() if panel.is_open]
         lines = block.compose(panels, *stream.size()) if panels else []
         if is_crowded:
             self._crowded_blocks[stream.key] = lines
@@ -214,26 +196,9 @@ class Display:
                 with suppress(Exception):
                     stream.flush()  # type: ignore[union-attr]
 
-    def prepare_for_blessed(self) -> None:
-        """Make it safe to fork while the thread imports blessed, which imports `logging`.
-
-        `logging` holds its lock across a fork, so the fork must wait for our thread before it
-        takes that lock. The handlers that were registered last run first, so we import `logging`
-        now and register ours again. The thread does that, since Ctrl-C can break an import.
-        """
-
-        def prepare() -> None:
-            if not self._is_prepared:
-                self._is_prepared = True
-                import_late("logging")
-                _register_fork_handlers()
-
-        if not self._is_prepared:
-            self._worker.submit(prepare, _FRAME_TIMEOUT)
-
     def before_fork(self) -> None:
         """Pause the thread. A child forked during a write would inherit the stream's lock, held."""
-        if not self._panels:
+        if not self._by_stream:
             self._worker.finish(_LINE_TIMEOUT)
         self._worker.pause(_FRAME_TIMEOUT)
 
@@ -246,20 +211,6 @@ class Display:
             inherited.inherit()
 
 
-def _place_of(panel: Panel) -> tuple[Hashable, bool]:
-    """Return the terminal or file that a panel writes to, and whether it writes JSON there."""
-    return panel.stream.place, panel.stream.is_strict
-
-
-def _due_events(panel: Panel) -> list[Event]:
-    meter = panel.meter
-    meter.poll()
-    if panel.outer and not meter.is_stalled():
-        panel.outer.meter.note_life()
-    frames = [panel.frame()] if panel.start_frame_if_due(by_loop=False) else []
-    return panel.take_due_notices() + frames
-
-
 def _was_closed(error: Exception) -> bool:
     """Return whether the reader left, as `head` does, or the stream's owner closed the stream."""
     # Python has no exception of its own for a closed file, and a proxy may have no `closed`.
@@ -268,6 +219,17 @@ def _was_closed(error: Exception) -> bool:
 
 
 DISPLAY = Display()
+
+
+@cache
+def prepare_for_blessed() -> None:
+    """Make it safe to fork while the thread imports blessed, which imports `logging`.
+
+    `logging` holds its lock across a fork, so the fork must wait for our thread before it takes
+    that lock. The handlers that were registered last run first, so ours are registered again.
+    """
+    import_late("logging")
+    _register_fork_handlers()
 
 
 def _register_fork_handlers() -> None:

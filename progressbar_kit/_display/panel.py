@@ -6,8 +6,10 @@ import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from time import time
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 from .._core.counter import snap
 from .._core.events import EndedEpoch, Event, Kind, Outcome
@@ -29,6 +31,9 @@ _SHORTEST_GAP = 2.0
 _GAPS_BETWEEN_STALL_NOTICES = 10
 _MOST_DELAYED_EVENTS = 1000
 
+# Each thread or asyncio task has a list of its open bars, in the order of opening.
+_panels_by_owner: WeakKeyDictionary[object, list[Panel]] = WeakKeyDictionary()
+
 
 class DisplayOptions(NamedTuple):
     """What the user asked of the display."""
@@ -42,17 +47,15 @@ class DisplayOptions(NamedTuple):
 class Panel(Output):
     """One open bar's place on the display.
 
-    The caller of `start_frame_if_due` and of the methods that take notices holds the meter's lock,
-    and has just sampled the meter.
+    The caller of `start_frame_if_due` and of the methods that take notices holds the meter's lock.
     """
 
     def __init__(self, run: Run, stream: Stream, options: DisplayOptions, display: Display) -> None:
         self.run, self.meter, self.stream = run, run.meter, stream
         self._options, self._display = options, display
         self.layout = Layout(options.renderer, stream.encoding, run.meter.warnings.add)
-        self.owner = current_task_or_thread()
+        self._siblings = _panels_by_owner.setdefault(current_task_or_thread()(), [])
         self.in_main_thread = threading.current_thread() is threading.main_thread()
-        self.outer: Panel | None = None  # The outermost bar that this bar is nested in.
         self.is_ready = False  # The stream has been opened.
         self.latest: Snapshot | None = None  # The block shows this.
         self.workers: Callable[[], list[Snapshot]] = list  # It returns the workers' loops.
@@ -103,18 +106,33 @@ class Panel(Output):
             self.add(self.frame())
 
     def close(self, end: Event | None) -> None:
+        self._note_life()
         events = call_locked(self.meter.lock, self.take_ended_stall)
         self._display.close(self, [*events, end] if end else events)
 
     # What the display calls.
 
     @property
-    def outside_loop(self) -> bool:
-        return self.run.outside_loop
+    def outer(self) -> Panel | None:
+        """The first bar that this one's thread or task has open on the same stream, if earlier.
+
+        A bar over which no loop is running has nothing nested in it.
+        """
+        for other in self._siblings:
+            if other is self:
+                break
+            if other.stream.key == self.stream.key and other.is_open and not other.run.outside_loop:
+                return other
+        return None
 
     def open_stream(self) -> None:
+        self._siblings.append(self)
         self.stream.open()
         self.is_ready = True
+
+    def forget(self) -> None:
+        with suppress(ValueError):
+            self._siblings.remove(self)
 
     def restart(self, first: float) -> None:
         """Pace the lines from where the meter is now. The run starts at the iteration `first`."""
@@ -170,9 +188,15 @@ class Panel(Output):
             snapshot = snapshot._replace(metrics=own)
         return Event.frame(snapshot, None if snapshot.metrics else short_epoch)
 
-    def take_due_notices(self) -> list[Event]:
-        """Return the notices of stalls that are due."""
-        return self._take_stall() if self.meter.is_stalled() else self.take_ended_stall()
+    def take_due_events(self) -> list[Event]:
+        """At a tick, sample the meter, and return the notices of stalls and the frame if due."""
+        self.meter.poll()
+        if self.meter.is_stalled():
+            notices = self._take_stall()
+        else:
+            notices = self.take_ended_stall()
+            self._note_life()
+        return [*notices, self.frame()] if self.start_frame_if_due(by_loop=False) else notices
 
     def take_ended_stall(self) -> list[Event]:
         """Return a notice of a stall that the block has been showing, which is now over."""
@@ -235,6 +259,11 @@ class Panel(Output):
             return []
         self._stall_told_at, snapshot = now, meter.snapshot()
         return [Event.notice(snapshot, phrases.at_iteration(phrases.stall(snapshot), snapshot))]
+
+    def _note_life(self) -> None:
+        """Keep the outer bar from counting as stalled."""
+        if outer := self.outer:
+            outer.meter.note_life()
 
     def _is_delayed(self) -> bool:
         return self.meter.time_open() < self._shown_from

@@ -119,7 +119,7 @@ register_at_fork(
 )
 
 
-def current_task_or_thread() -> object:
+def current_task_or_thread() -> Any:
     """Return a weak reference to the asyncio task that is running, or else to the thread.
 
     A task that has failed holds its frames, and so its bars, for as long as it is kept.

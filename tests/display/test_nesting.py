@@ -5,7 +5,6 @@ import io
 import sys
 import threading
 import time
-from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -13,43 +12,15 @@ from harness import TIMEOUT, wait_until
 
 from progressbar_kit import ProgressBar, track
 from progressbar_kit._display import display
-from progressbar_kit._display.nesting import Nesting
 from progressbar_kit._util import worker
 
 
-class FakePanel:
-    stream = SimpleNamespace(key="stdout")
-
-    def __init__(self, outside_loop=False, owner=sys):
-        self.outside_loop, self.owner, self.outer = outside_loop, owner, None
-
-
-def test_a_bar_outside_a_loop_is_nobodys_outer_bar():
-    nesting = Nesting()
-    panels = left, outer, inner, _ = [
-        FakePanel(outside_loop=True),
-        FakePanel(),
-        FakePanel(),
-        FakePanel(owner=io),
-    ]
-    for panel in panels:
-        nesting.add(panel)
-    assert [panel.outer for panel in panels] == [None, None, outer, None]
-    outer.outside_loop = True
-    nesting.remove(left)
-    assert (outer.outer, inner.outer) == (None, None)
-
-
-def test_the_display_notices_for_itself_that_a_bar_is_outside_a_loop(monkeypatch, make_bar):
-    panels, open_panel = [], display.DISPLAY.open
-    monkeypatch.setattr(display.DISPLAY, "open", lambda p: (panels.append(p), open_panel(p)))
-    make_bar(), make_bar()
-    first, second = panels
-    assert second.outer is first
-    first.run.outside_loop = True
-    wait_until(lambda: second.outer is None)
-    first.run.outside_loop = False
-    wait_until(lambda: second.outer is first)
+def test_a_bar_outside_a_loop_is_nobodys_outer_bar(make_bar, out):
+    (first := make_bar(label="first"))._run.outside_loop = True
+    make_bar(label="free").close()
+    first._run.outside_loop = False
+    make_bar(label="nested").close()
+    assert [line.split(":")[0] for line in out.getvalue().splitlines()] == ["free"]
 
 
 def test_a_bar_that_outlives_its_outer_bar_leaves_a_line(make_bar, out):
