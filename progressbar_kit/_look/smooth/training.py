@@ -10,6 +10,7 @@ from .columns import Columns, Entry
 from .fields import Bar, Room, field
 from .rows import INDENT, Row
 
+_WIDTH_WORTH_AN_INDENT = 70  # From this width on, the text starts under the bars.
 _THIS_EPOCH = "this epoch"
 _SHARED_WITH_THE_RUN = ("unit", "scaled", "elapsed", "idle", "stall", "paused")
 
@@ -30,11 +31,8 @@ def lay_out(bar: Bar, inner: Bar | None, width: int) -> list[Row]:
     if alerts and rows.width(second + alerts) <= width:
         second, alerts = second + alerts, []
 
-    # The text starts under the bars, unless it takes fewer rows from further left.
-    indent = columns.size("label") + 1
+    indent = columns.size("label") + 1 if width >= _WIDTH_WORTH_AN_INDENT else INDENT
     text = _text(bar, inner, columns, width, indent)
-    if len(text) > 2 + snapshot.show_stages:
-        text = min(text, _text(bar, inner, columns, width, INDENT), key=len)
     laid_out = [Row(0, first), Row(0, second), *rows.flow(alerts, width, indent, indent), *text]
     return rows.add_if_room(laid_out, ends, width)
 
