@@ -31,7 +31,7 @@ def lay_out(bar: Bar, inner: Bar | None, width: int) -> list[Row]:
     if alerts and rows.width(second + alerts) <= width:
         second, alerts = second + alerts, []
 
-    indent = columns.size("label") + 1 if width >= _WIDTH_WORTH_AN_INDENT else INDENT
+    indent = len(_THIS_EPOCH) + 1 if width >= _WIDTH_WORTH_AN_INDENT else INDENT
     text = _text(bar, inner, columns, width, indent)
     laid_out = [Row(0, first), Row(0, second), *rows.flow(alerts, width, indent, indent), *text]
     return rows.add_if_room(laid_out, ends, width)
