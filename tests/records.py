@@ -36,4 +36,5 @@ def job_line(event, job="one", ago=0, **more):
 def under_run(*lines, job="one", ago=0, **end):
     """The lines of a job under `run`, which has ended if `end` says how."""
     inside = [{**line, "launched": True} if "run" in line else line for line in lines]
-    return [job_line("start", job, ago), *inside, *[job_line("end", job, ago, **end)] * bool(end)]
+    ending = [job_line("end", job, ago, **{"signals": {}, **end})] if end else []
+    return [job_line("start", job, ago), *inside, *ending]

@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from time import time
 
 import pytest
 from records import bar_line, encoded, job_line, record_line, under_run
@@ -12,7 +13,7 @@ from progressbar_kit._cli.watch.reader import Reader
 from progressbar_kit._stored.record import tail
 
 DATA = Path(__file__).parents[1] / "data"
-STATUSES = {"failed": 1, "lost": 1, "stalled": 3, "running": 3, "stopped": 4, "finished": 0}
+STATUSES = {"failed": 1, "interrupted": 1, "lost": 1, "stalled": 3, "running": 3, "stopped": 4}
 WORKER, CHILD = {"pid": 11, "ppid": 5, "worker": True}, {"pid": 12, "ppid": 10}
 INNER = {"bar": 1, "nested": True, "label": "inner"}
 OOM = {"outcome": "failed", "reason": "RuntimeError", "message": "CUDA out of memory"}
@@ -25,7 +26,9 @@ def whole(run, outcome="finished", **more):
 
 
 def raised(run="new", **more):
-    return bar_line("exception", run, **{**OOM, **more})
+    """An exception in the process of the bar `run`, or else in one that had no bar."""
+    line = bar_line("exception", run, **{**OOM, **more})
+    return {key: value for key, value in line.items() if (run, key) != ("new", "bar")}
 
 
 @pytest.fixture
@@ -41,7 +44,7 @@ def judge(path, capsys):
         path.write_bytes(lines if isinstance(lines, bytes) else encoded(lines))
         status = command.status(["--json", str(path)], "status")
         found = json.loads(capsys.readouterr().out)
-        assert status == STATUSES[found["state"]]
+        assert status == STATUSES.get(found["state"], 0)
         assert command.main(["--once", str(path)], "watch") == (status == 1)
         return {**found, "watched": capsys.readouterr().out}
 
@@ -109,7 +112,56 @@ CASES = {
     "run, no bar": ("finished", None, lambda: under_run(exit_status=0)),
     "run, a status": ("failed", "a", lambda: under_run(*whole("a"), exit_status=3)),
     "run, a signal": ("failed", "a", lambda: under_run(bar_line(), signal="SIGKILL")),
-    "run, a bar left open": ("stopped", "a", lambda: under_run(bar_line(), exit_status=0)),
+    "run, killed in a script": ("failed", "a", lambda: under_run(bar_line(), exit_status=0)),
+    "run, a long bar and then a short one": (
+        *("finished", "a"),
+        lambda: under_run(*whole("a", elapsed=99), *whole("b"), exit_status=0),
+    ),
+    "run, a long bar and then a short one that is left": (
+        *("stopped", "train"),
+        lambda: under_run(
+            *whole("tokenize", elapsed=99), *whole("train", "stopped"), exit_status=0
+        ),
+    ),
+    "run, a bar is left and done again": (
+        *("finished", "a"),
+        lambda: under_run(
+            *whole("a", "stopped", elapsed=99), *whole("b", label="a", pid=11), exit_status=0
+        ),
+    ),
+    "run, one fold fails and the next finishes": (
+        *("failed", "fold 1"),
+        lambda: under_run(bar_line(run="fold 1"), *whole("fold 2", pid=11), exit_status=0),
+    ),
+    "run, a status after a short bar": (
+        *("failed", "b"),
+        lambda: under_run(*whole("a", elapsed=99), *whole("b"), exit_status=1),
+    ),
+    "run, a worker fails": (
+        *("finished", "a"),
+        lambda: under_run(
+            *whole("a"), bar_line(run="w", **WORKER), raised(**WORKER), exit_status=0
+        ),
+    ),
+    "run, a validation is left inside a bar that is updated by hand": (
+        *("finished", "a"),
+        lambda: under_run(
+            bar_line("start", outside_loop=True, done=0, eta=None),
+            *whole("a", "stopped", **INNER),
+            bar_line("end", outside_loop=True, done=100, eta=0),
+            exit_status=0,
+        ),
+    ),
+    "run, a signal after the bars": (
+        *("interrupted", "b"),
+        lambda: under_run(
+            *whole("a", "stopped", ago=9), *whole("b"), exit_status=0, signals={"SIGTERM": time()}
+        ),
+    ),
+    "run, a signal and a status": (
+        *("failed", "a"),
+        lambda: under_run(*whole("a"), exit_status=143, signals={"SIGTERM": time()}),
+    ),
     "run, a short bar comes last": (
         *("stopped", "a"),
         lambda: under_run(*whole("a", "stopped", elapsed=99), *whole("save"), exit_status=0),
@@ -133,12 +185,12 @@ CASES = {
         *("finished", "part 1"),
         lambda: under_run(
             *whole("part 1", elapsed=99),
-            *whole("part 2", "stopped", length=[3, "iteration"]),
+            *whole("part 2", length=[3, "iteration"]),
             exit_status=0,
         ),
     ),
     "run, a short bar fails": (
-        *("finished", "a"),
+        *("failed", "try"),
         lambda: under_run(*whole("try", "failed"), *whole("a", elapsed=99), exit_status=0),
     ),
     "run, the main bar fails and the status is 0": (
@@ -151,7 +203,7 @@ CASES = {
     ),
     "run, a script survives a helper": (
         *("finished", "a"),
-        lambda: under_run(raised(pid=20), *whole("a"), raised(pid=21), exit_status=0),
+        lambda: under_run(raised(pid=20), *whole("a"), exit_status=0),
     ),
     "run, an inner bar seems longer": (
         *("finished", "a"),
@@ -198,13 +250,14 @@ def test_state_and_main_bar(judge, name):
 
 def test_the_keys_of_json(judge, path):
     best = {"name": "loss", "value": 0.5, "epoch": 2, "iteration": 8}
-    line = bar_line(ago=5, epoch=2, metrics={"loss": "nan"}, best=best)
+    line = bar_line(ago=5, epoch=2, metrics={"loss": "nan"}, best=best, means={"hit": 0.82})
     *found, _ = judge([line]).items()
     assert found == [
         *[("file", str(path)), ("state", "running"), ("reason", None), ("exit_status", None)],
         *[("signal", None), ("age", pytest.approx(6, abs=1)), ("label", "a"), ("iteration", 10)],
         *[("epoch", 2), ("fraction", 0.1), ("elapsed", 10), ("eta", 90)],
         *[("metrics", {"loss": "nan"}), ("best", best)],
+        *[("means", {"hit": 0.82}), ("alerts", ["loss is nan"])],
     ]
 
 
@@ -286,6 +339,24 @@ def test_only_the_end_of_a_long_record_is_read(parsed, path, capsys):
     assert count < 200 and (found["state"], found["label"]) == ("stopped", "train")
 
 
+def test_an_earlier_release_left_the_loose_ends_out_of_its_summary(judge):
+    long = {**whole("tokenize", elapsed=999)[1], "launched": True}
+    short = [line for number in range(100) for line in whole(f"eval {number}")]
+    lines = under_run(long, *whole("train", "stopped"), *short, exit_status=0, summary=[long])
+    del lines[-1]["signals"]
+    found = judge(lines)
+    assert (found["state"], found["label"]) == ("stopped", "train")
+
+
+def test_a_large_file_that_is_no_record_is_not_read(path, capsys):
+    with open(path, "wb") as file:
+        file.seek(1 << 23)
+        file.write(b"\n" + encoded([bar_line()]))  # Only reading all of it would find this.
+        file.truncate(1 << 24)
+    assert command.status([str(path)], "status") == command.main([str(path)], "watch") == 2
+    assert all("no lines from a bar" in said for said in capsys.readouterr())
+
+
 @pytest.mark.parametrize("others", [INNER, {"run": "w", **WORKER}], ids=["inner", "workers"])
 def test_the_main_bar_is_found_behind_a_flood_of_others(parsed, path, capsys, others):
     lines = [bar_line()] * 3000 + [bar_line("log", **others)] * 200
@@ -302,5 +373,5 @@ def test_a_record_of_version_1_keeps_its_verdicts(judge):
 
 def test_a_stored_record_of_a_job_under_run(judge):
     found = judge((DATA / "record_v1_run.jsonl").read_bytes())
-    expected = {"state": "failed", "reason": "OSError: no room", "exit_status": 1, "label": "train"}
+    expected = {"state": "failed", "reason": "OSError: no room", "exit_status": 1, "label": "save"}
     assert expected.items() <= found.items()

@@ -73,16 +73,67 @@ def test_the_rows(write, status):
         write(f"lr-1e-{number}", state)
     write("queued", under_run())
     assert status()[1].splitlines() == [
-        "job      state     progress              best val_loss",
-        "lr-1e-0  failed    ━━────────  21%  2/6         0.9120  RuntimeError: CUDA ou...",
-        "lr-1e-1  lost      ━━━╸──────  35%  3/6         0.4021  no news for 41:10",
-        "lr-1e-2  stalled   ━━━━━━────  62%  4/6         0.2810  no step for 2:14 (in ...",
-        "lr-1e-3  running   ━━━━━━────  62%  4/6         0.2810  ETA 1:12:09",
-        "lr-1e-4  stopped   ━━━━━━────  62%  4/6         0.2810  no gain",
-        "lr-1e-5  finished  ━━━━━━━━━━ 100%  6/6         0.3355  took 3:04:51",
-        "lr-1e-6  failed    ━━━━━━━━──  84%  6/6         0.2793  killed by SIGTERM",
+        "job      state     done  epoch  best val_loss",
+        "lr-1e-0  failed     21%    2/6         0.9120  RuntimeError: CUDA out of",
+        "lr-1e-1  lost       35%    3/6         0.4021  no news for 41:10",
+        "lr-1e-2  stalled    62%    4/6         0.2810  no step for 2:14 (in data)",
+        "lr-1e-3  running    62%    4/6         0.2810  ETA 1:12:09",
+        "lr-1e-4  stopped    62%    4/6         0.2810  no gain",
+        "lr-1e-5  finished  100%    6/6         0.3355  took 3:04:51",
+        "lr-1e-6  failed     84%    6/6         0.2793  killed by SIGTERM",
         "queued   running   no bar yet",
     ]
+
+
+def test_losses_alerts_rounds_and_signals(write, status):
+    nan = {"metrics": {"val_loss": 0.9, "loss": "nan"}, "not_finite_since": {"loss": 2}}
+    write("a", [training("end", 100, 0.9, **nan)])
+    left = training(
+        "end", 84, outcome="stopped", metrics={"train/loss": 0.2511, "loss_of_boxes": 1}
+    )
+    write("b", under_run(left, exit_status=0, signals={"SIGTERM": 1}))
+    rounds = {"length": None, "fraction": None, "eta": None, "last_epoch_seconds": 130}
+    write("c", [bar_line(epoch=6, epoch_fraction=0.4, metrics={"Loss": 0.318}, **rounds)])
+    code, shown, _ = status()
+    assert code == 1 and shown.splitlines() == [
+        "job  state        done  epoch    loss  best val_loss",
+        "a    finished     100%    6/6     nan         0.9000  loss is nan since epoch 2",
+        "b    interrupted   84%    6/6  0.2511         0.2810  left after SIGTERM",
+        "c    running         ?      7  0.3180                 this epoch 40%, 2:10 each",
+    ]
+    assert json.loads(status("--json", "sweep/b.jsonl")[1])["signal"] == "SIGTERM"
+
+
+def test_an_alert_changes_no_verdict(write, status):
+    write("a", [training("end", 100, metrics={"loss": "nan"})])
+    assert status()[0] == 0 and "loss is nan" in status()[1]
+
+
+def test_a_job_that_stops_at_the_end_of_an_epoch(write, status, make_bar):
+    with make_bar((6, "epoch"), record="sweep/a.jsonl") as bar:
+        for epoch in bar.epochs():
+            list(bar.track("ab"))
+            if epoch == 3:
+                bar.stop()
+    assert " 4/6 " in status()[1]
+
+
+def test_the_exact_mean_of_an_evaluation(write, status, make_bar):
+    with make_bar(record="sweep/a.jsonl") as bar:
+        for step in bar.track(range(1000)):
+            bar.average(accuracy=float(step < 820))
+    assert json.loads(status("--json", "sweep")[1])["means"] == {"accuracy": pytest.approx(0.82)}
+
+
+def test_a_row_says_how_long_there_has_been_no_bar(write, status):
+    write("a", under_run(training("end", 100, ago=130.2), job_line("alive")))
+    assert "no bar for 2:10" in status()[1]
+
+
+def test_a_bar_over_the_epochs_gains_the_inner_bars_metrics(write, status):
+    outer = bar_line(label=None, done=2, total=5, length=[5, "iteration"])
+    write("a", [outer, bar_line("end", bar=1, nested=True, metrics={"loss": 0.25})])
+    assert re.search(r"40% +3/5 +0.2500", status()[1])
 
 
 def test_a_bar_that_is_not_moving_has_no_eta(write, status):
@@ -139,14 +190,14 @@ def test_long_wide_and_odd_names_fit_and_line_up(write, status):
     rows = shown.splitlines()[1:]
     assert is_plain(shown) and max(map(wcswidth, rows)) <= 80 and len(rows) == 4
     assert len({wcswidth(row[: row.index("62%")]) for row in rows}) == 1
-    assert re.findall(r"resnet.*\.\.\..*seed(\d)  stalled", shown) == ["1", "2"]
+    assert re.findall(r"res.*\.\.\..*seed(\d)  stalled", shown) == ["1", "2"]
 
 
 def test_ascii(write, monkeypatch):
     write("a", "running")
     monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii"))
     command.status(["sweep"], "status")
-    assert b"######----  62%" in out.buffer.getvalue()
+    assert b"######----   62%" in out.buffer.getvalue()
 
 
 @pytest.mark.parametrize("options", [[], ["--json"]])

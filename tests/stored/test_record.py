@@ -16,9 +16,10 @@ import numpy as np
 import pytest
 from harness import needs_posix, run, script, wait_until
 
-from progressbar_kit import ProgressBar, track
+from progressbar_kit import ProgressBar, Snapshot, track
 from progressbar_kit._stored.record import file as record_file
 from progressbar_kit._stored.record import recorder as recorder_module
+from progressbar_kit._stored.record.fields import to_keys
 from progressbar_kit._stored.record.reading import to_event
 from progressbar_kit.integrations._follower import Follower
 
@@ -69,6 +70,10 @@ def test_a_line_gives_the_means_the_pause_and_a_logged_best_back(make_bar, steps
     assert [snapshot.paused for snapshot in read_back] == [False, True]
     assert read_back[1].means == {"loss": 2.0}
     assert (type(read_back[1].best), read_back[1].best) == (type(own.best), own.best)
+
+
+def test_every_field_of_a_snapshot_is_written():
+    assert {*to_keys(Snapshot()), "training_length"} >= set(Snapshot._fields)
 
 
 def test_the_start_line(path, out):

@@ -1,7 +1,7 @@
 """The `watch` and `status` commands, which show recorded jobs from another shell.
 
-`tail` reads the lines that a file has gained, and `lines` turns them back into events. `runs` sorts
-the lines into bars and runs, `jobs` sorts those into jobs and judges their state, with the help of
-`summary`, and `reader` keeps up with a file's last job. `view` draws one job in full, `sweep` finds
-many, and `table` gives each a row. `command` has the arguments, the loops and the exit statuses.
+`runs` sorts a record's lines into bars and runs, and `jobs` sorts those into jobs and judges them
+by the rule in `summary`. `reader` keeps up with a file's last job, which `view` draws in full.
+`sweep` finds many jobs, `row` words each, and `table` lays them out. `command` has the arguments,
+the loops and the exit statuses.
 """

@@ -12,9 +12,10 @@ from time import sleep
 from ..._stored.record.tail import UnusableFile, cause_of
 from ..._util.formatting import clean
 from .jobs import Job, State
-from .reader import Reader
-from .sweep import NO_JOB, Sweep
-from .table import TableView, as_json
+from .reader import NO_JOB, Reader, refuse_large_other_file
+from .row import Row
+from .sweep import Sweep
+from .table import TableView
 from .view import View, complain, open_stream
 
 _SECONDS_BETWEEN_READS = 0.2
@@ -25,12 +26,14 @@ _PATH_HELP = 'a record, a log of mode="json", or a folder whose *.jsonl files ar
 _WATCH = """Show the last job in a record, and follow it until it ends. With several records or a
 folder, show a row for each job until none is running."""
 _WATCH_EPILOG = """The exit status is 0 for a job that is going, finished or stopped; 1 for one that
-failed, or with --once or among several has no news; and 2 for a path that cannot be used."""
+failed, was interrupted, or with --once or among several has no news; and 2 for a path that cannot
+be used."""
 _STATUS = "Print a row for each job, with its state and its progress."
 _STATUS_EPILOG = """The exit status is the first of these that holds: 2 if a path cannot be used; 1
-if a job has failed or is lost; 3 if one is running or stalled; 4 if one was stopped; else 0."""
+if a job is failed, interrupted or lost; 3 if one is running or stalled; 4 if one was stopped;
+else 0."""
 
-_EXIT_STATUSES = dict(zip(State, (2, 1, 1, 3, 3, 4, 0), strict=True))
+_EXIT_STATUSES = dict(zip(State, (2, 1, 1, 1, 3, 3, 4, 0), strict=True))
 
 
 def main(arguments: Sequence[str], program: str) -> int:
@@ -61,7 +64,8 @@ def status(arguments: Sequence[str], program: str) -> int:
     try:
         sweep.read()
         if options.json:
-            open_stream(sys.stdout).write(list(map(as_json, sweep.entries)), [], closing=True)
+            objects = [Row(entry).as_json() for entry in sweep.entries]
+            open_stream(sys.stdout).write(objects, [], closing=True)
         else:
             with closing(TableView(sys.stdout)) as view:
                 view.show(sweep.entries)
@@ -77,6 +81,7 @@ def status(arguments: Sequence[str], program: str) -> int:
 
 def _watch_one(path: str, once: bool) -> int | None:
     """Show one job in full. Return None if the path is a folder, or turns out to be one."""
+    refuse_large_other_file(path)
     reader, has_waited = Reader(path), False
     with closing(View(sys.stdout)) as view:
         while not os.path.isdir(path):

@@ -6,17 +6,17 @@ Under `run`, a job is all that happens until its process ends, which may be many
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
 from enum import Enum
-from itertools import chain
 from operator import itemgetter
 
+from ..._stored.record.fields import named, number, text
 from ..._stored.record.lines import EXCEPTION, JOB_END, JOB_START, START
-from ..._stored.record.reading import Line, is_job_line, is_ours, number, text
-from .runs import OVERDUE_AFTER, Bar, Run, run_of
-from .summary import Summary, idle_of, is_left_open
+from ..._stored.record.reading import Line, is_job_line, is_ours
+from .lasting import LastingLines
+from .runs import INNER_METRICS, OVERDUE_AFTER, Bar, Run, run_of
+from .summary import Summary, busy_seconds, has_bar, is_left_open, stepped_at
 
-MOST_LINES_OF_A_KIND = 2000
+_ENDING_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP")
 
 
 class State(Enum):
@@ -24,6 +24,7 @@ class State(Enum):
 
     UNUSABLE = "unusable"  # This is the state of a file in which no job can be read.
     FAILED = "failed"
+    INTERRUPTED = "interrupted"
     LOST = "lost"
     STALLED = "stalled"
     RUNNING = "running"
@@ -38,7 +39,7 @@ class Job:
         is_launched: Whether `run` started the job, and will record its end.
         name: The name on the lines that `run` writes, once one has been read.
         run: The run that is open, or else the last one.
-        exit_status, signal: Once `run` has told how the job ended, one of these is not None.
+        exit_status, killed_by: Once `run` has told how the job ended, one of these is not None.
         seconds: How long the job's process lasted, once `run` has told that.
     """
 
@@ -48,36 +49,52 @@ class Job:
         self.name: str | None = None
         self.run: Run | None = None
         self.exit_status: int | None = None
-        self.signal: str | None = None
+        self.killed_by: str | None = None
         self.seconds: float | None = None
         self.lasting: LastingLines = LastingLines(before.lasting if before else None)
-        self._summary = Summary()
+        self.summary = Summary()
+        self._end: Line = {}
 
     def add(self, line: Line, run: Run | None = None) -> None:
         """Take in a line of this job. `run` is the run that it belongs to, if that is followed."""
         self.last = line
         if is_job_line(line):
-            self.name = line["job"]
-            if line["event"] == JOB_END:
-                status = line.get("exit_status")
-                self.exit_status = status if type(status) is int else None
-                self.signal, self.seconds = text(line.get("signal")), number(line.get("seconds"))
-            repeated = line["summary"] if isinstance(line.get("summary"), list) else []
-            for each in repeated:
-                if isinstance(each, dict) and is_ours(each):
-                    self._summary.add(each)
+            self._add_job_line(line)
             return
-        if run and line["event"] != EXCEPTION:
+        if run and line["event"] == EXCEPTION:
+            line[INNER_METRICS] = run.last.get(INNER_METRICS)
+        elif run:
             self.run, bar = run, run.add(line)
             self.lasting.add(bar, line, is_minor=run.is_minor(bar))
             line = bar.latest
-        self._summary.add(line)
+        self.summary.add(line)
+
+    def _add_job_line(self, line: Line) -> None:
+        self.name = line["job"]
+        if line["event"] == JOB_END:
+            self._end, status = line, line.get("exit_status")
+            self.exit_status = status if type(status) is int else None
+            self.killed_by, self.seconds = text(line.get("signal")), number(line.get("seconds"))
+        if self.first["event"] != JOB_START and isinstance(line.get("summary"), list):
+            repeated = [
+                each for each in line["summary"] if isinstance(each, dict) and is_ours(each)
+            ]
+            self.summary = Summary(repeated + self.summary.lines)
+
+    @property
+    def needs_earlier_lines(self) -> bool:
+        """Whether the lines read from the end of a file are too few to judge the job."""
+        if self._end:  # Before there were "signals", a summary left out the loose ends.
+            return "signals" not in self._end and self.first["event"] != JOB_START
+        # Inner bars and workers may fill the end of a file, but every open bar writes each minute.
+        has_only_others = self.run and (self.run.last.get("worker") or self.run.awaits_outer_bar)
+        return bool(has_only_others) and self.last["time"] - self.first["time"] <= OVERDUE_AFTER
 
     @property
     def has_ended(self) -> bool:
         if self.is_launched:
-            return (self.exit_status, self.signal) != (None, None)
-        return bool(self._summary.exception) or not (self.run and self.run.is_open)
+            return (self.exit_status, self.killed_by) != (None, None)
+        return bool(self._exceptions()) or not (self.run and self.run.is_open)
 
     @property
     def overdue_after(self) -> float:
@@ -93,31 +110,56 @@ class Job:
     @property
     def main(self) -> Line | None:
         """The last line of the bar that stands for the job."""
-        if self.has_ended or self.run is None:
-            return self._summary.longest
-        return self.bars[0].latest if self.bars else self.run.last
+        last = self.summary.last or (self.run.last if self.run else None)
+        if not self.has_ended:
+            return self.bars[0].latest if self.bars else last
+        if interruption := self._interruption():
+            was_open = [each for each in self._unfinished() if each["time"] >= interruption[1]]
+            return _outermost(was_open or self._never_ended()) or last
+        failure = self._failure()
+        if failure and has_bar(failure):
+            return failure
+        if failure or self.exit_status or self.killed_by:
+            return _outermost(self._never_ended()) or last
+        return max(self._unfinished(), key=busy_seconds, default=self.summary.longest or last)
 
     @property
     def stalled(self) -> Line | None:
         """The line that says "no step", if the bar that stepped last has one."""
         # An outer bar may have no step for long, while another bar shows that the job moves.
         busy = [bar.latest for bar in self.bars if bar.latest.get("fraction") != 1]
-        last = max(busy, key=lambda line: line["time"] - idle_of(line), default={})
+        last = max(busy, key=stepped_at, default={})
         return last if text(last.get("stall")) is not None and not self.has_ended else None
+
+    @property
+    def signal(self) -> str | None:
+        """The signal that killed or interrupted the job."""
+        interruption = self._interruption()
+        return interruption[0] if interruption else self.killed_by
 
     @property
     def reason(self) -> str | None:
         """The exception that ended the job, or else the reason given to `stop`."""
-        line = (self._failure() or self.main or {}) if self.has_ended else {}
+        if not self.has_ended:
+            return None
+        failure = None if self._interruption() else self._failure()
+        if failure and "outcome" not in failure:
+            return "killed with its bar open"
+        line = failure or self.main or {}
         parts = text(line.get("reason")), text(line.get("message"))
         return ": ".join(filter(None, parts)) or None
 
     @property
     def cause(self) -> str | None:
         """Why the job has ended without finishing, in words, as far as that is known."""
-        if self._failure() or not (self.signal or self.exit_status):
-            return self.reason
-        return f"killed by {self.signal}" if self.signal else f"exit status {self.exit_status}"
+        if self._interruption():
+            return f"left after {self.signal}"
+        # Python dies of SIGINT after a KeyboardInterrupt, which says more.
+        if self.killed_by and not (self.killed_by == "SIGINT" and self._failure()):
+            return f"killed by {self.killed_by}"
+        if self.exit_status and not self._failure():
+            return f"exit status {self.exit_status}"
+        return self.reason
 
     def state(self, age: float) -> State:
         """Judge the job, whose last line was written `age` seconds ago."""
@@ -125,64 +167,53 @@ class Job:
             if age > self.overdue_after:
                 return State.LOST
             return State.STALLED if self.stalled else State.RUNNING
-        if self.exit_status or self.signal or self._failure():
+        if self._interruption():
+            return State.INTERRUPTED
+        if self.exit_status or self.killed_by or self._failure():
             return State.FAILED
-        is_finished = (main := self.main) is None or main.get("outcome") == "finished"
-        return State.FINISHED if is_finished else State.STOPPED
+        return State.STOPPED if self._unfinished() else State.FINISHED
+
+    def _interruption(self) -> tuple[str, float] | None:
+        """Return the name and the time of the signal after which the job has exited with 0."""
+        if self.exit_status != 0:
+            return None
+        signals = list(named(self._end.get("signals"), lambda at: number(at) or 0).items())
+        ending = [(name, at) for name, at in signals if name in _ENDING_SIGNALS]
+        # A bar whose total was read from a label counts as finished however far it has come.
+        last = self.summary.last or {}
+        is_short = self._unfinished() or (
+            last.get("epoch") and last.get("fraction") not in (None, 1)
+        )
+        if ending:
+            return ending[0]
+        return signals[-1] if signals and is_short else None
 
     def _failure(self) -> Line | None:
-        """Return the line of the exception or the bar that made a job fail, once it has ended."""
-        exception, main = self._summary.exception, self.main
-        if exception and (not self.is_launched or self._summary.is_of_main_process(exception)):
-            return exception
-        if main and main.get("outcome") == "failed":
-            return main
-        if not self.is_launched:
-            return self.run.failure if self.run else None
-        # Another process may raise and do no harm, as in `python -c "import apex" || ...`.
-        return exception if self.exit_status or self.signal == "SIGINT" else None
+        """Return the loose end that best explains a failure of the job, once it has ended."""
+        # A launcher such as torchrun raises too, and so may a script's next step. The first is why.
+        exceptions = self._exceptions()
+        if with_bar := next(filter(has_bar, exceptions), None):
+            return with_bar
+        # Of its own child, `run` knows whether it was killed. It may have called `os._exit`.
+        launcher = self._end.get("pid") or self.first.get("pid")
+        killed = _outermost([line for line in self._never_ended() if line.get("ppid") != launcher])
+        failed = [line for line in self._unfinished() if line.get("outcome") == "failed"]
+        causes = [*exceptions[:1], *failed, *filter(None, [killed])]
+        return max(causes, key=itemgetter("time"), default=None)
+
+    def _exceptions(self) -> list[Line]:
+        return [line for line in self.summary.loose_ends if line["event"] == EXCEPTION]
+
+    def _unfinished(self) -> list[Line]:
+        return [line for line in self.summary.loose_ends if line["event"] != EXCEPTION]
+
+    def _never_ended(self) -> list[Line]:
+        return [line for line in self._unfinished() if line["event"] != "end"]
 
 
-class LastingLines:
-    """The lines of a job that stay above the block, until `watch` takes them."""
-
-    def __init__(self, before: LastingLines | None) -> None:
-        self._kept: defaultdict[str, deque[tuple[int, Bar, Line]]] = defaultdict(
-            lambda: deque(maxlen=MOST_LINES_OF_A_KIND)
-        )
-        self._count = 0
-        # These are the epochs of earlier jobs that were never shown, in case this one resumes them.
-        self._earlier: list[Line] = before._epochs_not_shown() if before else []
-
-    def add(self, bar: Bar, line: Line, *, is_minor: bool) -> None:
-        """Keep `line` if the job itself would leave it on a terminal."""
-        event = line["event"]
-        if event == START and (line["iteration"] or line.get("epoch")) and not bar.is_nested:
-            self._resume(bar, line)
-        is_quiet_end = is_minor and line.get("outcome") != "failed" and line.get("epoch") is None
-        if event not in (START, "progress") and not (event == "end" and is_quiet_end):
-            self._keep(bar, line)
-
-    def take(self) -> tuple[int, list[tuple[Bar, Line]]]:
-        """Return the number of new lines that were not kept, and the new lines that were."""
-        kept = sorted(chain.from_iterable(self._kept.values()), key=itemgetter(0))
-        left_out, self._count = self._count - len(kept), 0
-        self._kept.clear()
-        return left_out, [(bar, line) for _, bar, line in kept]
-
-    def _keep(self, bar: Bar, line: Line) -> None:
-        self._count += 1
-        self._kept[line["event"]].append((self._count, bar, line))
-
-    def _resume(self, bar: Bar, start: Line) -> None:
-        earlier, self._earlier = self._earlier, []
-        for line in earlier:  # The epochs after the checkpoint will be done again.
-            is_done = (number(line.get("epoch")) or 0) <= (number(start.get("epoch")) or 0)
-            if is_done or line["iteration"] <= start["iteration"]:
-                self._keep(bar, line)
-
-    def _epochs_not_shown(self) -> list[Line]:
-        return [line for _, bar, line in self._kept["epoch"] if not bar.is_nested] or self._earlier
+def _outermost(lines: list[Line]) -> Line | None:
+    """Return the latest line of a bar that was in use, and inside no other."""
+    return min(lines[::-1], key=lambda x: (is_left_open(x), x.get("nested") is True), default=None)
 
 
 def job_after(job: Job | None, line: Line) -> Job:

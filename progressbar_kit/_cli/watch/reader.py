@@ -6,19 +6,21 @@ import os
 from time import monotonic, time
 
 from ..._stored.record.reading import Line, check_version, is_job_line, is_ours
-from ..._stored.record.tail import Tail
+from ..._stored.record.tail import OUR_LINE, Tail, UnusableFile
 from .jobs import Job, job_after
-from .runs import OVERDUE_AFTER
 
 _BYTES_AT_THE_END = 1 << 15  # That is about 40 lines of a bar.
+_BYTES_TO_SEARCH = 1 << 22  # A job may print a lot around the lines of its JSON log.
+
+NO_JOB = 'it has no lines from a bar with record= or mode="json"'
 
 
 class Reader:
     """Reads a file from the byte `start`, and then whatever the file gains."""
 
-    def __init__(self, path: str, start: int = 0) -> None:
+    def __init__(self, path: str, start: int = 0, *, skips_logs: bool = False) -> None:
         self.job: Job | None = None
-        self._tail = Tail(path, start)
+        self._tail = Tail(path, start, b'{"event": "log"' if skips_logs else None)
         self._written_at = 0.0  # This is on our monotonic clock.
 
     @property
@@ -50,16 +52,21 @@ class Reader:
 
 def read_the_end(path: str) -> Reader:
     """Return a reader that has read only as much of the file as tells the state of its last job."""
+    refuse_large_other_file(path)
     size, wanted = os.path.getsize(path), _BYTES_AT_THE_END
     while True:
         reader = Reader(path, max(0, size - wanted))
         reader.read()
-        if wanted >= size or (reader.job and _shows_its_main_bar(reader.job)):
+        if wanted >= size or (reader.job and not reader.job.needs_earlier_lines):
             return reader
         wanted *= 4
 
 
-def _shows_its_main_bar(job: Job) -> bool:
-    """Inner bars and workers may fill the end of a file, but every open bar writes each minute."""
-    has_only_others = job.run and (job.run.last.get("worker") or job.run.awaits_outer_bar)
-    return not has_only_others or job.last["time"] - job.first["time"] > OVERDUE_AFTER
+def refuse_large_other_file(path: str) -> None:
+    """Raise UnusableFile for a large file with no line of ours at either end."""
+    if os.path.isfile(path) and os.path.getsize(path) > 2 * _BYTES_TO_SEARCH:
+        with open(path, "rb") as file:
+            if not OUR_LINE.search(file.read(_BYTES_TO_SEARCH)):
+                file.seek(-_BYTES_TO_SEARCH, os.SEEK_END)
+                if not OUR_LINE.search(file.read()):
+                    raise UnusableFile(NO_JOB)

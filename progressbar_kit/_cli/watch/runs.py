@@ -9,10 +9,12 @@ from __future__ import annotations
 import math
 
 from ..._display.sharing.channel import LONGEST_SILENCE
+from ..._stored.record.fields import number, text
 from ..._stored.record.lines import EXCEPTION, START
-from ..._stored.record.reading import Line, guess_length, number, text
+from ..._stored.record.reading import Line, guess_length
 
 OVERDUE_AFTER = 60.0  # A record gets a line three times in this many seconds.
+INNER_METRICS = "inner_metrics"  # We add this key, for the latest values of the bars inside a bar.
 _JITTER = 0.5  # The times and the elapsed times of one bar's lines agree to this many seconds.
 
 
@@ -22,10 +24,12 @@ class Bar:
     def __init__(self, first: Line) -> None:
         self.first = self.latest = first
         self.is_nested = first.get("nested") is True
+        self.inner_metrics: dict[str, object] | None = None  # It is None if no bar was inside.
         self._last_epoch: tuple[float, float] = 0, 0  # This is its number and its end.
 
     def add(self, line: Line) -> None:
         line["nested"] = self.is_nested  # An old record has this key on the start line alone.
+        line[INNER_METRICS] = self.inner_metrics
         if line["event"] != "epoch":
             self.latest = line
             return
@@ -38,15 +42,11 @@ class Bar:
 
 
 class Run:
-    """The bars that were open on the file together. The run ends when the last of them does.
-
-    Attributes:
-        failure: The end line of a bar that failed, other than one inside a bar that went on.
-    """
+    """The bars that were open on the file together. The run ends when the last of them does."""
 
     def __init__(self, first: Line, *, has_outer_bar: bool = False) -> None:
         self.last = first
-        self.failure: Line | None = None
+        self.ended_at = 0.0  # This is the Unix time at which a bar last ended.
         self._first_time, self._has_outer_bar = first["time"], has_outer_bar
         self._bars: dict[float, Bar] = {}  # These are the open bars, by their numbers.
 
@@ -88,8 +88,10 @@ class Run:
         self._has_outer_bar |= not bar.is_nested
         if event == "end":
             del self._bars[name]
-            if line["outcome"] == "failed" and not self.is_minor(bar):
-                self.failure = self.failure or line
+            self.ended_at = line["time"]
+        for outer in (each for other, each in self._bars.items() if bar.is_nested and other < name):
+            outer.inner_metrics = {**(outer.inner_metrics or {}), **line["metrics"]}
+            outer.latest[INNER_METRICS] = outer.inner_metrics
         return bar
 
 

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from ..._stored.record.tail import UnusableFile, cause_of
 from .jobs import Job, State
-from .reader import Reader, read_the_end
+from .reader import NO_JOB, Reader, read_the_end
 
-NO_JOB = 'it has no lines from a bar with record= or mode="json"'
 _SUFFIX = ".jsonl"
 
 

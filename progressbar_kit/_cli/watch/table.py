@@ -1,34 +1,27 @@
-"""Shows the jobs of a sweep: as the rows of a table, or as JSON."""
+"""Lays the rows of a sweep out as a table that fits, and keeps it up to date."""
 
 from __future__ import annotations
 
-import json
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import TextIO
 
-from ..._core.events import Event
-from ..._display.streams.json_lines import as_dict
-from ..._look import phrases
 from ..._look.layout import encodable
 from ..._look.smooth import fields
-from ..._look.styled import DIM, Piece, clip_line, join, width_of
-from ..._stored.record.reading import to_event
+from ..._look.styled import DIM, WARNING, Piece, clip_line, join, width_of
 from ..._util.formatting import clean, clip, shorten, text_width
 from ...renderer import SmoothRenderer
-from ...snapshot import Snapshot
 from .jobs import State
+from .row import Row
 from .sweep import Entry
 from .view import STATE_COLOURS, open_stream
 
 Cell = list[Piece]
 
-_KEYS_OF_A_BAR = ("label", "iteration", "epoch", "fraction", "elapsed", "eta", "metrics", "best")
 _GAP = 2
 _BAR_LENGTH = 10
 _LEAST_NAME, _LEAST_NOTE = 12, len("no news for 10:41:10")
-_WIDEST_BEST = 20
+_WIDEST_FIGURE = 20
 _WIDTH_OF_A_LOG = 80
 
 
@@ -61,41 +54,31 @@ class TableView:
         self._stream.write(encodable(lines, encoding), encodable(block, encoding), closing=False)
 
 
-def as_json(entry: Entry) -> str:
-    """Return the line of ``status --json`` for one file."""
-    job, state = entry.job, entry.state
-    keys = {
-        "file": entry.path,
-        "state": job and state.value,
-        "reason": job.reason if job else entry.problem,
-        "exit_status": job and job.exit_status,
-        "signal": job and job.signal,
-        "age": job and entry.age,
-    }
-    figures = as_dict(Event.frame(_snapshot(entry))) if job and job.main else {}
-    return json.dumps({**keys, **{key: figures.get(key) for key in _KEYS_OF_A_BAR}})
-
-
 def _rows(entries: Sequence[Entry], width: int) -> list[str]:
-    """Return a header, and a row for each entry. The bars go first if the room is short."""
-    jobs = [(entry, _snapshot(entry)) for entry in entries]
-    names = [clean(entry.name) for entry in entries]
-    states = _column("state", [[Piece(e.state.value, STATE_COLOURS[e.state])] for e in entries])
-    counts = [[Piece(_count(s))] if e.job and e.job.main else [] for e, s in jobs]
-    figures = [_column("", counts, to_the_right=True), *_best([s for _, s in jobs])]
-    for header, has_bars in (("progress", True), ("done", False)):
-        columns = [states, _column(header, [_progress(*job, has_bars) for job in jobs]), *figures]
-        room = width - sum(width_of(column[0]) + _GAP for column in columns) - _GAP - _LEAST_NOTE
-        if max(map(text_width, names)) <= room:
-            break
-    columns.insert(0, _column("job", [[Piece(_cut(n, max(_LEAST_NAME, room)))] for n in names]))
-    notes = ["", *(_note(*job) for job in jobs)]
+    """Return a header, and a line for each entry."""
+    rows = [Row(entry) for entry in entries]
+    names, notes = [clean(entry.name) for entry in entries], [clean(row.note) for row in rows]
+    figures = [
+        _column(header, [_text(getattr(row, header)) for row in rows], to_the_right=True)
+        for header in ("done", "epoch", "count", "loss")
+        if any(getattr(row, header) for row in rows)
+    ]
+    states = _column("state", [[Piece(row.state.value, _colour(row))] for row in rows])
+    columns = [states, *figures, *_best(rows)]
+    room = width - sum(width_of(column[0]) + _GAP for column in columns) - _GAP
+    widest_name, widest_note = max(map(text_width, ["job", *names])), max(map(text_width, notes))
+    # The bars are drawn only where they cut no name and no note.
+    has_room = widest_name + widest_note + _BAR_LENGTH + _GAP <= room
+    if has_room and any(row.snapshot.fraction is not None for row in rows):
+        columns.insert(1, _column("", [_bar(row) for row in rows]))
+    for_names = max(_LEAST_NAME, room - min(widest_note, _LEAST_NOTE))
+    columns.insert(0, _column("job", [[Piece(_cut(name, for_names))] for name in names]))
     lines = []
-    for note, *cells in zip(notes, *columns, strict=True):
+    for note, *cells in zip(["", *notes], *columns, strict=True):
         if not join([piece for cell in cells[2:] for piece in cell]).strip():
             del cells[2:]  # With no figures, there is more room to say why.
         pieces = [piece for cell in cells for piece in (*cell, Piece(" " * _GAP))]
-        line = join([*pieces, Piece(shorten(clean(note), width - width_of(pieces)))])
+        line = join([*pieces, Piece(shorten(note, width - width_of(pieces)))])
         lines.append(clip_line(line, min(width, text_width(line.rstrip()))))
     return lines
 
@@ -114,65 +97,31 @@ def _fit(entries: Sequence[Entry], width: int, height: int) -> list[str]:
     return [header, *(lines[index] for index in sorted(ranked[:kept])), last_row][:height]
 
 
-def _snapshot(entry: Entry) -> Snapshot:
-    """Return the main bar's last figures. A bar that is not going to finish has no ETA."""
-    if not (entry.job and (main := entry.job.main)):
-        return Snapshot()
-    snapshot = to_event(main).snapshot
-    is_running = entry.state is State.RUNNING and entry.job.bars
-    return snapshot if is_running or entry.state is State.FINISHED else snapshot._replace(eta=None)
+def _colour(row: Row) -> str:
+    is_well = row.state in (State.RUNNING, State.FINISHED)
+    return WARNING if is_well and row.alerts else STATE_COLOURS[row.state]
 
 
-def _note(entry: Entry, snapshot: Snapshot) -> str:
-    job, state = entry.job, entry.state
-    if job is None:
-        return entry.problem or ""
-    if state is State.LOST:
-        return f"no news for {fields.clock(entry.age)}"
-    if stalled := job.stalled:
-        return phrases.stall(to_event(stalled).snapshot, fields.clock)
-    # The process's time covers all of its bars. A resumed bar's time also covers earlier attempts.
-    took = fields.took(max(snapshot.elapsed, job.seconds or 0))
-    if state is State.FINISHED:
-        return f"took {took}" if job.main or job.seconds else ""
-    if state is not State.RUNNING:
-        return job.cause or f"after {took}"
-    if not job.bars:
-        return "no bar is open" if job.main else "no bar yet"
-    if (silence := job.last["time"] - job.bars[0].latest["time"]) > job.overdue_after:
-        return f"bar silent for {fields.clock(silence)}"  # Its process is frozen or was killed.
-    if snapshot.paused:
-        return "paused"
-    if snapshot.eta is None:
-        return f"{fields.clock(snapshot.elapsed)} elapsed"
-    return f"ETA {fields.clock(math.ceil(max(0, snapshot.eta - entry.age)))}"
-
-
-def _progress(entry: Entry, snapshot: Snapshot, has_bar: bool) -> Cell:
-    if snapshot.fraction is None:
+def _bar(row: Row) -> Cell:
+    if row.snapshot.fraction is None:
         return []
-    colour = STATE_COLOURS[entry.state] or SmoothRenderer().colour
-    bar = fields.filled_bar(snapshot.fraction, _BAR_LENGTH, colour)
-    return [*bar.pieces, Piece(" ")] * has_bar + [*fields.percent(snapshot.fraction).pieces]
+    colour = _colour(row) or SmoothRenderer().colour
+    return list(fields.filled_bar(row.snapshot.fraction, _BAR_LENGTH, colour).pieces)
 
 
-def _count(snapshot: Snapshot) -> str:
-    """Word the epoch as in ``4/6``, or else the count as in ``158/300``."""
-    total, unit = snapshot.training_length or (0, None)
-    if unit == "epoch":
-        return fields.epoch(snapshot).pieces[-1].text.strip()
-    done = fields.number(snapshot, snapshot.iteration)
-    return f"{done}/{fields.number(snapshot, total)}" if unit == "iteration" else done
+def _text(text: str) -> Cell:
+    return [Piece(shorten(text, _WIDEST_FIGURE))]
 
 
-def _best(snapshots: Sequence[Snapshot]) -> list[list[Cell]]:
+def _best(rows: Sequence[Row]) -> list[list[Cell]]:
     """Return the column of best values, if any job has one. Names that differ go in the cells."""
-    names = {snapshot.best.name for snapshot in snapshots if snapshot.best}
+    bests = [row.snapshot.best for row in rows]
+    names = {best.name for best in bests if best}
     if not names:
         return []
-    header = _cut(clean(f"best {min(names)}"), _WIDEST_BEST) if len(names) == 1 else "best"
+    header = _cut(clean(f"best {min(names)}"), _WIDEST_FIGURE) if len(names) == 1 else "best"
     cells: list[Cell] = []
-    for best in (snapshot.best for snapshot in snapshots):
+    for best in bests:
         name = f"{shorten(clean(best.name), _LEAST_NAME)} " if best and len(names) > 1 else ""
         cells.append([Piece(name, DIM), Piece(fields.value(best.value))] if best else [])
     return [_column(header, cells, to_the_right=True)]

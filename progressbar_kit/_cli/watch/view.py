@@ -15,8 +15,9 @@ from ..._display.streams.terminal import TerminalStream
 from ..._look import phrases
 from ..._look.layout import AnyRenderer, Layout
 from ..._look.styled import BAD, DIM, GOOD, PLAIN, WARNING, Piece, join, wrap_pieces
+from ..._stored.record.fields import number, text
 from ..._stored.record.lines import EXCEPTION, JOB_START, START
-from ..._stored.record.reading import Line, number, text, to_event, to_renderer
+from ..._stored.record.reading import Line, to_event, to_renderer
 from ..._util import formatting
 from ...renderer import SmoothRenderer
 from ...snapshot import Snapshot
@@ -24,7 +25,7 @@ from .jobs import Job, State
 from .runs import Bar
 
 STATE_COLOURS = {
-    **dict.fromkeys((State.UNUSABLE, State.FAILED, State.LOST), BAD),
+    **dict.fromkeys((State.UNUSABLE, State.FAILED, State.INTERRUPTED, State.LOST), BAD),
     **dict.fromkeys((State.STALLED, State.STOPPED), WARNING),
     State.RUNNING: PLAIN,
     State.FINISHED: GOOD,

@@ -1,6 +1,6 @@
 """The lines of a record: those of ``mode="json"``, with what `watch` needs to draw the bar.
 
-docs/watching.rst describes the format, and `_watch/lines.py` reads it. New keys may be added
+docs/development.rst describes the format, and `reading` reads it. New keys may be added
 freely. Any other change needs a new `VERSION`, whose start line must still have an "iteration".
 """
 
@@ -14,10 +14,10 @@ from time import strftime, time
 
 from ..._core.events import Event, Kind
 from ..._display.environment import is_worker
-from ..._display.streams.json_lines import as_dict, strict
+from ..._display.streams.json_lines import as_dict
 from ..._look.layout import AnyRenderer
 from ...renderer import Renderer, SmoothRenderer
-from ...snapshot import LoggedBest
+from .fields import to_keys
 
 VERSION = 1
 START, EXCEPTION = "start", "exception"
@@ -25,20 +25,10 @@ JOB_START, JOB_ALIVE, JOB_END = "job_start", "job_alive", "job_end"  # `run` wri
 # In this variable `run` tells the job's bars the path of the record in which it will note the end.
 LAUNCHED_VARIABLE = "_PROGRESSBAR_KIT_LAUNCHED"
 
-_FIELDS = (
-    *("unit", "epoch_detail", "epoch_fraction", "show_stages", "scaled"),
-    *("idle", "stall", "deadline_fraction", "slow_rank", "paused"),
-)
-
 
 def line(event: Event, extras: Mapping[str, object]) -> str:
     """Word `event`, with `extras` added to its keys."""
-    snapshot, keys = event.snapshot, as_dict(event)
-    keys["length"] = snapshot.training_length
-    for field in _FIELDS:
-        keys[field] = strict(getattr(snapshot, field))
-    keys["tally_rates"] = {name: strict(rate) for name, rate in snapshot.tally_rates.items()}
-    keys["best_is_logged"] = isinstance(snapshot.best, LoggedBest)
+    keys = {**as_dict(event), **to_keys(event.snapshot)}
     if event.kind is Kind.EPOCH and event.epoch_took:
         keys.update(epoch_seconds=event.epoch_took[1], is_best=event.is_best)
     elif event.kind is Kind.LOG:

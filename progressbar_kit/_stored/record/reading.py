@@ -1,22 +1,17 @@
-"""Turns the JSON objects of a record, or of a ``mode="json"`` log, back into events.
-
-Nothing in the file is trusted. A value of the wrong type or size is taken to be unknown.
-"""
+"""Turns the JSON objects of a record, or of a ``mode="json"`` log, back into events."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 from ..._core.events import Event, Kind, Outcome
 from ..._util.checks import LARGEST
-from ..._util.formatting import MAX_NAMES, MAX_TEXT
+from ..._util.formatting import MAX_NAMES
 from ...renderer import Renderer, SmoothRenderer
-from ...snapshot import Best, LoggedBest, Snapshot
 from ...triggers import Length
+from .fields import number, text, to_snapshot
 from .lines import EXCEPTION, JOB_ALIVE, JOB_END, JOB_START, START, VERSION
 from .tail import UnusableFile
 
@@ -61,9 +56,12 @@ def is_job_line(line: Line) -> bool:
 
 
 def to_event(line: Line) -> Event:
-    """Return the event of a bar's line. A start line counts as progress."""
-    kind = Kind.FRAME if line["event"] == START else Kind(line["event"])
-    snapshot, logged = _snapshot(line), line.get("logged")
+    """Return the event of a bar's line. A start or an exception counts as progress."""
+    kind = Kind.FRAME if line["event"] in (START, EXCEPTION) else Kind(line["event"])
+    snapshot, logged = to_snapshot(line), line.get("logged")
+    if "length" not in line:  # It is a line of a JSON log.
+        has_stages = len(snapshot.stages) > 1
+        snapshot = snapshot._replace(training_length=guess_length(line), show_stages=has_stages)
     if not isinstance(logged, list):
         logged = list(snapshot.metrics)
     took = snapshot.epoch or 0, number(line.get("epoch_seconds")) or 0
@@ -100,78 +98,3 @@ def guess_length(line: Line) -> Length | None:
     if line["iteration"] and math.isclose(total, round(total), rel_tol=1e-12):
         return round(total), "iteration"
     return round(min(line["elapsed"] / fraction, LARGEST)), "second"
-
-
-def number(value: Any, most: float = LARGEST) -> float | None:
-    return value if type(value) in (float, int) and 0 <= value <= most else None
-
-
-def text(value: object) -> str | None:
-    return value[:MAX_TEXT] if isinstance(value, str) else None
-
-
-def _snapshot(line: Line) -> Snapshot:
-    unit, means = text(line.get("unit")), _named(line.get("means"), _metric)
-    stages, tallies = _named(line.get("stages"), _amount), _named(line.get("tallies"), _amount)
-    return Snapshot(
-        iteration=line["iteration"],
-        epoch=_whole(line.get("epoch")),
-        epoch_detail=number(line.get("epoch_detail")),
-        fraction=number(line.get("fraction"), 1),
-        epoch_fraction=number(line.get("epoch_fraction"), 1),
-        elapsed=line["elapsed"],
-        speed=number(line.get("speed")),
-        eta=number(line.get("eta")),
-        metrics=_named(line["metrics"], _metric),
-        stages=stages,
-        show_stages=line.get("show_stages", len(stages) > 1) is True,
-        training_length=_length(line["length"]) if "length" in line else guess_length(line),
-        label=text(line.get("label")),
-        unit="iter" if unit is None else unit,
-        tallies=tallies,
-        tally_rates=_named(line.get("tally_rates"), number),
-        idle=_amount(line.get("idle")),
-        stall=text(line.get("stall")),
-        deadline_fraction=number(line.get("deadline_fraction"), 1),
-        slow_rank=text(line.get("slow_rank")),
-        best=_best(line.get("best"), LoggedBest if line.get("best_is_logged") is True else Best),
-        ranks=text(line.get("ranks")),
-        scaled=line.get("scaled") is True,
-        means={name: mean for name, mean in means.items() if isinstance(mean, float)},
-        paused=line.get("paused") is True,
-    )
-
-
-def _named(values: object, read: Callable[[object], Any]) -> dict[str, Any]:
-    items = islice(values.items(), MAX_NAMES) if isinstance(values, dict) else ()
-    return {name[:MAX_TEXT]: read(value) for name, value in items}
-
-
-def _amount(value: object) -> float:
-    return number(value) or 0
-
-
-def _whole(value: object) -> int | None:
-    return None if (found := number(value)) is None else int(found)
-
-
-def _metric(value: object) -> object:
-    if isinstance(value, str):
-        return float(value) if value in ("nan", "inf", "-inf") else text(value)
-    is_plain = isinstance(value, float) or (isinstance(value, int) and abs(value) <= LARGEST)
-    return value if is_plain or value is None else "?"
-
-
-def _length(value: Any) -> Length | None:
-    match value:
-        case [amount, "iteration" | "epoch" | "second" as unit] if number(amount) is not None:
-            return amount, unit
-    return None
-
-
-def _best(value: Any, kind: type[Best]) -> Best | None:
-    match value:
-        case {"name": str(name), "value": given} if isinstance(best := _metric(given), int | float):
-            when = _whole(value.get("epoch")), _amount(value.get("iteration"))
-            return kind(name[:MAX_TEXT], best, *when)
-    return None

@@ -26,18 +26,18 @@ class Tail:
     """Remembers how far a file has been read, from the byte `start` on.
 
     The file is opened afresh each time, since it may have been replaced, and since NFS may not
-    show new lines until then.
+    show new lines until then. Lines that begin with `skipped` are passed over.
     """
 
-    def __init__(self, path: str, start: int = 0) -> None:
+    def __init__(self, path: str, start: int = 0, skipped: bytes | None = None) -> None:
         self.modified = 0.0  # This is the Unix time of the file's last change.
-        self._path = path
+        self._path, self._skipped = path, skipped or ()
         self._offset = start
         self._last_read = b""
         self._is_in_long_line = False
 
-    def new_objects(self, containing: bytes = b'"event"') -> Iterator[dict[str, Any]]:
-        """Yield the JSON objects on the new lines that contain these bytes."""
+    def new_objects(self) -> Iterator[dict[str, Any]]:
+        """Yield the JSON objects on the new lines that may be ours."""
         if not stat.S_ISREG(os.stat(self._path).st_mode):  # Opening a pipe could wait for ever.
             raise UnusableFile("it is not a regular file")
         with open(self._path, "rb") as file:
@@ -49,7 +49,8 @@ class Tail:
                 is_whole = line.endswith(b"\n")
                 is_too_long = self._is_in_long_line or (not is_whole and len(line) == LONGEST_LINE)
                 # The search spares us an exception for each of the job's own prints.
-                found = _parse(line) if containing in line and not is_too_long else None
+                is_wanted = b'"event"' in line and not line.startswith(self._skipped)
+                found = _parse(line) if is_wanted and not is_too_long else None
                 if not (is_whole or is_too_long or found):
                     break  # The rest of this line has not been written yet.
                 self._offset, self._last_read = self._offset + len(line), line
