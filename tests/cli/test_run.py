@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from progressbar_kit import ProgressBar
 from progressbar_kit._cli.run import job_record
 from progressbar_kit._cli.watch import command
 from progressbar_kit._cli.watch.sweep import Sweep
+from progressbar_kit._stored.record import file as record_file
 
 pytestmark = pytest.mark.slow
 
@@ -122,24 +124,178 @@ def test_a_job_that_is_submitted_again_and_crashes_before_it_imports_us():
     assert verdict() == ("failed", "OSError: no data", None)
 
 
+# It names each signal at once, so that two cannot merge. After SIGVTALRM, which is sent to `run`
+# last and passed on in its turn, no earlier one can still be on its way.
+LISTENER = f"""
+    import os, signal, sys
+    signal.pthread_sigmask(signal.SIG_BLOCK, everything := signal.valid_signals())
+    if sys.argv[1:]:
+        os.setpgid(0, 0)
+    print("ready", flush=True)
+    while (got := signal.sigtimedwait(everything, {TIMEOUT}).si_signo) != signal.SIGVTALRM:
+        print(signal.Signals(got).name, flush=True)
+"""
+WARNINGS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGQUIT", "SIGURG"]
+
+
+def children(process):
+    found = run("ps", "-A", "-o", "ppid=", "-o", "pid=").stdout.split()
+    pairs = zip(found[::2], found[1::2], strict=True)
+    return [int(pid) for parent, pid in pairs if int(parent) == process.pid]
+
+
+def take_signals():
+    for name in WARNINGS:  # pytest may run in the background or under nohup.
+        signal.signal(signal.Signals[name], signal.SIG_DFL)
+
+
 @needs_posix
-def test_signals_are_passed_on_and_the_job_may_take_its_time():
-    job = python(f"""
-        import signal, sys
-        signal.alarm({TIMEOUT})
-        passed = [signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2]
-        signal.pthread_sigmask(signal.SIG_BLOCK, everything := [signal.SIGINT, *passed])
-        print("ready", flush=True)
-        for _ in passed:
-            print(signal.sigwait(everything).name, flush=True)
-    """)
-    with subprocess.Popen([*RUN, *job], stdout=subprocess.PIPE, text=True) as process:
+@pytest.mark.parametrize("whom", ["run", "the group", "every process", "a group that the job left"])
+def test_each_signal_reaches_the_job_once(whom):
+    job = [*RUN, *python(LISTENER), *(["leave"] if "left" in whom else [])]
+    options = {"start_new_session": True, "preexec_fn": take_signals}
+    with subprocess.Popen(job, stdout=subprocess.PIPE, text=True, **options) as process:
         assert process.stdout.readline() == "ready\n"
-        process.send_signal(signal.SIGINT)  # If it were passed on, the job would name it first.
-        for name in ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"):
-            process.send_signal(signal.Signals[name])
+        wait_until(lambda: len(children(process)) == 2)
+        everyone = [*children(process), process.pid]
+        if "left" in whom:
+            wait_until(lambda: len(set(map(os.getpgid, everyone))) == 3)
+        targets = {"run": [process.pid], "every process": everyone}.get(whom, [-process.pid])
+        for name in WARNINGS:
+            for target in targets:
+                os.kill(target, signal.Signals[name])
             assert process.stdout.readline() == f"{name}\n"
-    assert process.returncode == 0 and verdict() == ("finished", None, None)
+        process.send_signal(signal.SIGVTALRM)
+        assert process.stdout.read() == ""
+    assert process.returncode == 0 and verdict() == ("interrupted", "left after SIGINT", None)
+
+
+@needs_posix
+@pytest.mark.parametrize(
+    ("start", "name", "items", "expected"),
+    [
+        ([], "SIGTERM", 1, ("interrupted", "left after SIGTERM", "train")),
+        ([], "SIGUSR1", 1, ("interrupted", "left after SIGUSR1", "train")),
+        ([], "SIGUSR1", 9, ("finished", None, "train")),
+        (["nohup"], "SIGHUP", 9, ("finished", None, "train")),
+    ],
+)
+def test_a_job_that_saves_on_a_signal_and_exits_with_0(start, name, items, expected):
+    job = python(f"""
+        import os, signal, time, tqdm
+        got = []
+        signal.signal(signal.{name}, lambda *_: got.append(1))
+        for step in tqdm.trange(3, desc="train"):
+            if step == 0:
+                os.kill(os.getppid(), signal.{name})
+            while not got:
+                time.sleep(0.01)
+            if step == {items}:
+                break
+        [*tqdm.trange(1, desc="save")]
+    """)
+    assert run(*start, *RUN, *job).returncode == 0 and verdict() == expected
+
+
+TRAIN = """
+import os, sys, tqdm
+how = sys.argv[1]
+assert how != "early", "no data"
+for step in tqdm.trange(3, desc=os.environ.get("LABEL")):
+    assert (how, step) != ("raise", 1), "boom"
+    while (how, step) == ("kill", 1):
+        if '"start"' in open("run.jsonl").read():
+            os.kill(os.getpid(), 9)
+assert how != "late", "no room"
+"""
+SCRIPTS = {
+    "train early | tee log": ("failed", "AssertionError: no data", None),
+    "train kill; echo done": ("failed", "killed with its bar open", "train"),
+    "train raise; score": ("failed", "AssertionError: boom", "train"),
+    "train late; score": ("failed", "AssertionError: no room", "train"),
+    "LABEL=; train raise; score": ("failed", "AssertionError: boom", None),
+    "train kill || train raise || train well": ("finished", None, "train"),
+    "train early || train well": ("finished", None, "train"),
+    "train well; train early; true": ("failed", "AssertionError: no data", "train"),
+}
+
+
+@needs_posix
+@pytest.mark.parametrize("text", SCRIPTS)
+def test_a_shell_script_that_hides_the_status(text):
+    Path("train.py").write_text(TRAIN)
+    functions = """
+        export LABEL=train
+        train() { "$0" train.py $1; }
+        score() { "$0" -c "import tqdm; [*tqdm.trange(5, desc='${LABEL:+score}')]"; }
+    """
+    done = run(*RUN, "sh", "-c", functions + text, sys.executable)
+    assert done.returncode == 0 and verdict() == SCRIPTS[text]
+
+
+def test_a_job_that_leaves_by_os_exit_was_not_killed():
+    job = python("""
+        import os, tqdm
+        for step in tqdm.trange(3, desc="train"):
+            while '"start"' not in open("run.jsonl").read():
+                pass
+            os._exit(0)
+    """)
+    assert run(*RUN, *job).returncode == 0 and verdict() == ("stopped", None, "train")
+
+
+@needs_posix
+def test_a_script_with_no_first_line_is_run_as_by_env():
+    Path("job").write_text('echo "$@"')
+    Path("job").chmod(0o755)
+    assert run(*RUN, "./job", "a b").stdout == "a b\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize("given", [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": "C.UTF-8"}])
+def test_the_job_keeps_its_locale(given):
+    done = run(*RUN, "env", env={"LANG": "C", "PATH": os.environ["PATH"], **given})
+    assert dict(re.findall(r"^(LC_\w+)=(.*)", done.stdout, re.M)) == given
+
+
+def test_a_forgotten_file_name_does_not_spoil_the_script():
+    Path("train.sh").write_text(source := "#!/bin/sh\ntouch ran\n")
+    done = run(*KIT, "run", "--record", "./train.sh", "config.yaml")
+    assert done.returncode == 2 and "./train.sh: it holds something other" in done.stderr
+    assert Path("train.sh").read_text() == source
+
+
+def test_the_folder_of_the_record_is_made():
+    assert run(*KIT, "run", "--record", "a/b/run.jsonl", *python("")).returncode == 0
+    assert "job_end" in Path("a/b/run.jsonl").read_text()
+
+
+@pytest.mark.parametrize("module", ["tqdm", "lightning", "keras"])
+def test_a_version_that_we_cannot_follow_is_left_alone(module):
+    Path(f"{module}.py").write_text("__version__ = '1.0.2'")
+    done = run(*RUN, *python(f"import {module}; print('ran')"))
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (0, "ran\n", 1)
+    assert f"{module} 1.0.2 is left alone: it is older than" in done.stderr
+
+
+@pytest.mark.interpreter
+def test_no_file_of_the_job_is_run_in_place_of_a_standard_module(pty, tmp_path):
+    """The job has a file for each standard module that it does not need itself."""
+    needed = run(*python("import sys, tqdm; [*tqdm.trange(1)]; print(*sys.modules)")).stdout.split()
+    for name in filter(find_spec, sys.stdlib_module_names - {*needed, "runpy"}):
+        Path(f"{name}.py").write_text(f"open('ran', 'a').write('{name} '); MINE = True")
+    Path("train.py").write_text(
+        "import json, os, time, tqdm\n"
+        "for step in tqdm.tqdm('ab', 'été'):\n"
+        "    while not os.path.exists('go'): time.sleep(0.01)\n"
+        "import statistics, random\n"
+        "assert json.MINE and statistics.MINE and json is __import__('json')"
+    )
+    terminal = pty("", command=lambda _: [*RUN, sys.executable, "train.py"])
+    terminal.wait_for("été .*─")
+    terminal.finish()
+    assert set(Path("ran").read_text().split()) <= {"json", "statistics", "random"}
+    assert verdict() == ("finished", None, "été")
 
 
 @needs_posix
@@ -174,7 +330,8 @@ def test_a_record_that_cannot_be_opened_matters_only_on_rank_0(monkeypatch, rank
     Path("file").touch()
     done = run(*KIT, "run", "--record", "file/run.jsonl", *python("print('ran')"))
     assert (done.returncode, done.stdout) == (status, printed)
-    assert ("cannot record in file/run.jsonl" in done.stderr) == bool(status)
+    said = "cannot record in file/run.jsonl" if status else "this is rank 1, and only rank 0"
+    assert said in done.stderr and done.stderr.count("\n") == 1
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
@@ -186,8 +343,8 @@ def test_a_full_disk():
 def test_a_hung_disk_is_not_waited_for(monkeypatch):
     append, is_back = job_record.append, threading.Event()
     monkeypatch.setattr(job_record, "_TIMEOUT", 0.01)
-    monkeypatch.setattr(job_record, "append", lambda *both: is_back.wait() and append(*both))
-    job_record.JobRecord("run.jsonl").end(0)
+    monkeypatch.setattr(record_file, "append", lambda *both: is_back.wait() and append(*both))
+    job_record.JobRecord("run.jsonl").end(0, {})
     assert not os.path.exists("run.jsonl")
     is_back.set()
     wait_until(lambda: os.path.exists("run.jsonl") and "job_end" in Path("run.jsonl").read_text())
@@ -196,6 +353,8 @@ def test_a_hung_disk_is_not_waited_for(monkeypatch):
 def test_signs_of_life_and_the_end_repeat_the_longest_bar(monkeypatch, make_bar, steps):
     assert job_record._SECONDS_BETWEEN_SIGNS_OF_LIFE < 20
     monkeypatch.setattr(job_record, "_SECONDS_BETWEEN_SIGNS_OF_LIFE", 0.001)
+
+    monkeypatch.setenv("_PROGRESSBAR_KIT_LAUNCHED", os.path.abspath("run.jsonl"))
 
     def bar(label, seconds):
         with make_bar(1, label=label, record="run.jsonl") as made:
@@ -206,8 +365,8 @@ def test_signs_of_life_and_the_end_repeat_the_longest_bar(monkeypatch, make_bar,
     for label, seconds in (("load", 2), ("train", 9), ("save", 1)):
         bar(label, seconds)
     wait_until(lambda: '"summary": [{' in Path("run.jsonl").read_text())
-    record.end(0)
-    assert [line["label"] for line in lines()[-1]["summary"]] == ["train"]
+    record.end(0, {})
+    assert [line["label"] for line in lines()[-1]["summary"]] == ["train", "save"]
 
 
 @needs_posix
