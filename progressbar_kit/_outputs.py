@@ -7,7 +7,6 @@ the process. A fault in any of the outputs is only a warning.
 from __future__ import annotations
 
 import atexit
-import sys
 from contextlib import ExitStack
 from time import monotonic
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from ._display.display import DISPLAY
 from ._display.environment import rank_and_world, watch_cell
 from ._display.panel import DisplayOptions, Panel
 from ._stored.record.recorder import Recorder
+from ._stored.record.uncaught import uncaught_exception
 from ._stored.remember import Memory
 from ._util.locks import register_at_fork
 from ._util.options import Out
@@ -74,8 +74,7 @@ def _add(run: Run, output: Output, first: float) -> None:
 
 @atexit.register
 def _close_all() -> None:
-    # At a prompt, the last exception may be long past.
-    error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+    error = uncaught_exception()
     until = monotonic() + CLOSING_TIMEOUT
     with ExitStack() as closing:  # It closes inner bars first, whatever a callback raises.
         closing.callback(DISPLAY.shut_down)

@@ -130,7 +130,7 @@ def test_a_job_that_is_killed_and_started_again(tmp_path, watch_on_a_pty, start_
 
     terminal = watch_on_a_pty()
     terminal.wait_for(r"no news for 0:04:\d\d")
-    assert "25/30" in terminal.text and "ETA" not in terminal.text
+    assert "83%" in terminal.text and "ETA" not in terminal.text
     with open(tmp_path / "run.jsonl", "a") as record:
         record.write('{"event": "progress", "time": 1')
     start_job(first=20)

@@ -233,6 +233,31 @@ def test_a_shell_script_that_hides_the_status(text):
     assert done.returncode == 0 and verdict() == SCRIPTS[text]
 
 
+@pytest.mark.parametrize(
+    ("left", "again", "expected"),
+    [(-1, -1, "finished"), (500, -1, "stopped"), (500, 700, "finished"), (9, 700, "finished")],
+)
+def test_thousands_of_short_bars(left, again, expected):
+    job = python(f"""
+        from tqdm import trange
+        for index in range(2000):
+            name = "odd" if index in ({left}, {again}) else str(index).translate("abcdefghij" * 6)
+            for _ in trange(2, desc=name):
+                if index == {left}:
+                    break
+    """)
+    run(*RUN, *job)
+    assert verdict()[0] == expected and os.path.getsize("run.jsonl") < 1e6
+
+
+def test_a_bar_with_a_record_of_its_own_goes_to_both():
+    source = "from progressbar_kit import track; [*track('ab', 'train', record='{}.jsonl')]"
+    run(*RUN, *python(source.format("own")))
+    assert verdict() == ("finished", None, "train") and '"end"' in Path("own.jsonl").read_text()
+    run(*RUN, *python(source.format("./run")))
+    assert [line["event"] for line in lines()] == ["job_start", "start", "end", "job_end"] * 2
+
+
 def test_a_job_that_leaves_by_os_exit_was_not_killed():
     job = python("""
         import os, tqdm

@@ -104,6 +104,14 @@ def test_losses_alerts_rounds_and_signals(write, status):
     assert json.loads(status("--json", "sweep/b.jsonl")[1])["signal"] == "SIGTERM"
 
 
+def test_a_loss_that_has_been_nan_for_some_epochs(write, status, make_bar):
+    with make_bar((6, "epoch"), record="sweep/a.jsonl") as bar:
+        for epoch in bar.epochs():
+            for _ in bar.track("ab"):
+                bar.report(loss=float("nan") if epoch else 1.0, norm=1.0 if epoch else float("inf"))
+    assert status()[1].endswith("  loss is nan since epoch 2\n")
+
+
 def test_an_alert_changes_no_verdict(write, status):
     write("a", [training("end", 100, metrics={"loss": "nan"})])
     assert status()[0] == 0 and "loss is nan" in status()[1]

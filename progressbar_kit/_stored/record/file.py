@@ -13,7 +13,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Protocol
-from weakref import WeakValueDictionary
 
 from ..._display.display import DISPLAY
 from ..._display.environment import is_first_rank
@@ -22,6 +21,7 @@ from ..._util.locks import locked, register_at_fork
 from ..._util.worker import Worker
 from .lines import LAUNCHED_VARIABLE, new_name
 from .tail import OUR_LINE
+from .thinning import Thinning
 
 RECORD_VARIABLE = "PROGRESSBAR_KIT_RECORD"
 
@@ -55,6 +55,7 @@ class RecordFile:
         self._sources: dict[Source, None] = {}  # These are the open bars, in the order of opening.
         self._bars_by_owner: Counter[int] = Counter()
         self._run = ""
+        self.thinning = Thinning()
         self._path = path
         self._worker = Worker(self.lock, self._tick, lambda: len(self._sources))
         self._waiting: deque[Callable[[], str]] = deque(maxlen=_MOST_WAITING_LINES)
@@ -76,9 +77,9 @@ class RecordFile:
                 raise ValueError(f"record cannot be {self._path}: {error.strerror}")
             raise OSError(error.errno, f"record cannot be opened: {error.strerror}", self._path)
 
-    def open(self, source: Source) -> None:
+    def open(self, source: Source, is_thinned: bool) -> None:
         """Add `source` to the run, and poll it ten times a second until it is removed."""
-        if before := self._add_source(source):
+        if (before := self._add_source(source)) and not is_thinned:
             before.add_start()  # An outer bar's start line must come before an inner bar's.
         self._worker.start()
 
@@ -93,10 +94,11 @@ class RecordFile:
     def add(self, make_line: Callable[[], str]) -> None:
         """Have the thread make a line and write it, within a tenth of a second."""
         self._has_dropped_lines |= len(self._waiting) == _MOST_WAITING_LINES
-        self._waiting.append(make_line)
+        self._waiting.extend([*self.thinning.take(), make_line])
 
     def flush(self) -> None:
         """Write the waiting lines now, so that the job may read the file or exit."""
+        self._waiting.extend(self.thinning.take())
         self._worker.submit(self._write, _TIMEOUT)
 
     def end_idle_thread(self) -> None:
@@ -167,8 +169,7 @@ def append(path: str, text: str) -> int:
         return os.fstat(file.fileno()).st_size
 
 
-# A file stays here while a bar or its thread refers to it.
-_files: WeakValueDictionary[str, RecordFile] = WeakValueDictionary()
+_files: dict[str, RecordFile] = {}
 
 
 def record_paths(record: object = None, disable: bool = False) -> list[str]:
@@ -202,14 +203,13 @@ record_paths()  # The job may change its directory before it makes its first bar
 
 def record_file(path: str) -> RecordFile:
     """Return this process's one `RecordFile` for an absolute path."""
-    return _files.setdefault(path, RecordFile(path))
+    return _files.get(path) or _files.setdefault(path, RecordFile(path))
 
 
 def _before_fork() -> None:
     # Python warns of a fork while another thread is alive.
-    for reference in _files.valuerefs():  # This is a copy, so other threads may add files.
-        if file := reference():
-            file.end_idle_thread()
+    for file in list(_files.values()):
+        file.end_idle_thread()
 
 
 register_at_fork(before=_before_fork, after_in_child=_files.clear)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from itertools import count
 from time import monotonic
@@ -19,6 +20,7 @@ _SECONDS_BETWEEN_FRAMES = 2.0, 20.0  # The gap is a twentieth of the elapsed tim
 # The start line waits this long, since a loop gives its length, and a job loads its saved state,
 # just after the bar starts.
 _START_DELAY = 0.05
+_START_DELAY_IF_THINNED = 2.0
 
 _bar_numbers = count()
 
@@ -34,11 +36,15 @@ class Recorder(Output):
         self.owner = current_task_or_thread()
         self._path, self._renderer = path, renderer
         self._start: Event | None = None  # It is None once the start line has been added.
+        self._is_thinned = not self._file.thinning.admits_bar()
+        # `status` reads only the end of a record, so each line repeats these.
+        self._last_epoch_seconds: float | None = None
+        self._not_finite_since: dict[str, int] = {}
 
     def open(self, first: float) -> None:
         """Begin to record a run that starts at the iteration `first`."""
         self.restart(first)
-        self._file.open(self)
+        self._file.open(self, self._is_thinned)
 
     def join(self, run: str, is_nested: bool) -> None:
         """Learn which run this bar is part of. The file calls this before any line is added."""
@@ -48,7 +54,8 @@ class Recorder(Output):
     def restart(self, first: float) -> None:
         """Record a start at the iteration `first`, in place of any that is not yet written."""
         snapshot = self._meter.snapshot()._replace(iteration=first)
-        self._last_frame, self._start_due = self._meter.time_open(), monotonic() + _START_DELAY
+        delay = _START_DELAY_IF_THINNED if self._is_thinned else _START_DELAY
+        self._last_frame, self._start_due = self._meter.time_open(), monotonic() + delay
         self._last_frame_at, self._last_epoch_at = monotonic(), self._meter.elapsed
         self._start = Event.frame(snapshot)
 
@@ -67,6 +74,7 @@ class Recorder(Output):
 
     def add_start(self) -> None:
         """Add the start line now, unless it has been added."""
+        self._meter.poll()  # The steps so far must not seem to come after a bar that opens now.
         call_locked(self._meter.lock, self._add_start)
 
     def add_frame_if_due(self) -> None:
@@ -78,26 +86,42 @@ class Recorder(Output):
         if not self._run.writes_to(self):
             self._file.remove(self)
         elif monotonic() >= self._start_due:
-            self._meter.poll()
             self.add_start()
             self.add_frame_if_due()
 
     def close(self, end: Event | None) -> None:
         """Leave the file, and wait a moment for the last lines to reach it."""
-        if end:
-            self.add(end)
         self._file.remove(self)
+        if end:
+            matters = self._file.thinning.note_end(end) and not self._names["nested"]
+            note_end(self._path, end, self._extras())
+            if self._is_thinned and self._start:
+                key = (end.snapshot.label, end.outcome) if matters else self._names["nested"]
+                self._file.thinning.hold(key, partial(lines.line, end, self._extras()))
+                return
+            self.add(end)
         self._file.flush()
 
     def _add(self, event: Event) -> None:
         self._add_start()
-        extras = self._extras()
-        self._file.add(partial(lines.line, event, extras))
-        if event.kind is Kind.END:
-            note_end(self._path, event, extras)
+        snapshot = event.snapshot
+        if event.kind is Kind.EPOCH and event.epoch_took:
+            self._last_epoch_seconds = event.epoch_took[1]
+        for name, value in snapshot.metrics.items():
+            if not isinstance(value, float) or math.isfinite(value):
+                self._not_finite_since.pop(name, None)
+            elif snapshot.epoch is not None:
+                epoch = math.ceil(snapshot.epoch_detail or snapshot.epoch + 1)
+                self._not_finite_since.setdefault(name, epoch)
+        self._file.add(partial(lines.line, event, self._extras()))
 
     def _extras(self) -> dict[str, object]:
-        return {**self._names, "outside_loop": self._run.outside_loop}
+        return {
+            **self._names,
+            "outside_loop": self._run.outside_loop,
+            "last_epoch_seconds": self._last_epoch_seconds,
+            "not_finite_since": dict(self._not_finite_since),
+        }
 
     def _add_start(self) -> None:
         start, self._start = self._start, None

@@ -21,8 +21,11 @@ _last_ends: dict[str, tuple[Event, dict[str, object]]] = {}
 
 
 def note_end(path: str, event: Event, extras: dict[str, object]) -> None:
-    """Remember the end of a bar."""
-    _last_ends[path] = event, extras
+    """Remember the end of a bar, unless it was merely left open while the last one ran."""
+    snapshot, (last, _) = event.snapshot, _last_ends.get(path, (event, None))
+    is_left_open = extras["outside_loop"] and snapshot.fraction in (None, 1)
+    if not (is_left_open and snapshot.idle > event.time - last.time + last.snapshot.elapsed):
+        _last_ends[path] = event, extras
 
 
 def uncaught_exception() -> BaseException | None:
@@ -39,6 +42,8 @@ def uncaught_exception() -> BaseException | None:
 # This is registered before the handler that closes the open bars, and so it runs after that one.
 @atexit.register
 def record_uncaught_exception() -> None:
+    for path in list(_last_ends):
+        record_file(path).flush()  # The ends of short bars may have been held back.
     ending = ending_by(uncaught_exception())
     if ending is None or not is_first_rank():
         return
