@@ -11,7 +11,15 @@ from ._util import checks
 
 Length = tuple[float, str]
 
-_UNITS = {"iteration": "iteration", "step": "iteration", "epoch": "epoch", "second": "second"}
+# Each unit is so many of one of the three that a bar works in.
+_UNITS: dict[str, Length] = {
+    "iteration": (1, "iteration"),
+    "step": (1, "iteration"),
+    "epoch": (1, "epoch"),
+    "second": (1, "second"),
+    "minute": (60, "second"),
+    "hour": (3600, "second"),
+}
 
 
 class IntervalTrigger:
@@ -21,12 +29,12 @@ class IntervalTrigger:
 
     Args:
         period: The amount, which may be fractional.
-        unit: "iteration" (or "step"), "epoch" or "second", in the singular or the plural.
+        unit: "iteration" (or "step"), "epoch", "second", "minute" or "hour", in the singular or the
+            plural. Minutes and hours are kept as seconds.
     """
 
     def __init__(self, period: float, unit: str) -> None:
-        self.period = checks.number("period", period)
-        self.unit = _unit("unit", unit)
+        self.period, self.unit = _in_our_units(checks.number("period", period), "unit", unit)
 
     def get_training_length(self) -> Length:
         """Return ``(period, unit)``."""
@@ -47,7 +55,7 @@ def parse_length(name: str, value: object, *, interval: bool = False) -> Length 
         return None  # `urlretrieve` gives its hook a size of -1 if the server sends none.
     if _is_pair(value):
         amount, unit = cast(Length, value)
-        return _amount(name, amount, interval), _unit(f"the unit of {name}", unit)
+        return _in_our_units(_amount(name, amount, interval), f"the unit of {name}", unit)
     try:
         return _amount(name, value, interval), "iteration"
     except TypeError:
@@ -70,7 +78,8 @@ def _amount(name: str, value: object, interval: bool) -> float:
     return checks.number(name, value, positive=interval)
 
 
-def _unit(name: str, unit: object) -> str:
+def _in_our_units(amount: float, name: str, unit: object) -> Length:
     if isinstance(unit, str) and (known := _UNITS.get(unit.lower().removesuffix("s"))):
-        return known
-    raise ValueError(checks.wrong(name, "'iteration', 'epoch' or 'second'", unit))
+        return amount * known[0], known[1]
+    takes = "'iteration', 'epoch', 'second', 'minute' or 'hour'"
+    raise ValueError(checks.wrong(name, takes, unit))
