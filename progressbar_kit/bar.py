@@ -10,7 +10,6 @@ from typing import Any, NoReturn, TypedDict
 
 from ._core import reporting
 from ._core.best import BestSoFar
-from ._core.epoch_loop import epochs
 from ._core.meter import Meter
 from ._core.position import Position
 from ._core.run import OTHER_PROCESS, Run
@@ -82,10 +81,10 @@ class ProgressBar:
 
     Args:
         training_length: How long the run is. Give a number of iterations, or ``(n, unit)``
-            with the unit "iteration" (or "step"), "epoch" or "second", or an object with a
-            ``get_training_length()`` method such as `IntervalTrigger`. With None, the length
-            is that of the iterable given to `bar.track`, or else unknown. Infinity and -1
-            also mean unknown.
+            with the unit "iteration" (or "step"), "epoch", "second", "minute" or "hour", or an
+            object with a ``get_training_length()`` method such as `IntervalTrigger`. With None,
+            the length is that of the iterable given to `bar.track`, or else unknown. Infinity
+            and -1 also mean unknown.
         total: Another name for `training_length`.
         epoch_length: The iterations in an epoch, which may be fractional. By default it is
             learned from the iterable given to `bar.track`.
@@ -101,7 +100,8 @@ class ProgressBar:
             terminal, plain elsewhere, and off on ranks other than 0.
         label: Text to show before the bar.
         unit: The name of what is counted. With "B", counts are bytes, shown as in "133 MB".
-        initial: Iterations that were done earlier. They count as progress but not as speed.
+        initial: What was done earlier, as a number of iterations or as ``(n, "epoch")``. It
+            counts as progress but not as speed.
         leave: Whether the closing line stays. By default it stays, except for a bar without
             epochs that runs inside another bar. A failure always leaves its line.
         delay: Show nothing unless the bar lives this many seconds, or fails.
@@ -137,7 +137,7 @@ class ProgressBar:
         mode: Mode = "auto",
         label: str | None = None,
         unit: str = "iter",
-        initial: float = 0,
+        initial: float | tuple[float, str] = 0,
         leave: bool | None = None,
         delay: float = 0,
         deadline: Deadline = None,
@@ -154,9 +154,10 @@ class ProgressBar:
         for name in unknown:
             _tqdm_names.refuse_argument(name, ProgressBar.__init__.__annotations__)
         checks.clock("clock", clock)
+        done, first_epoch = _initial(initial)
         self._meter = meter = Meter(
-            _position(training_length, total, epoch_length),
-            checks.number("initial", initial),
+            _position(training_length, total, epoch_length, first_epoch),
+            done,
             clock,
             checks.string("unit", unit),
             checks.deadline(deadline),
@@ -187,17 +188,21 @@ class ProgressBar:
             self._run.after_step(n)
 
     def update_to(self, count: float) -> None:
-        """Set the number of iterations done to `count`. It may go back, as after a retry."""
+        """Set the number of iterations done to `count`. It may go back, as after a retry.
+
+        The first count, and a later one that is far ahead of the pace, as when a download resumes,
+        show as progress but are no part of the speed.
+        """
         if type(count) not in (int, float) or not 0 <= count <= checks.LARGEST:
             count = checks.number("count", count)
         if not self._counter.try_rise_to(count):
-            self._run.count_to(count)
+            self._run.count_to(count, may_jump=True)
 
     def track(
         self,
         iterable: Iterable[Item] | AsyncIterable[Item],
         *label: NoReturn,
-        skip_done: bool = False,
+        skip_done: bool | None = None,
         **options: NoReturn,
     ) -> Tracked[Item, ProgressBar]:
         """Return `iterable` wrapped so that each item counts as one iteration of this bar.
@@ -208,16 +213,21 @@ class ProgressBar:
 
         Args:
             iterable: Any iterable or async iterable, such as a data loader.
-            skip_done: After `load_state_dict` or with `initial`, fetch and discard the items
-                that the earlier run had counted.
+            skip_done: What to do after `load_state_dict` or with `initial`. True fetches and
+                discards the items that the earlier run had counted. False takes every item, as
+                suits a loader that resumes by itself. None is like False, but if the state was
+                saved inside this loop, and ``len(iterable)`` is not just what was left, it raises
+                ValueError before the first item.
             label, options: These only raise. They belong to the function `track`.
         """
         if label or options:
             raise TypeError(_ONLY_SKIP_DONE)
         checks.iterable("iterable", iterable)
+        if skip_done is not None:
+            checks.flag("skip_done", skip_done)
         return wrap(iterable, self, None, skip_done)
 
-    def epochs(self, *, finish_epoch: bool | None = None) -> Iterator[int]:
+    def epochs(self, *, finish_epoch: bool = True) -> Iterator[int]:
         """Yield the index of each epoch, until the run's length is reached or it is stopped.
 
         The indexes count from 0, or from where a loaded state left off, while the display counts
@@ -227,11 +237,16 @@ class ProgressBar:
             finish_epoch: What to do after loading a state that was saved in the last batch of an
                 epoch's `track` loop. With True, that epoch is resumed like any other, so the rest
                 of its body runs, and ``skip_done`` leaves it no batches. With False, the run goes
-                on with the next epoch. None is False with a warning.
+                on with the next epoch.
         """
-        if finish_epoch is not None:
-            checks.flag("finish_epoch", finish_epoch)
-        return epochs(self, self._run, finish_epoch)
+        checks.flag("finish_epoch", finish_epoch)
+        amount, unit = self._meter.position.given or (0, None)
+        if unit == "iteration" and self._meter.unit.strip().lower() in ("epoch", "epochs"):
+            raise ValueError(
+                f'unit="epoch" only names what is counted, so this run would end after {amount} '
+                f'batches; for that many epochs, write ProgressBar(({amount}, "epoch"))'
+            )
+        return self._run.epochs.loop(self, finish_epoch)
 
     def remote(self) -> Remote:
         """Return a handle through which worker processes on this machine count and report.
@@ -332,14 +347,34 @@ class ProgressBar:
         """Return a `Snapshot` of the run as it is now. This waits for any values on a GPU."""
         return self._run.snapshot()
 
+    def is_best(self) -> bool:
+        """Say whether the metric of `minimize` or `maximize` has just set a new best.
+
+        It has if the best value is that of the epoch at hand, whose steps are over, or that of the
+        latest `log` line, with nothing counted since. Ask right after validation::
+
+            bar.report(val_loss=validate())
+            if bar.is_best():
+                save_the_model()
+
+        After `watch_ranks`, every rank must call this, as it would a collective. All get the same
+        answer, which is by the mean over all of them if the metric was given to `average`.
+        """
+        if self._meter.best.name is None:
+            raise ValueError(
+                'is_best() needs a metric, as in ProgressBar(..., minimize="val_loss")'
+            )
+        ranks = self._run.lines.ranks
+        return ranks.sync()[1] if ranks and ranks.combines else self._run.has_new_best()
+
     def state_dict(self) -> dict[str, Any]:
         """Return what a later bar needs to resume this run, as a dict of JSON types.
 
         It holds the position, the elapsed time, the metrics, the best value, the tallies, the
         stages and what the ETA has learned. Inside a `track` loop, the current item counts as done.
 
-        With ``watch_ranks(bar, combine=True)``, this may wait up to two seconds for the other
-        ranks, so that the saved best value includes the latest line.
+        After `watch_ranks`, rank 0's state has the means and tallies of all ranks. It waits for
+        them for a moment, and for two seconds at most.
         """
         return saved.save(self._run)
 
@@ -382,7 +417,8 @@ class ProgressBar:
     def close(self) -> None:
         """Write the closing line. The end of ``with`` does this, and a second call does nothing.
 
-        While an exception is being handled, as in a ``finally`` clause, the run counts as failed.
+        While an exception is being handled, as in a ``finally`` clause, the run counts as failed,
+        unless the count has reached its total.
         """
         self._run.start()
         self._run.close_after(self._run.error_at_hand())
@@ -433,13 +469,28 @@ def reusable(options: Mapping[str, Any]) -> dict[str, Any]:
     return dict(options)
 
 
-def _position(training_length: object, total: object, epoch_length: object) -> Position:
+def _position(
+    training_length: object, total: object, epoch_length: object, first_epoch: int
+) -> Position:
     if total is not None and training_length is not None:
         raise TypeError("total is another name for training_length; give only one")
     length = parse_length("training_length", training_length) or parse_length("total", total)
-    if epoch_length is None:
-        return Position(length, None)
-    return Position(length, checks.number("epoch_length", epoch_length, positive=True))
+    size = (
+        None if epoch_length is None else checks.number("epoch_length", epoch_length, positive=True)
+    )
+    return Position(length, size, epoch=first_epoch, first_epoch=first_epoch)
+
+
+def _initial(initial: object) -> tuple[float, int]:
+    """Return the iterations and the whole epochs that were done earlier. One of them is 0."""
+    if not isinstance(initial, (tuple, list)):
+        return checks.number("initial", initial), 0
+    match parse_length("initial", initial):
+        case amount, "epoch":
+            return 0, checks.whole("the epochs of initial", amount)
+        case amount, "iteration":
+            return checks.number("initial", amount), 0
+    raise ValueError(checks.wrong("initial", 'a number of iterations, or (n, "epoch")', initial))
 
 
 def _mode(mode: object, disable: object) -> str:

@@ -190,7 +190,9 @@ class _CountingReader(io.RawIOBase):
             return None
         buffer[: len(data)] = data
         start, self._position = self._position, self._position + len(data)
-        self._count_to(self._position)
+        if data:
+            self._jump_to(start)  # The reader may have sought the end, which moved no count.
+            self._bar.update(len(data))
         if data and self._size:
             last = min((self._size - 1 - start) // _PART, len(self._parts_read) - 1)
             for part in range(max(0, self._size - self._position) // _PART, last + 1):
@@ -216,12 +218,16 @@ class _CountingReader(io.RawIOBase):
         self._source.seek(offset, whence)
         self._position = int(self._source.tell())
         if whence != os.SEEK_END:  # Libraries seek there only to learn the size.
-            self._count_to(self._position)
+            self._jump_to(self._position)
         return self._position
 
     def note_with(self) -> None:
         """Nest later bars in ours, until the last byte has been read."""
         self._run.outside_loop = False
+
+    def note_end_of_with(self, error: BaseException | None) -> None:
+        """Fail by `error`, even if the file was read whole, as it is before it is parsed."""
+        self._error = error or self._error
 
     def note_loop(self) -> None:
         """Nest later bars in ours, until a ``for`` loop over the file has had its last line."""
@@ -242,8 +248,8 @@ class _CountingReader(io.RawIOBase):
                     self._source.seek(position)
         finally:
             is_whole = self._is_read_whole(position)
-            self._count_to(max(position, self._end or 0) if is_whole else position)
-            error, self._error = self._run.error_at_hand() or self._error, None
+            self._jump_to(max(position, self._end or 0) if is_whole else position)
+            error, self._error = self._error or self._run.error_at_hand(), None
             self._run.close(ending_by(error, Outcome.FINISHED if is_whole else None))
 
     def close(self) -> None:
@@ -251,9 +257,11 @@ class _CountingReader(io.RawIOBase):
         if self._owns_source:
             self._source.close()
 
-    def _count_to(self, position: int) -> None:
+    def _jump_to(self, position: int) -> None:
         if (count := max(0, position + self._offset)) != self._counter.read():
-            self._bar.update_to(count)
+            self._run.meter.jump_to(count)
+            self._run.meter.sample()
+            self._run.frame_if_due()
 
     def _is_read_whole(self, position: int) -> bool:
         """Return whether the reader has come to the end, or has been all over the file."""
@@ -277,6 +285,10 @@ class _BinaryFile(io.BufferedReader):
     def __enter__(self) -> Any:
         self.raw.note_with()
         return super().__enter__()
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        self.raw.note_end_of_with(error)
+        self.close()
 
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
         self.raw.note_seek()
@@ -303,6 +315,10 @@ class _TextFile(io.TextIOWrapper):
     def __enter__(self) -> Any:
         self.buffer.raw.note_with()
         return super().__enter__()
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        self.buffer.raw.note_end_of_with(error)
+        self.close()
 
 
 def _check_open_file(file: Any) -> None:

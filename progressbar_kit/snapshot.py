@@ -28,7 +28,7 @@ class Best(NamedTuple):
 class LoggedBest(Best):
     """A best value that a `log` line set, which the display names by its iteration.
 
-    It is a subclass, and not a field of `Best`, since programs unpack that into four names.
+    It is a subclass, and not a field of `Best`, since stored pickles of snapshots name it.
     """
 
     __slots__ = ()
@@ -72,6 +72,11 @@ class Snapshot(NamedTuple):
             epoch, or in a run without epochs over all values since the start or the last `log`.
             A mean that has ended stays until its metric is given again.
         paused: Whether the job is inside `ProgressBar.paused`.
+        epoch_length: The iterations in an epoch, as given or as last seen.
+        step_speed: Iterations a second in the latest ordinary steps, so without validation.
+        skipping: Whether a resumed loop is passing over the items that were done.
+        own_metrics: Where the figures are of several ranks, the names of the metrics that are only
+            rank 0's, and for which the ranks gave different values.
     """
 
     iteration: float = 0
@@ -100,6 +105,10 @@ class Snapshot(NamedTuple):
     scaled: bool = False
     means: Mapping[str, float] = MappingProxyType({})
     paused: bool = False
+    epoch_length: float | None = None
+    step_speed: float | None = None
+    skipping: bool = False
+    own_metrics: tuple[str, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The read-only defaults above cannot be pickled or copied, so they become plain dicts.

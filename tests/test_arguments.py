@@ -124,7 +124,7 @@ def test_the_public_names():
     assert progressbar_kit.__all__ == [*names, "track_file"]
 
 
-@pytest.mark.parametrize("name", ["log", "tally", "stage", "stop", "snapshot", "paused"])
+@pytest.mark.parametrize("name", ["stage", "stop", "is_best", "paused"])
 def test_a_tracked_iterable_points_to_its_bar(name):
     with pytest.raises(AttributeError, match=rf"no attribute '{name}'; use \.bar\.{name}$"):
         getattr(track([1], mode="off"), name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from ..snapshot import Best
+from ..snapshot import Best, LoggedBest
 
 
 class BestSoFar:
@@ -14,29 +14,29 @@ class BestSoFar:
     def __init__(self, name: str | None, is_minimized: bool) -> None:
         self.name, self.is_minimized = name, is_minimized
         self.best: Best | None = None
-        self.agreed_epoch: float | None = None  # `sync_ranks` has already judged this epoch.
+        self._last_log_was_best = False
 
-    def beats(self, candidate: Best | None) -> bool:
-        """Say whether a value from `candidate_in` is better than the best so far."""
-        if candidate is None or (best := self.best) is None:
-            return candidate is not None
-        return candidate.value < best.value if self.is_minimized else candidate.value > best.value
-
-    def candidate_in(
-        self, values: Mapping[str, object], epoch: int | None, at: float, kind: type[Best] = Best
-    ) -> Best | None:
-        """Return the value that a line with these `values` offers, if it has a finite one."""
-        if self.name is None:
-            return None
-        value = values.get(self.name)
-        if isinstance(value, bool) or not isinstance(value, (int, float)):
-            return None
-        return kind(self.name, value, epoch, at) if math.isfinite(value) else None
-
-    def consider(self, candidate: Best | None) -> bool:
-        """Keep a line's value if it is the best so far, and say whether it is."""
-        if type(candidate) is Best and candidate.epoch == self.agreed_epoch:
-            return type(self.best) is Best and self.best.epoch == candidate.epoch
-        if is_better := self.beats(candidate):
-            self.best = candidate
+    def consider(
+        self, values: Mapping[str, object], epoch: int | None, iteration: float, kind: type[Best]
+    ) -> bool:
+        """Keep the value on a line if it is the best so far, and say whether it is."""
+        value, is_better = values.get(self.name or ""), False
+        if self.name and isinstance(value, (int, float)) and self._beats_the_best(value):
+            self.best, is_better = kind(self.name, value, epoch, iteration), True
+        if kind is LoggedBest:
+            self._last_log_was_best = is_better
         return is_better
+
+    def was_just_set(self, iteration: float, epoch: int | None) -> bool:
+        """Say whether the best is from this `iteration`, and from this `epoch` if one is given."""
+        best = self.best
+        if best is None or best.iteration != iteration or epoch not in (None, best.epoch):
+            return False
+        return self._last_log_was_best or not isinstance(best, LoggedBest)
+
+    def _beats_the_best(self, value: float) -> bool:
+        if isinstance(value, bool) or not math.isfinite(value):
+            return False
+        if self.best is None:
+            return True
+        return value < self.best.value if self.is_minimized else value > self.best.value

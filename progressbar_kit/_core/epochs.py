@@ -1,362 +1,416 @@
-"""The life of an epoch. Loops, frameworks and the count tell `Epochs` what has happened.
+"""Where an epoch begins and ends.
 
-An epoch passes through these states. Apart from loading a saved state and setting the count back,
-only this module moves it from one to the next.
+`bar.epochs()` and the frameworks say so themselves. For other loops there are two rules:
 
-    state        it is entered when                  and then
-    RUNNING      the epoch before it has ended       on_epoch_start comes before its first step
-    OUT_OF_DATA  its `bar.track` pass has run out    the rest of the loop's body runs
-    LEFT         its owner's loop is left early      it ends when another loop begins
-    ended        its owner ends it                   on_epoch_end is called; its means and its
-                                                     time are final; it still takes values
-    written      something of the next one begins    it is judged for the best value, and gets a
-                 or the bar closes                   line if `_output/epoch_lines.py` agrees
+1. If the run's length is in epochs, one pass over `bar.track` is one epoch.
+2. Otherwise a known `epoch_length` ends an epoch at its last step.
 
-The first three are kept in the `Position`, and an ended epoch in `Epochs.waiting`. An epoch that
-has had all its steps ends even if its loop is left, or if the bar closes.
+Every epoch ends in `Epochs._end`, which calls on_epoch_end and starts new means. Its line follows
+at once if a caller ended it. Under the two rules the line *waits* for the next step, since the job
+may yet report its validation. `placement.py` sorts the values that come meanwhile.
 
-    owner      it ends the epoch                             and the line is written
-    COUNT      every `epoch_length` iterations               at the next step
-    PASS       when a `bar.track` pass runs out              at the next step
-    LOOP       at the end of the body of `bar.epochs()`      at once
-    FRAMEWORK  when an integration says so                   at once
-
-The first two owners wait for the next step, since validation may be reported until then.
+An epoch that is cut short does not end, so that a resumed run can go on with it. It still gets a
+line if the run's length cut it, or if it was validated.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator
+from typing import TYPE_CHECKING
 
-from ..snapshot import Best
 from .events import EndedEpoch
-from .hooks import Hooks
-from .meter import Meter
 from .position import EpochState, Owner, Position, is_about_one_epoch
+from .resume import LastPass, Resume
 
+if TYPE_CHECKING:
+    from .run import Run
 
-class LastBatch(NamedTuple):
-    """The epoch in whose last batch a state was saved, with the rest of its body still to run."""
-
-    epoch: int
-    start: float  # This is the count at which the epoch began.
-    began: float  # This is the elapsed time then.
-
-
-class SavedEpoch(NamedTuple):
-    """What a saved state holds of the epochs."""
-
-    position: Position
-    is_unfinished: bool  # The epoch goes on after a resume, even if its length is used up.
-    waiting: EndedEpoch | None
-    has_just_ended: bool  # The means of `waiting` have yet to be closed.
-    last_batch: LastBatch | None
+_UNKNOWN_EPOCH = (
+    "epochs() could not know which epoch the earlier run had reached, so its indexes began at 0; "
+    'give the bar an epoch_length, or initial=(n, "epoch")'
+)
 
 
 class Epochs:
-    """Takes the epochs of one bar through their states.
+    """Moves one run from epoch to epoch."""
 
-    `write_line` is given each ended epoch once. `is_stopped` says whether `stop` has been called.
-    """
-
-    def __init__(
-        self,
-        meter: Meter,
-        hooks: Hooks,
-        write_line: Callable[[EndedEpoch], None],
-        is_stopped: Callable[[], bool],
-    ) -> None:
+    def __init__(self, run: Run) -> None:
         self.waiting: EndedEpoch | None = None  # It has ended, and its line is not yet written.
-        self._meter, self._hooks = meter, hooks
-        self._write_line, self._is_stopped = write_line, is_stopped
-        self._is_in_end_hook = False
-        # This comes from a loaded state, and stays until the run moves on.
-        self._last_batch: LastBatch | None = None
+        self.resume = Resume(LastPass())
+        self._run, self._meter, self._hooks = run, run.meter, run.hooks
+        self._is_ending = False
+        self._validated_at: float | None = None  # The best's metric last came at this count.
         self._loop: object = None  # This stands for the latest loop over `epochs()`.
 
-    # What loops report. These only move the position, so a finalizer may call them.
+    # The loop of `ProgressBar.epochs`.
 
-    def loop_begins(self) -> object:
-        """Give the epoch to a loop over `epochs()`, and return a token for `loop_is_left`."""
-        meter = self._meter
-        if meter.position.owner is Owner.PASS and meter.step_in_hand() == meter.position.start:
-            meter.move(_released)  # A pass has opened, but its items are for our epochs.
-        elif meter.position.owner is not Owner.COUNT:  # An earlier loop was left, but is held.
-            meter.move(_given_up)
-        meter.expect(None)
-        if not self._is_stopped():
-            meter.move(_taken, Owner.LOOP)
-        self._loop = token = object()
-        return token
+    def loop(self, bar: object, finish_epoch: bool) -> Iterator[int]:
+        """Yield the index of each epoch, and end the epoch when the next is asked for.
 
-    def resume_rest_of_body(self) -> bool:
-        """Go back into the epoch in whose last batch the loaded state was saved, if it was.
-
-        A state has that epoch as ended, since only `bar.epochs()` can run the rest of its body.
+        The generator holds `bar`, which keeps that open while the loop runs.
         """
-        meter, last = self._meter, self._last_batch
-        if last and last.epoch != meter.position.epoch:
-            self.waiting, meter.timing.epoch_began = None, last.began
-            meter.metrics.reopen_epoch()
-            meter.move(_reopened, last)
-        return last is not None
+        run, meter = self._run, self._meter
+        run.settle_passes()
+        self._loop = token = object()
+        run.tell(self._take_for_loop, finish_epoch)
+        must_finish = meter.position.has_body_to_finish(meter.count)
+        index = meter.position.epoch
+        try:
+            while not run.stopped and (must_finish or not self._is_done()):
+                must_finish = False
+                if index != meter.position.epoch:  # The first pass has shown the epoch's length.
+                    meter.warnings.add("epochs", _UNKNOWN_EPOCH)
+                run.check_length()
+                run.tell(self.begin)
+                if not run.stopped:
+                    yield index
+                index += 1
+                if not self._end_body_of_loop():
+                    break
+            meter.move(_released)
+        except GeneratorExit:
+            if token is self._loop and meter.position.owner is Owner.CALLER:
+                meter.move(_given_up)
+            raise
+        finally:
+            run.check_length()
 
-    def skip_rest_of_body(self) -> int | None:
-        """Decide against `resume_rest_of_body`, and return the index of that epoch, if any."""
-        last, self._last_batch = self._last_batch, None
-        return None if last is None else last.epoch
+    def _take_for_loop(self, finish_epoch: bool) -> None:
+        meter, position = self._meter, self._meter.position
+        if position.owner is Owner.PASS and meter.step_in_hand() == position.start:
+            meter.move(_released)  # A pass has opened, but its items are for our epochs.
+        elif position.owner is not Owner.COUNT:  # An earlier loop was left, but is still held.
+            meter.move(_given_up)
+        if not finish_epoch and (self.resume.last_pass.end == meter.count or meter.reached()):
+            meter.move(_without_rest_of_body)
+        self._write_waiting()
+        self._leave_out(list(meter.metrics.placement.unconfirmed))
+        meter.expect(None)
+        if not self._run.stopped:
+            self._end_what_was_left()
+            meter.move(_taken, Owner.CALLER)
 
-    def loop_is_left(self, token: object) -> None:
-        """Take the epoch back after a `break` or an exception, unless a later loop has it."""
-        if token is self._loop and self._meter.position.owner is Owner.LOOP:
-            self._meter.move(_given_up)
+    def _is_done(self) -> bool:
+        epochs = self._meter.position.whole_epochs
+        return self._meter.reached() if epochs is None else self._meter.position.epoch >= epochs
 
-    def loop_ends(self) -> None:
-        self._meter.move(_released)
+    def _end_body_of_loop(self) -> bool:
+        """End the epoch, and return whether another may follow."""
+        run, meter = self._run, self._meter
+        for open_pass in run.passes:
+            open_pass.count_if_last()
+        run.settle_passes()
+        is_cut_short = meter.reached() or run.stopped
+        position = meter.position
+        # With its data used up, a run that is not measured in epochs would never end.
+        expected_steps = position.state is EpochState.OUT_OF_DATA or position.unit == "iteration"
+        was_empty = expected_steps and meter.count == position.start and position.unit != "epoch"
+        run.tell(self.end_body, not is_cut_short)
+        return not was_empty
 
-    def pass_opens(self, size: int | None, *, alone: bool, anew: bool) -> None:
-        """Note a pass of `size` items. Unless it begins `anew`, it goes on after a break.
+    # What a pass reports. A finalizer may call the last two, so they call no hook.
+
+    def before_pass(self, size: int | None, alone: bool) -> None:
+        """End what is left of the epoch before, if a new pass of `size` items is an epoch."""
+        self._write_waiting()
+        if self._is_one_epoch(size, alone):
+            if self._meter.position.has_all_steps(self._meter.count):
+                self._meter.move(_without_rest_of_body)
+            self._end_what_was_left()
+
+    def pass_opens(self, size: int | None, skip_done: bool | None, alone: bool, anew: bool) -> int:
+        """Return how many items the pass must discard. Unless it is `anew`, it had a break.
 
         `alone` says that no other pass is open.
         """
-        if not self._is_stopped():
-            self._meter.move(_pass_opened, size, alone, anew)
+        meter = self._meter
+        if self._run.stopped:
+            return 0
+        meter.sample()
+        position = meter.position
+        if self._is_one_epoch(size, alone):
+            position = _taken(position, meter.count, Owner.PASS)
+        elif position.owner is Owner.PASS:
+            position = _released(position, meter.count)
+        if position.owner is not Owner.COUNT:
+            position = position._replace(state=EpochState.RUNNING)
+            position = position.sized_by_a_pass(meter.count, size)
+        # This may raise, so the meter gets the position only afterwards.
+        to_skip = self.resume.pass_opens(position, meter.count, size, skip_done) if anew else 0
+        meter.set_position(position)
+        if position.has_epochs:
+            meter.metrics.placement.note_step()
+        return to_skip
 
     def pass_runs_out(self, items: int) -> None:
         """Note that a pass ran out after so many `items`, counting those that it discarded."""
-        self._last_batch = None
-        self._meter.move(_pass_ran_out, items)
+        self.resume.pass_runs_out(items)
+        self._meter.metrics.placement.settled.clear()
+        self._meter.move(_ran_out, items)
 
     def pass_is_left(self, *, was_used: bool) -> None:
         """Note that a pass has ended early. Unless it `was_used`, it leaves no trace."""
-        self._last_batch = None
-        if self._meter.position.owner is Owner.PASS:
-            self._meter.move(_given_up if was_used else _released)
-        else:
-            self._meter.sample()
+        self._meter.metrics.placement.settled.clear()
+        self._meter.move(_pass_left, was_used)
 
-    # What follows from that. These call hooks and write lines, so the run's lock must be held.
+    def _is_one_epoch(self, size: int | None, alone: bool) -> bool:
+        """Apply the first rule. The count divides long or endless passes, and overlapping ones."""
+        position = self._meter.position
+        if position.owner is Owner.CALLER or not (position.unit == "epoch" or position.first_epoch):
+            return False
+        given = position.given_epoch_length
+        fits = not given or (size is not None and is_about_one_epoch(size, given))
+        return fits and (alone or not position.epoch_length)
+
+    # What calls hooks and writes lines. `Run.tell` calls these, with the run's lock held.
 
     def framework_begins(self, index: int, size: float | None, done: float) -> None:
         """Begin a framework's epoch, `done` of whose iterations came before a resume."""
+        self._write_waiting()
         self._meter.move(_begun_by_framework, index, size, done)
         self.begin()
 
     def begin(self, done: float = 0) -> None:
         """Call on_epoch_start once for this epoch. `done` of the count is the present step."""
-        if not self._is_stopped():
+        if not (self._run.stopped or self._hooks.has_open_epoch):
             position = self._meter.position
             batch = max(0, math.floor(self._meter.count - done - position.start))
             self._hooks.begin_epoch(position.epoch, batch)
 
+    def step_begins(self) -> None:
+        """Follow an item that is about to be handed out."""
+        self.catch_up()
+        self._write_waiting()
+        self.begin()
+
     def step_is_counted(self, n: float) -> None:
         """Follow a step of `n`, which may both begin an epoch and end one."""
+        meter = self._meter
+        if n and self._has_run_out():  # That was before this step.
+            self._end(lambda position, count: position.next_epoch(count - n))
         if n:
-            self._last_batch = None
-        self._handle_ended()  # These ended before this step.
+            self._write_waiting()
         self.begin(n)
         self._hooks.end_batch()
-        self.catch_up()
+        if meter.position.owner is Owner.COUNT and meter.position.has_all_steps(meter.count):
+            meter.metrics.placement.note_step()
+            self.catch_up()
 
     def catch_up(self) -> None:
-        """End the epochs that the count has passed, and call the hooks of all that have ended."""
-        meter = self._meter
-        by_count = meter.adjust(Position.counted)
-        self._handle_ended()
-        goes_on = by_count and (meter.position.fraction(meter.count, meter.elapsed) or 1) < 1
-        if goes_on:
+        """End the epochs that have had all their steps, unless a loop or a caller will do that."""
+        meter, position = self._meter, self._meter.position
+        if position.owner is not Owner.COUNT or position.past_full_epochs(meter.count) is position:
+            return
+        self._end(Position.past_full_epochs)
+        is_by_count = position.state is not EpochState.OUT_OF_DATA
+        if is_by_count and (meter.position.fraction(meter.count, meter.elapsed) or 1) < 1:
             self.begin()  # The hook must come before the epoch's first step.
 
-    def next_begins(self) -> None:
-        """Write the line of the epoch that has ended, since values now belong to the next."""
-        self._meter.adjust(Position.counted)
-        self._handle_ended()
-        self._write_waiting()
-
-    def body_ends(self, *, complete: bool) -> None:
-        """End the epoch for its loop or framework.
-
-        If it is not known to be `complete`, and lacks steps, it ends only for the callbacks.
-        """
-        meter, self._last_batch = self._meter, None
+    def end_body(self, is_complete: bool) -> None:
+        """End the epoch for its loop or framework. One that lacks steps may be cut short."""
+        meter = self._meter
         meter.sample()
-        if complete or meter.position.has_all_steps(meter.count):
-            meter.move(Position.next_epoch)
-        self.next_begins()
-        self._hooks.end_epoch()
+        if is_complete or meter.position.has_all_steps(meter.count):
+            meter.move(lambda position, _: position._replace(state=EpochState.OUT_OF_DATA))
+            self._end(Position.next_epoch)
+            self._write_waiting()
+        else:
+            self._end_cut_short()
         meter.note_end_of_body()
+        self._run.frame_if_due()
 
     def run_ends_well(self) -> None:
-        """End the last epoch, for the callbacks even if it was cut short."""
+        """End the last epoch, even if it was cut short."""
         meter = self._meter
-        if meter.position.owner is not Owner.COUNT:
-            meter.move(_given_up)
         meter.sample()
-        meter.adjust(Position.counted)
-        self._handle_ended()
-        self._hooks.end_epoch()
+        if meter.position.past_full_epochs(meter.count) is not meter.position:
+            self._end(Position.past_full_epochs)
+        self._end_cut_short()
 
     def run_is_closed(self) -> None:
-        """Write the line of the last epoch that has ended, however the run has ended."""
-        self._handle_ended()
+        """Write the line of the last epoch that has had its steps, however the run has ended."""
+        meter, unconfirmed = self._meter, self._meter.metrics.placement.unconfirmed
+        if self._has_run_out():
+            self._end(Position.past_full_epochs)
+        # With no further epoch, a learning rate looks like a baseline. Only a best must be sure.
+        for name in unconfirmed.keys() - {meter.best.name}:
+            del unconfirmed[name]
         self._write_waiting()
 
-    # The epoch at hand, as the job and a saved state see it.
-
-    def at_hand(self) -> EndedEpoch | None:
-        """After a `sample`, describe the epoch whose steps are done but which has no line yet."""
-        meter, position = self._meter, self._meter.position
-        if self._is_after_its_steps():
-            position = position.next_epoch(meter.count)
-        return self._newly_ended(position, meter.count) or self.waiting
-
-    def best(self) -> Best | None:
-        """After a `sample`, return the best value, counting the epoch at hand."""
-        best, values = self._meter.best, self._meter.metrics.of_epoch()
-        ended = self.at_hand()
-        candidate = ended and best.candidate_in(values, ended.number, ended.iteration)
-        return candidate if best.beats(candidate) else best.best
-
-    def save(self, count: float, passes_done: list[bool]) -> SavedEpoch:
-        """Describe the epochs as of `count`.
-
-        `passes_done` says of each open pass whether it is known to have no more items.
-        """
-        meter, position, last_batch = self._meter, self._meter.position, self._last_batch
-        in_batches = position.is_in_loop and position.state is EpochState.RUNNING and passes_done
-        unfinished = bool(in_batches) and not all(passes_done)
-        if in_batches and (not unfinished or position.reached(count, meter.elapsed)):
-            last_batch = LastBatch(position.epoch, position.start, meter.timing.epoch_began)
-        if position.owner is Owner.COUNT:
-            position = position.counted(count)
-            # The count has passed the epoch's end only if a state was loaded that way.
-            unfinished = position.has_all_steps(count)
-        elif position.has_all_steps(count) and not unfinished:
-            position = position.next_epoch(count)
-        ended = self._newly_ended(position, count)
-        return SavedEpoch(position, unfinished, ended or self.waiting, bool(ended), last_batch)
-
-    def restore(self, waiting: EndedEpoch | None, last_batch: LastBatch | None) -> None:
-        """Go on from a state that has been loaded into the meter."""
-        self.waiting, self._last_batch = waiting, last_batch
-        self._hooks.forget_epoch()
-
-    def _is_after_its_steps(self) -> bool:
-        """Say whether only the rest of the running epoch's body is to come, as far as we know."""
-        meter, position = self._meter, self._meter.position
-        if position.state is EpochState.OUT_OF_DATA:
-            return True
-        if not position.is_in_loop or meter.counter.holders:
-            return False
-        if position.has_all_steps(meter.count):
-            return True
-        # The body has left its pass with `break`, or it counts by itself with no known length.
-        is_open_ended = position.stated_length is not None or position.epoch_length is None
-        return is_open_ended and not (self._is_stopped() or meter.reached())
-
-    def _handle_ended(self) -> None:
-        """Take each epoch that the position has moved past to the state "ended"."""
-        meter, position = self._meter, self._meter.position
-        if self._is_in_end_hook:
+    def _end(self, move: Callable[[Position, float], Position]) -> None:
+        """End the current epoch, and any more that `move` passes."""
+        meter, hooks = self._meter, self._hooks
+        if self._is_ending:  # A hook has counted a step, or closed the bar.
             return
-        if self.waiting and (position.newly_ended or meter.count != self.waiting.iteration):
-            self._write_waiting()
-        if not position.newly_ended:
-            return
+        self._write_waiting()
+        before = meter.position.epoch
         try:
-            self._is_in_end_hook = True
-            self._hooks.end_epoch()
-            jumped = range(position.epoch - position.newly_ended + 1, position.epoch)
-            self._hooks.pass_over(jumped, self._is_stopped)
+            self._is_ending = True
+            hooks.end_epoch()
+            jumped = range(before + 1, move(meter.position, meter.count).epoch)
+            hooks.pass_over(jumped, lambda: self._run.stopped)
         finally:
-            self._is_in_end_hook = False
+            self._is_ending = False
             # The hooks came first, since they may validate. That belongs to the epoch.
-            if ended := self._newly_ended(meter.position, meter.count):
-                meter.metrics.end_epoch()
-                self.waiting, meter.timing.epoch_began = ended, ended.at
-                meter.adjust(lambda position, count: position._replace(newly_ended=0))
+            after = move(meter.position, meter.count)
+            ended = self._describe(after.epoch, meter.count)
+            meter.set_position(after)
+            meter.metrics.end_epoch()
+            self.waiting, meter.timing.epoch_began = ended, ended.at
+
+    def _end_what_was_left(self) -> None:
+        """End the epoch of an earlier loop, since another loop begins one."""
+        position, count = self._meter.position, self._meter.count
+        if position.state is EpochState.LEFT:
+            self._meter.move(lambda position, _: position._replace(state=EpochState.OUT_OF_DATA))
+        if self._meter.position.past_full_epochs(count) is not self._meter.position:
+            self._end(Position.past_full_epochs)
+            self._write_waiting()
+
+    def _end_cut_short(self) -> None:
+        if self._hooks.has_open_epoch:
+            self._hooks.end_epoch()
+            if (ended := self.at_hand()) and ended is not self.waiting:
+                self._write_waiting()
+                self._run.lines.epoch(ended)
 
     def _write_waiting(self) -> None:
         ended, self.waiting = self.waiting, None
         if ended:
             try:
-                self._write_line(ended)
+                self._leave_out(self.baselines())
+                self._run.lines.epoch(ended)
             finally:
                 self._meter.metrics.forget_ended_epoch()
 
-    def _newly_ended(self, position: Position, count: float) -> EndedEpoch | None:
-        """Describe the last epoch that `position` has moved past, unless it is already waiting."""
-        if not position.newly_ended:
-            return None
-        now = self._meter.elapsed
-        seconds = (now - self._meter.timing.epoch_began) / position.newly_ended
-        return EndedEpoch(position.epoch, count, position.fraction(count, now), seconds, now)
+    def _has_run_out(self) -> bool:
+        """Say whether a loop that was an epoch is over, and nothing has ended that epoch yet."""
+        position = self._meter.position
+        return position.owner is Owner.COUNT and position.state is EpochState.OUT_OF_DATA
+
+    # Values, and the epoch that they belong to.
+
+    def place(self, names: Collection[str], *, are_the_first: bool) -> None:
+        """Prepare the metrics for values of these `names`, which the job is about to give."""
+        meter, placement = self._meter, self._meter.metrics.placement
+        meter.sample()
+        # Until there are metrics or callbacks, epochs may fly by unseen.
+        may_be_behind = are_the_first and not self._run.has_callbacks
+        if may_be_behind or self._has_run_out():
+            self._run.tell(self.catch_up)
+        if may_be_behind and meter.count != meter.position.start:
+            self._run.tell(self._write_waiting)
+        meter.counter.interrupt()
+        is_in_step = bool(meter.counter.holders) or meter.position.owner is not Owner.COUNT
+        has_stepped = is_in_step or meter.timing.moves > 0
+        for name in names:
+            if has_stepped and placement.was_a_baseline(name) and meter.position.has_epochs:
+                meter.metrics.leave_out_of_epoch([name])
+            is_of_next = placement.between_epochs(name) if self.waiting else True
+            if not has_stepped and is_of_next:
+                placement.before_any_step(name, is_in_epoch=meter.metrics.is_in_epoch(name))
+            elif not self.waiting:
+                placement.among_steps(name)
+        if meter.best.name in names and not meter.counter.in_hand():
+            self._validated_at = meter.count
+
+    def baselines(self) -> list[str]:
+        """Return the names that came before any step, and that later steps have not repeated."""
+        meter = self._meter
+        is_known = meter.timing.moves > 1 and meter.position.has_epochs
+        return list(meter.metrics.placement.unconfirmed) if is_known else []
+
+    def _leave_out(self, baselines: list[str]) -> None:
+        self._meter.metrics.leave_out_of_epoch(baselines)
+        for name in baselines:
+            self._meter.metrics.placement.unconfirmed.pop(name, None)
+
+    def at_hand(self) -> EndedEpoch | None:
+        """After a `sample`, describe the epoch whose steps are over but which has no line yet."""
+        meter, position, count = self._meter, self._meter.position, self._meter.step_in_hand()
+        if position.has_all_steps(count):
+            return self._describe(position.completed(count), count)
+        if count > position.start:
+            is_cut = position.state is EpochState.LEFT or self._run.stopped
+            is_over = position.reached(count, meter.elapsed) or (
+                is_cut and self._validated_at == count
+            )
+        else:
+            is_over = False
+        # A body that has left its batches, or counts none of a known number, may be at its end.
+        if position.is_in_loop and not (is_over or meter.counter.holders or self._run.stopped):
+            is_over = position.state is EpochState.LEFT or position.epoch_length is None
+        if is_over and position.has_epochs:
+            return self._describe(position.epoch + 1, count)
+        return self.waiting
+
+    def _describe(self, number: int, count: float) -> EndedEpoch:
+        """Describe the epochs from the current one up to `number`, as if they ended now."""
+        meter, position, now = self._meter, self._meter.position, self._meter.elapsed
+        seconds = (now - meter.timing.epoch_began) / max(1, number - position.epoch)
+        return EndedEpoch(number, count, position.fraction(count, now), seconds, now)
+
+    def restore(self, waiting: EndedEpoch | None, last_pass: LastPass) -> None:
+        """Go on from a state that has been loaded into the meter."""
+        self.waiting, self.resume = waiting, Resume(last_pass)
+        self._hooks.forget_epoch()
 
 
 # The changes of owner and state. Each takes a position and the count, and returns a position.
 
 
 def _taken(position: Position, count: float, owner: Owner) -> Position:
-    """Give the epoch to a loop, or the next epoch if the last loop left this one early."""
-    if position.state is EpochState.LEFT:
-        position = position.next_epoch(count)
-    warm_up = not position.has_epochs and position.done_before_resume is None
-    return position._replace(owner=owner, start=count if warm_up else position.start, inferred=None)
+    was_a_warm_up = not (position.has_epochs or position.resumed_at)
+    start = count if was_a_warm_up else position.start
+    return position._replace(owner=owner, has_had_an_owner=True, start=start, inferred=None)
+
+
+def _released(position: Position, count: float) -> Position:
+    return position._replace(owner=Owner.COUNT)
 
 
 def _given_up(position: Position, count: float) -> Position:
     """Take the epoch back from a loop that was left early."""
-    if position.has_all_steps(count):
-        return position.next_epoch(count)._replace(owner=Owner.COUNT)
-    return position._replace(owner=Owner.COUNT, state=EpochState.LEFT)
+    if position.has_body_to_finish(count):
+        return _released(position, count)
+    state = EpochState.OUT_OF_DATA if position.has_all_steps(count) else EpochState.LEFT
+    return position._replace(owner=Owner.COUNT, state=state)
 
 
-def _released(position: Position, count: float) -> Position:
-    """Take the epoch back from a loop that has ended between two epochs."""
-    return position._replace(owner=Owner.COUNT)
+def _without_rest_of_body(position: Position, count: float) -> Position:
+    if not position.has_body_to_finish(count):
+        return position
+    is_full = position.has_all_steps(count)
+    return position._replace(state=EpochState.OUT_OF_DATA if is_full else EpochState.RUNNING)
 
 
-def _reopened(position: Position, count: float, last: LastBatch) -> Position:
-    return position._replace(epoch=last.epoch, start=last.start).resumed(count)
-
-
-def _pass_opened(
-    position: Position, count: float, size: int | None, alone: bool, anew: bool
-) -> Position:
-    if not anew and position.state is EpochState.LEFT:
-        position = position._replace(state=EpochState.RUNNING)
-    if position.owner in (Owner.COUNT, Owner.PASS) and position.unit == "epoch":
-        # The count divides long or endless passes into epochs, and overlapping passes too.
-        given = position.given_epoch_length
-        is_one_epoch = not given or (size is not None and is_about_one_epoch(size, given))
-        owns = is_one_epoch and (alone or not position.epoch_length)
-        position = _taken(position, count, Owner.PASS) if owns else _released(position, count)
+def _ran_out(position: Position, count: float, items: int) -> Position:
     if position.owner is Owner.COUNT:
         return position
-    return position._replace(state=EpochState.RUNNING).sized_by_a_pass(count, size)
-
-
-def _pass_ran_out(position: Position, count: float, items: int) -> Position:
-    position = position._replace(pass_length=items)
     if position.owner is Owner.PASS:
-        skipped_all = items and count == position.start and position.reached(count, 0)
-        return _released(position if skipped_all else position.next_epoch(count), count)
-    if position.owner is Owner.COUNT:
-        return position
-    earlier = max(0, (position.done_before_resume or 0) - items)  # A later pass skips the rest.
-    position = position.measured(count)
-    return position._replace(state=EpochState.OUT_OF_DATA, done_before_resume=earlier)
+        position = _released(position, count)
+        if items and count == position.start and position.reached(count, 0):
+            return position  # The run was over, and the pass has only discarded its items.
+    return position.measured(count)._replace(state=EpochState.OUT_OF_DATA)
+
+
+def _pass_left(position: Position, count: float, was_used: bool) -> Position:
+    if position.owner is Owner.PASS:
+        return _given_up(position, count) if was_used else _released(position, count)
+    is_in_body = position.owner is Owner.CALLER and was_used
+    return position._replace(state=EpochState.LEFT) if is_in_body else position
 
 
 def _begun_by_framework(
     position: Position, count: float, index: int, size: float | None, done: float
 ) -> Position:
     return position._replace(
-        owner=Owner.FRAMEWORK,
+        follows_a_framework=True,
+        has_had_an_owner=True,
+        owner=Owner.CALLER,
         state=EpochState.RUNNING,
         epoch=index,
         start=max(0, count - done),
-        resumed_mid_epoch=done > 0,
+        resumed_at=count if done else 0,
     ).sized_by_a_framework(count, size)

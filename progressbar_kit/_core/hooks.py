@@ -16,6 +16,11 @@ class Hooks:
         self._epoch: int | None = None  # The epoch that is open.
         self._batch = 0
 
+    @property
+    def has_open_epoch(self) -> bool:
+        """Whether an epoch has begun and not ended. This holds with or without callbacks."""
+        return self._epoch is not None
+
     def start(self, bar: object, epoch: int) -> None:
         """Call on_train_start."""
         if self._callbacks:  # Without any, the bar should close when the user lets go of it.
@@ -27,10 +32,9 @@ class Hooks:
         self._bar = None
 
     def begin_epoch(self, epoch: int, batch: int) -> None:
-        """Call on_epoch_start, unless an epoch is already open."""
-        if self._epoch is None:
-            self._epoch, self._batch = self.last_at = epoch, batch
-            self._call("on_epoch_start", epoch)
+        """Call on_epoch_start."""
+        self._epoch, self._batch = self.last_at = epoch, batch
+        self._call("on_epoch_start", epoch)
 
     def begin_batch(self) -> None:
         """Call on_batch_start, if an epoch is open."""

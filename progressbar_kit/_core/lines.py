@@ -5,14 +5,15 @@ Epoch lines and `log` lines are also where a value is judged for the best.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from typing import NamedTuple, Protocol
 
 from .._util.formatting import count
-from ..snapshot import Best, LoggedBest
+from ..snapshot import Best, LoggedBest, Snapshot
 from .best import BestSoFar
 from .events import EndedEpoch, Ending, Event, Kind, Outcome
-from .means import MeanSums, means_of
+from .means import MeanSums, Sums, means_of
 from .meter import Meter
 from .output import Output
 
@@ -27,27 +28,30 @@ class Line(NamedTuple):
     outputs: Sequence[Output] = ()  # A line that no output takes may still set a new best.
     epoch: int | None = None  # A best value on the line belongs to this epoch, counted from 1.
 
-    def candidate(self, best: BestSoFar, means: Mapping[str, float]) -> Best | None:
-        """Return what the line offers for the best value, with `means` in place of its own."""
-        event, iteration = self.event, self.event.snapshot.iteration
-        values = {**event.snapshot.metrics, **means}
-        if event.kind is Kind.EPOCH:
-            return best.candidate_in(values, self.epoch, iteration)
-        is_on_line = best.name in event.logged
-        return best.candidate_in(values, self.epoch, iteration, LoggedBest) if is_on_line else None
+    def judge(self, best: BestSoFar, means: Mapping[str, float]) -> bool:
+        """Offer the line's value to `best`, with `means` in place of its own. Say if it won."""
+        snapshot = self.event.snapshot
+        values = {**snapshot.metrics, **means}
+        if self.event.kind is Kind.EPOCH:
+            return best.consider(values, self.epoch, snapshot.iteration, Best)
+        is_on_line = best.name in self.event.logged
+        return is_on_line and best.consider(values, self.epoch, snapshot.iteration, LoggedBest)
 
 
 class Ranks(Protocol):
-    """The other ranks of a distributed job. See `_processes/rank_figures.py`."""
+    """The other ranks of a distributed job. `_processes/rank_figures.py` explains each method."""
 
-    def submit(self, line: Line) -> None:
-        """Pass the line to `Lines.deliver` once the other ranks' figures have joined it."""
+    combines: bool
 
-    def wait_for_best(self) -> None:
-        """Wait until no line that may set a new best is held back."""
-
-    def finish(self, closing: Line) -> Event:
-        """Deliver the lines that are waiting, and return the event of the closing line."""
+    def note_reported(self, names: Collection[str]) -> None: ...
+    def note_sums(self) -> None: ...
+    def note_loaded(self) -> None: ...
+    def submit(self, line: Line) -> None: ...
+    def held_lines(self) -> list[Line]: ...
+    def means_so_far(self, line: Line) -> dict[str, float]: ...
+    def sync(self) -> tuple[Snapshot, bool]: ...
+    def figures_to_save(self) -> list[tuple[dict[str, Sums], dict[str, float]]]: ...
+    def finish(self, closing: Line) -> Event: ...
 
 
 class Lines:
@@ -103,10 +107,20 @@ class Lines:
     def deliver(self, line: Line) -> None:
         """See whether an epoch line or a `log` line sets a new best, and write it."""
         best = self._meter.best
-        is_best = best.consider(line.candidate(best, {}))
+        is_best = line.judge(best, {})
         snapshot = line.event.snapshot._replace(best=best.best)
         for output in line.outputs:
             output.add(line.event._replace(snapshot=snapshot, is_best=is_best))
+
+    def best_with(self, at_hand: EndedEpoch | None) -> BestSoFar:
+        """Return the best as it will be after the lines that are held back, and this epoch's."""
+        lines = self.ranks.held_lines() if self.ranks else []
+        if at_hand and self._meter.best.name in self._meter.metrics.of_epoch():
+            lines.append(self.line_of(at_hand))
+        best = copy(self._meter.best)
+        for line in lines:
+            line.judge(best, self.ranks.means_so_far(line) if self.ranks else {})
+        return best
 
     def notice(self, text: str, iteration: float | None = None) -> None:
         """Leave a line that says `text`, and at which `iteration` that happened, if it is given."""

@@ -48,11 +48,13 @@ class _SyncLoop(AnyLoop):
         its_pass, source = self._pass, self._source
         if its_pass.begin_fetch(is_due):
             try:
+                if its_pass.to_skip:
+                    with its_pass.run.paused(is_skipping=True):
+                        while its_pass.to_skip:
+                            next(source)
+                            its_pass.to_skip -= 1
                 with self._waiting:
                     item = next(source) if HAS_GIL else self._next_without_the_gil()
-                    while its_pass.to_skip:
-                        its_pass.to_skip -= 1
-                        item = next(source)
             except BaseException as error:
                 its_pass.fetch_failed(self, error)
                 raise
@@ -84,7 +86,7 @@ class OwnBarLoop(_SyncLoop):
             raise
 
 
-class BorrowedBarLoop(_SyncLoop):
+class BarLoop(_SyncLoop):
     """The iterator of `for item in bar.track(...)`. It adds to the counter, and times the wait."""
 
     def __next__(self) -> Any:
@@ -116,11 +118,13 @@ class AsyncLoop(AnyLoop):
         its_pass, source = self._pass, self._source
         if its_pass.begin_fetch():
             try:
+                if its_pass.to_skip:
+                    with its_pass.run.paused(is_skipping=True):
+                        while its_pass.to_skip:
+                            await anext(source)
+                            its_pass.to_skip -= 1
                 with self._waiting:
                     item = await anext(source)
-                    while its_pass.to_skip:
-                        its_pass.to_skip -= 1
-                        item = await anext(source)
             except BaseException as error:
                 its_pass.fetch_failed(self, error)
                 raise

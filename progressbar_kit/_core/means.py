@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .._util import checks
@@ -78,9 +78,10 @@ class Mean:
         self._closed, self._total, self._weight = sums, 0.0, 0.0
         self._recent, self.unread = deque([sums]), False
 
-    def save(self) -> dict[str, Any]:
-        """The sums are saved as text, since JSON has no NaN."""
-        buckets = [self._closed, (self._total, self._weight), *self._recent.copy()]
+    def save(self, elsewhere: Sums = (0.0, 0.0)) -> dict[str, Any]:
+        """Save the sums as text, since JSON has no NaN. `elsewhere` has those of other ranks."""
+        closed = self._closed[0] + elsewhere[0], self._closed[1] + elsewhere[1]
+        buckets = [closed, (self._total, self._weight), *self._recent.copy()]
         sums = [[repr(float(on_host(part))) for part in bucket] for bucket in buckets]
         return {"sums": sums, "room": max(0, self._room)}
 
@@ -103,6 +104,16 @@ class Mean:
 def means_of(sums: Mapping[str, Sums]) -> dict[str, float]:
     """Divide each total by its weight. A metric with no weight has no mean."""
     return {name: total / weight for name, (total, weight) in sums.items() if weight}
+
+
+def added(parts: Iterable[Mapping[str, Sums]]) -> dict[str, Sums]:
+    """Add up the sums of several ranks, name by name."""
+    whole: dict[str, Sums] = {}
+    for part in parts:
+        for name, (total, weight) in part.items():
+            before = whole.get(name, (0.0, 0.0))
+            whole[name] = before[0] + total, before[1] + weight
+    return whole
 
 
 def _fetched(sums: tuple[Any, Any]) -> Sums:

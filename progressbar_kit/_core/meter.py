@@ -16,11 +16,12 @@ from .._eta.profile import Profile
 from .._eta.recall import Recall
 from .._eta.timing import Timing
 from .._util.checks import LARGEST
+from .._util.formatting import MAX_NAMES
 from .._util.locks import locked
 from ..snapshot import Snapshot
 from ..triggers import Length
 from .best import BestSoFar
-from .counter import Counter
+from .counter import Counter, snap
 from .means import means_of
 from .metrics import Metrics
 from .position import Position
@@ -68,13 +69,16 @@ class Meter:
         self.timing = Timing(0.0, initial)
         self.stages = Stages(self.clock, self.warnings)
         self._zero: float | None = None  # The clock's reading at elapsed 0, while the bar runs.
-        self._pauses: set[object] = set()  # Pauses may nest, or overlap in several threads.
+        # Pauses may nest, or overlap in several threads. Each says whether it is for skipping.
+        self._pauses: dict[object, bool] = {}
         self._uncounted_seconds = 0.0
         self.metrics = Metrics(self.warnings, lambda: self.position.has_epochs, self.step_in_hand)
         self.tallies = Tallies(self.warnings, self.now)
         self._read: set[str] = set()  # These values were read since `allow_reading`.
         self._reading_allowed_at = -math.inf
         self.best = best
+        self.inner_metrics: dict[str, object] = {}  # These are the last of bars nested in ours.
+        self.has_all_ranks_figures = False  # A loaded state had the means and tallies of all.
         self._recall: Recall | None = None  # This knows an earlier run of the job.
         self._last_eta: tuple[Position, float, float] | None = None  # It has its time and value.
         self.rank: tuple[int, int] | None = None  # Ours and the number of ranks, if several.
@@ -86,6 +90,7 @@ class Meter:
         self._expected: Callable[[], float | None] | None = None
         self._feeds: list[Callable[[], None]] = []
         self._amendments: list[Callable[[Snapshot], Snapshot]] = []
+        self.set_position(self.position)
 
     def renew_locks(self) -> None:
         """Replace the locks in a forked child, where a thread that held one is gone."""
@@ -111,19 +116,19 @@ class Meter:
         return bool(self._pauses) and self._zero is not None
 
     @locked
-    def pause(self, token: object) -> None:
+    def pause(self, token: object, is_skipping: bool) -> None:
         """Stop the elapsed time and the stages, until `unpause` is given the same `token`."""
         self.sample()
-        self._pauses.add(token)
+        self._pauses[token] = is_skipping
         self.stages.pause()
 
     @locked
     def unpause(self, token: object) -> None:
-        if self._pauses == {token} and self._zero is not None:
+        if self._pauses.keys() == {token} and self._zero is not None:
             seconds = self._paused_now()
             self._zero += seconds
             self._uncounted_seconds += seconds
-        self._pauses.discard(token)
+        self._pauses.pop(token, None)
         if not self._pauses:
             self.stages.resume()
 
@@ -165,7 +170,7 @@ class Meter:
             self._infer(self._expected())
         if self.count < before:
             self.position = self.position.rewound(self.count)
-            self.timing.go_back(self.elapsed, self.count)
+            self.timing.jump(self.elapsed, self.count)
         elif self.count > before and not self._is_learning:  # A signal handler may come in here.
             try:
                 self._is_learning = True
@@ -191,6 +196,15 @@ class Meter:
         self.counter.move_to(count)
         return step
 
+    @locked
+    def jump_to(self, count: float) -> float:
+        """Like `move_count_to`, for a move that is no work, such as a seek in a file."""
+        self.sample()
+        if (step := self.move_count_to(count)) > 0:
+            self.count = count
+            self.timing.jump(self.elapsed, count)
+        return step
+
     def schedule_sample(self, step: float, limit: float, watched: bool) -> None:
         """After a `sample`, let the loop count up to `limit` more without reading the clock."""
         room = self.timing.stride(self.elapsed, step, watched)
@@ -208,14 +222,18 @@ class Meter:
     def move(self, transition: Callable[..., Position], *args: Any) -> None:
         """Replace the position by ``transition(position, count, *args)``, at the present count."""
         self.sample()
-        self.position = transition(self.position, self.count, *args)
-        self.counter.interrupt()
+        self.set_position(transition(self.position, self.count, *args))
 
     @locked
-    def adjust(self, transition: Callable[[Position, float], Position]) -> bool:
-        """Make a transition as of the latest sample, and return whether it changed anything."""
-        before, self.position = self.position, transition(self.position, self.count)
-        return self.position is not before
+    def set_position(self, position: Position) -> None:
+        """Replace the position by one that was worked out from the latest sample."""
+        length, self.position = position.epoch_length, position
+        if length and position.epoch == position.first_epoch > 0 == self.count:
+            # Only now do we know how many iterations the epochs of `initial` had.
+            count = snap(position.epoch * length)
+            position = position._replace(start=count, resumed_at=count)
+            self.restore(position, Timing(self.elapsed, count), count, self.elapsed)
+        self.counter.interrupt()
 
     @locked
     def reached(self) -> bool:
@@ -224,15 +242,13 @@ class Meter:
         return self.position.reached(self.count, self.elapsed)
 
     @locked
-    def restore(
-        self, position: Position, timing: Timing, count: float, elapsed: float, steps_seen: int = 0
-    ) -> None:
+    def restore(self, position: Position, timing: Timing, count: float, elapsed: float) -> None:
         """Go on from a saved state."""
-        self.position, self.timing = position._replace(newly_ended=0), timing
+        self.position, self.timing = position, timing
         self.count, self.elapsed, self._alive_at = count, elapsed, 0.0
         self.counter.move_to(count)
         timing.advance(elapsed, count, position.epochs(count), None)  # This counts an item in hand.
-        timing.moves = steps_seen
+        timing.note_resume(elapsed)
         if self._recall:
             self._recall.restart(count, elapsed)
         if self._zero is not None:
@@ -316,6 +332,13 @@ class Meter:
         """Note that something inside the step is moving, such as a validation bar."""
         self._alive_at = self.now()
 
+    def note_inner_end(self, inner: Meter) -> None:
+        """Keep the last metrics of a bar that was nested in ours, for our closing line."""
+        latest = {**inner.inner_metrics, **inner.metrics.shown()}
+        latest.update(means_of(inner.metrics.sums().exact))
+        if len(self.inner_metrics) < MAX_NAMES or latest.keys() <= self.inner_metrics.keys():
+            self.inner_metrics.update(latest)
+
     def is_stalled(self) -> bool:
         """After a `sample`, say whether the next step is long overdue."""
         idle = self.elapsed - max(self.timing.moved_at, self._alive_at)
@@ -331,7 +354,7 @@ class Meter:
         if patience is None:  # A loop over epochs() may well count nothing at all.
             in_steps = not position.is_in_loop or position.epoch_length
             return bool(in_steps) and idle > _STALL_BEFORE_ANY_STEP
-        return idle > patience
+        return idle > (patience if self.timing.moves else max(patience, _STALL_BEFORE_ANY_STEP))
 
     # Snapshots.
 
@@ -350,7 +373,9 @@ class Meter:
     def summary(self) -> Snapshot:
         """Return the snapshot for the closing line, whose speeds are means of the whole run."""
         speed, rates = self.timing.mean_speed(self.elapsed), self.tallies.means(self.elapsed)
-        return self.snapshot()._replace(speed=speed, tally_rates=rates)
+        snapshot = self.snapshot()
+        metrics = {**self.inner_metrics, **snapshot.metrics}
+        return snapshot._replace(speed=speed, tally_rates=rates, metrics=metrics)
 
     @locked
     def _own_snapshot(self, with_items_in_hand: bool) -> Snapshot:
@@ -363,6 +388,7 @@ class Meter:
         if self._zero is None and fraction == 1:  # The run is over, with its last validation.
             eta = eta and 0.0
         stages, stage = self.stages.seconds(), self.stages.innermost()
+        is_skipping = any(list(self._pauses.values()))
         return Snapshot(
             iteration=count,
             epoch=position.completed(count) if position.has_epochs else None,
@@ -385,7 +411,10 @@ class Meter:
             best=self.best.best,
             ranks=self._whose_figures(),
             means=means_of(self.metrics.sums().exact),
-            paused=self.is_paused,
+            paused=self.is_paused and not is_skipping,
+            epoch_length=position.epoch_length,
+            step_speed=self.timing.estimator.step_speed(),
+            skipping=is_skipping,
         )
 
     def _eta(self, count: float) -> float | None:

@@ -11,6 +11,7 @@ from .._util.locks import locked
 from . import scalars
 from .counter import atomic
 from .means import Mean, MeanSums
+from .placement import Given, Placement
 from .warnings import Warnings
 
 _PLAIN_NUMBERS = int, float
@@ -39,8 +40,16 @@ class MetricsState(NamedTuple):
     current: dict[str, object]
     earlier: dict[str, object]
     ended: Collection[str] | None  # The names in `earlier` that the last epoch's line will have.
-    follows_step: dict[str, bool | None]
+    given: dict[str, Given]
     not_finite: Collection[str]
+
+    def without(self, names: Collection[str]) -> MetricsState:
+        """Return the state as `Metrics.leave_out_of_epoch` would leave it."""
+        if self.ended is not None:
+            return self._replace(ended=[name for name in self.ended if name not in names])
+        current = {name: value for name, value in self.current.items() if name not in names}
+        left_out = {name: value for name, value in self.current.items() if name in names}
+        return self._replace(current=current, earlier={**self.earlier, **left_out})
 
     def after_the_epoch(self) -> MetricsState:
         """Return the state as `Metrics.end_epoch` would leave it."""
@@ -58,6 +67,7 @@ class Metrics:
         self, warnings: Warnings, has_epochs: Callable[[], bool], step: Callable[[], float]
     ) -> None:
         self.lock = threading.RLock()
+        self.placement = Placement()
         self.not_finite: list[NotFinite] = []  # These were seen in this process.
         self.needs_reading = False  # A value is on a device, or one is newly not finite.
         self.is_lazy = False  # A mean must be read now and then, even if nobody sees it.
@@ -66,39 +76,22 @@ class Metrics:
         self._current: dict[str, object] = {}  # These were given in this epoch.
         self._earlier: dict[str, object] = {}
         self._ended: dict[str, object] | None = None  # The last epoch's, until the next step.
-        self._follows_step: dict[str, bool | None] = {}  # See `admit`.
+        self._names: set[str] = set()
         self._told_of: set[str] = set()
         self._untold: list[NotFinite] = []
 
     def __bool__(self) -> bool:
-        return bool(self._follows_step)
+        return bool(self._names)
 
     # Taking values in.
 
-    def knows(self, values: Mapping[str, object]) -> bool:
-        """Say whether all of these names have been admitted."""
-        return values.keys() <= self._follows_step.keys()
-
-    def admit(self, name: str, steps: int) -> str | None:
-        """Return the name to keep a value under, or None if there is no room for it.
-
-        Between an epoch's last step and the next, a value may be the old epoch's validation or the
-        new epoch's first loss. So we note whether the job gives each name after a step or before
-        one. That shows in the number of `steps` that had been taken when the name first came.
-        """
-        if name in self._follows_step:
-            return name
-        name = self._warnings.bounded(name)
-        if not self._warnings.has_room("metric", self._follows_step, name):
-            return None
-        follows: bool | None
-        if steps == 0:  # The loop reports first, and then calls update().
-            follows = False
-        elif steps == 1 or True in self._follows_step.values():  # The loop reports after update().
-            follows = True
-        else:  # It is probably validation, until `_put` sees it in the middle of an epoch.
-            follows = None
-        self._follows_step.setdefault(name, follows)
+    def admit(self, name: str) -> str | None:
+        """Return the name to keep a value under, or None if there is no room for it."""
+        if name not in self._names:
+            name = self._warnings.bounded(name)
+            if not self._warnings.has_room("metric", self._names, name):
+                return None
+            self._names.add(name)
         return name
 
     def set(self, name: str, value: Any) -> None:
@@ -133,11 +126,12 @@ class Metrics:
 
     def replace(self, values: Mapping[str, object]) -> None:
         """Show these values and no others, for a source that always gives all that it has."""
-        for name in self._follows_step.keys() - values.keys():
-            for kept in (self._current, self._earlier, self._follows_step):
-                kept.pop(name, None)
+        for name in self._names - values.keys():
+            self._names.discard(name)
+            self._current.pop(name, None)
+            self._earlier.pop(name, None)
         for name, value in values.items():
-            if admitted := self.admit(name, 1):
+            if admitted := self.admit(name):
                 self.set(admitted, value)
 
     # Giving values out.
@@ -155,8 +149,11 @@ class Metrics:
 
     def of_epoch(self) -> dict[str, object]:
         """Return the values given in the epoch that has just ended, or else in this one."""
-        ended = self._ended
-        return self._plain((self._current if ended is None else ended).copy())
+        return self._plain(self._at_hand.copy())
+
+    def is_in_epoch(self, name: str) -> bool:
+        """Say whether `name` has been given in the current epoch."""
+        return name in self._current
 
     def fingerprint(self) -> str:
         """Return a text that changes if the epoch that has just ended gets another value."""
@@ -165,9 +162,7 @@ class Metrics:
 
     def sums(self, *, of_epoch: bool = False) -> MeanSums:
         """Return the sums behind the means of `shown` or `of_epoch`, as they were last read."""
-        values = {**self._earlier, **self._current}
-        if of_epoch:
-            values = (self._current if (ended := self._ended) is None else ended).copy()
+        values = self._at_hand.copy() if of_epoch else {**self._earlier, **self._current}
         means = {name: value for name, value in values.items() if isinstance(value, Mean)}
         exact = {name: mean.known_sums(True) for name, mean in means.items()}
         if self._has_epochs():
@@ -185,16 +180,14 @@ class Metrics:
         """Begin new means. The ended epoch still takes values until `forget_ended_epoch`."""
         self._earlier.update(self._current)
         self._ended, self._current = self._current, {}
+        self.placement.settled.clear()
 
     def leave_out_of_epoch(self, names: Iterable[str]) -> None:
-        """Keep the latest values of these names off the current epoch's line."""
-        for name in filter(self._current.__contains__, names):
-            self._earlier[name] = self._current[name]
-            del self._current[name]
-
-    def reopen_epoch(self) -> None:
-        """Undo `end_epoch`."""
-        self._current, self._ended = {**(self._ended or {}), **self._current}, None
+        """Keep the latest values of these names off the line of the epoch at hand."""
+        values = self._at_hand
+        for name in filter(values.__contains__, names):
+            self._earlier[name] = values[name]
+            del values[name]
 
     def forget_ended_epoch(self) -> None:
         """Give the epoch that has ended no more values."""
@@ -220,16 +213,30 @@ class Metrics:
         )
         names = self._ended
         ended = None if names is None else [name for name in list(names) if name in earlier]
-        follows_step = self._follows_step.copy()
-        return MetricsState(current, earlier, ended, follows_step, sorted(self._told_of))
+        return MetricsState(
+            current, earlier, ended, self.placement.given.copy(), sorted(self._told_of)
+        )
 
     def restore(self, state: MetricsState) -> None:
         """Go on from `state`. Values that were given before stay, unless it has their names."""
         self._earlier = {**self._earlier, **self._current, **state.earlier}
         self._current = state.current
         self._ended = None if state.ended is None else {n: state.earlier[n] for n in state.ended}
-        self._follows_step.update(state.follows_step)
+        self._names.update(state.current, state.earlier)
+        self.placement = Placement()
+        self.placement.given.update(state.given)
         self._told_of.update(state.not_finite)
+
+    def forget_means(self) -> None:
+        """Drop every mean, as a rank does whose share of them another rank holds."""
+        for values in (self._current, self._earlier, self._ended or {}):
+            for name, value in values.copy().items():
+                if isinstance(value, Mean):
+                    del values[name]
+
+    @property
+    def _at_hand(self) -> dict[str, object]:
+        return self._current if (ended := self._ended) is None else ended
 
     @locked
     def _begin_mean(self, name: str) -> Mean:
@@ -240,15 +247,13 @@ class Metrics:
 
     def _epoch_for(self, name: str) -> dict[str, object]:
         ended = self._ended
-        return self._current if ended is None or self._follows_step.get(name) is False else ended
+        return self._current if ended is None or name in self.placement.opening else ended
 
     def _put(self, name: str, value: object) -> None:
         epoch = self._epoch_for(name)
         epoch[name] = value
         if epoch is not self._current:
             self._earlier[name] = value
-        elif self._follows_step.get(name, False) is None:
-            self._follows_step[name] = False
 
     def _kept_form(self, name: str, value: object) -> object:
         if scalars.is_on_a_device(value):

@@ -3,21 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import TYPE_CHECKING
 
 from .meter import Meter
+from .position import Owner
 
-
-class OpenPass(Protocol):
-    """What a run needs of a pass. The passes themselves are in `passes.py`."""
-
-    def done(self) -> int: ...
-    def expected(self) -> int | None: ...
-    def has_handed_out_all(self) -> bool: ...
-    def count_if_last(self) -> bool: ...
-    def running_loop(self) -> Any: ...
-    def leave(self) -> None: ...
-    def halt(self) -> None: ...
+if TYPE_CHECKING:
+    from .passes import Pass
 
 
 class OpenPasses:
@@ -29,17 +21,17 @@ class OpenPasses:
 
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
-        self._sizes: dict[OpenPass, int | None] = {}
+        self._sizes: dict[Pass, int | None] = {}
         self._total: float = 0  # The count at which the passes of known size will end.
         self._unknown = 0  # The number of passes of unknown size.
 
     def __bool__(self) -> bool:
         return bool(self._sizes)
 
-    def __iter__(self) -> Iterator[OpenPass]:
+    def __iter__(self) -> Iterator[Pass]:
         return iter(list(self._sizes))
 
-    def add(self, new: OpenPass) -> None:
+    def add(self, new: Pass) -> None:
         """Note a pass that has opened."""
         if not self._sizes:
             self._total, self._unknown = self._meter.count, 0
@@ -48,7 +40,7 @@ class OpenPasses:
         self._resize(new, new.expected())
         self._infer_length()
 
-    def remove(self, old: OpenPass, whole: bool) -> None:
+    def remove(self, old: Pass, whole: bool) -> None:
         """Note a pass that has closed. If it is `whole`, its true size replaces the expected."""
         was_known = self._sizes.get(old) is not None
         if old in self._sizes:
@@ -68,7 +60,7 @@ class OpenPasses:
                 return
 
     def _infer_length(self) -> None:
-        if self._meter.position.is_divided_by_count:
+        if self._meter.position.owner is Owner.COUNT:
             self._meter.expect(self._length)
 
     def _length(self) -> float | None:
@@ -76,7 +68,7 @@ class OpenPasses:
             self._resize(newest, newest.expected())
         return None if self._unknown else self._total
 
-    def _resize(self, open_pass: OpenPass, size: int | None) -> None:
+    def _resize(self, open_pass: Pass, size: int | None) -> None:
         before, self._sizes[open_pass] = self._sizes[open_pass], size
         self._total += (size or 0) - (before or 0)
         self._unknown += (size is None) - (before is None)

@@ -20,8 +20,7 @@ from .._util.locks import call_locked, locked
 from .counter import HAS_GIL, Holder, atomic
 from .events import Ending, Outcome, ending_by
 from .lengths import find_length
-from .position import Position
-from .run import Run
+from .run import Phase, Run
 from .stages import DATA, Stage
 
 AnyIterator = TypeVar("AnyIterator")
@@ -31,8 +30,8 @@ class PassState(Enum):
     NEW = "no item has been asked for"
     OPEN = "a loop is running"
     LEFT = "its loop ended early, though a later loop may go on"
-    USED_UP = "no more items are expected, so the pass opens only if one comes"
-    OVER = "the source ran out, or the bar ended the loop"
+    DOUBTFUL = "an earlier pass used the iterator up, so this one opens only if an item comes"
+    OVER = "it has had all its items, or the bar ended the loop"
 
 
 _OPEN = PassState.OPEN  # Looking up a member of an Enum is slow, and every item needs this one.
@@ -54,11 +53,12 @@ class Pass(Holder):
     takes item after item and nothing else needs doing. Its loop then counts by itself, and does
     not call `begin_fetch` or `hand_out`.
 
-    Subclasses say how the pass begins and ends, which depends on who owns the bar.
+    This is the pass of `bar.track`, on the user's bar. `OwnBarPass` is that of `track`.
     """
 
-    def __init__(self, run: Run, iterable: Any, state: PassState) -> None:
+    def __init__(self, run: Run, iterable: Any, state: PassState, skip_done: bool | None) -> None:
         super().__init__()
+        self._skip_done = skip_done
         self.run, self.iterable, self.state = run, iterable, state
         self.to_skip = 0  # Items that an earlier run counted, and that are yet to be discarded.
         self.is_fast = False
@@ -81,10 +81,16 @@ class Pass(Holder):
 
     def prepare(self) -> None:
         """Get ready for a loop, just before the source's own `__iter__` is called."""
+        self.run.start()
+        # `on_epoch_start` may set a sampler's epoch, so it must come before the loader starts.
+        # So must the error for a resumed loop that does not say whether to skip.
+        is_early = self.run.has_callbacks or self.run.meter.position.resumed_at
+        if is_early and self.state is not PassState.DOUBTFUL:
+            self.open()
 
     def wait_timer(self) -> AbstractContextManager[None]:
         """Return a context manager for a loop to hold while it waits for the source."""
-        return nullcontext()
+        return Stage(self.run.meter.stages, DATA)
 
     def add_loop(self, loop: AnyIterator, runner: object) -> AnyIterator:
         """Watch a loop's iterator, since its being dropped is how we learn of a `break`.
@@ -118,9 +124,10 @@ class Pass(Holder):
     def has_handed_out_all(self) -> bool:
         """Say whether the item in hand is the last, as far as any known length tells."""
         handed, expected = self.done() + self.in_hand, self.expected()
-        if expected is not None and type(self.iterable) in _CONTAINERS:
-            return handed >= expected
-        return handed == expected
+        if expected is not None:
+            return handed >= expected if type(self.iterable) in _CONTAINERS else handed == expected
+        is_one_epoch = self._skipped + handed == self.run.meter.position.given_epoch_length
+        return is_one_epoch or self._reaches_given_length()
 
     def count_if_last(self) -> bool:
         """Count the last item now, since `zip` and `islice` never come back for another."""
@@ -132,8 +139,8 @@ class Pass(Holder):
     def leave(self) -> None:
         """Note that the loop has ended early. A finalizer may call this, so it calls no hook."""
         if self.state is PassState.OPEN:
-            whole = self.count_if_last() or self._ran_out
-            self._withdraw(PassState.USED_UP if whole else PassState.LEFT, whole)
+            whole = self._ran_out = self.count_if_last() or self._ran_out
+            self._withdraw(PassState.OVER if whole else PassState.LEFT, whole)
 
     def halt(self) -> None:
         """Make the loop notice, at its next item, that the bar was stopped."""
@@ -150,7 +157,7 @@ class Pass(Holder):
         self._add_fetching(1)  # This comes first, so that no other thread ends the pass under us.
         try:
             if self.state is not _OPEN:
-                if self.state is not PassState.USED_UP or run.meter.position.is_in_loop:
+                if self.state is not PassState.DOUBTFUL or run.meter.position.is_in_loop:
                     self.open()
                 if self.state is PassState.OVER and not self._ran_out:
                     return False
@@ -224,15 +231,15 @@ class Pass(Holder):
         run, anew = self.run, self.state is not PassState.LEFT
         self._before_opening()
         if anew:
-            # A used-up pass opens after its first item has come, when a hint would be one short.
-            measure = size_of if self.state is PassState.USED_UP else find_length
+            # A doubtful pass opens after its first item has come, when a hint would be one short.
+            measure = size_of if self.state is PassState.DOUBTFUL else find_length
             self._size, self._skipped, self.finished = measure(self.iterable), 0, 0
             self.fast_steps = 0
             self._ran_out = False
+            run.tell(run.epochs.before_pass, self._size, not run.passes)
         call_locked(run.meter.lock, self._join_run, anew)
         run.start()
-        run.tell(run.epochs.next_begins if anew else run.epochs.catch_up)
-        run.epochs.begin()
+        run.tell(run.epochs.begin)
 
     @locked
     def end(self, *, exhausted: bool) -> None:
@@ -250,12 +257,11 @@ class Pass(Holder):
 
     def _before_opening(self) -> None:
         """Do what must come before the position changes."""
+        self.run.settle_passes()
 
     def _after_end(self) -> None:
-        raise NotImplementedError
-
-    def _items_to_skip(self) -> int:
-        return 0
+        self.run.tell(self.run.epochs.catch_up)
+        self.run.frame_if_due()
 
     def _read_fast_steps(self) -> int:
         return self.fast_steps
@@ -265,11 +271,10 @@ class Pass(Holder):
         self._fetching += change
 
     def _join_run(self, anew: bool) -> None:
-        run, meter = self.run, self.run.meter
-        run.epochs.pass_opens(self._size, alone=not run.passes, anew=anew)
+        run = self.run
+        to_skip = run.epochs.pass_opens(self._size, self._skip_done, not run.passes, anew)
         if anew:
-            self._skipped = self.to_skip = self._items_to_skip()
-            meter.move(Position.skipped, self._skipped)
+            self._skipped = self.to_skip = to_skip
         self._counter.holders.add(self)
         self.state = PassState.OPEN
         run.passes.add(self)
@@ -307,40 +312,6 @@ class Pass(Holder):
         return position.reached(count, 0) and not position.reached(meter.count, 0)
 
 
-class BorrowedBarPass(Pass):
-    """A pass of `bar.track`. The bar is the user's, and the wait for each item is timed."""
-
-    def __init__(self, run: Run, iterable: Any, state: PassState, skip_done: bool) -> None:
-        super().__init__(run, iterable, state)
-        self._skip_done = skip_done
-
-    def prepare(self) -> None:
-        self.run.start()
-        # `on_epoch_start` may set a sampler's epoch, so it must come before the loader starts.
-        if self.run.has_callbacks and self.state is not PassState.USED_UP:
-            self.open()
-
-    def wait_timer(self) -> AbstractContextManager[None]:
-        return Stage(self.run.meter.stages, DATA)
-
-    def has_handed_out_all(self) -> bool:
-        if self.expected() is not None:
-            return super().has_handed_out_all()
-        handed = self._skipped + self.done() + self.in_hand
-        return handed == self.run.meter.position.given_epoch_length or self._reaches_given_length()
-
-    def _before_opening(self) -> None:
-        self.run.settle_passes()
-
-    def _items_to_skip(self) -> int:
-        meter = self.run.meter
-        return meter.position.items_done(meter.count, self._size) if self._skip_done else 0
-
-    def _after_end(self) -> None:
-        self.run.tell(self.run.epochs.catch_up)
-        self.run.frame_if_due()
-
-
 class OwnBarPass(Pass):
     """A pass of `track`, which opens its bar and closes it.
 
@@ -351,17 +322,21 @@ class OwnBarPass(Pass):
     def __init__(
         self, run: Run, iterable: Any, state: PassState, may_wait: Callable[[], bool]
     ) -> None:
-        super().__init__(run, iterable, state)
+        super().__init__(run, iterable, state, skip_done=False)
         self._may_wait = may_wait
         if run.needs_every_step():  # A fast loop of this kind never calls `Run.after_step`.
             self.check_every_item()
 
     def prepare(self) -> None:
-        if self.state is not PassState.USED_UP:
+        if self.state is not PassState.DOUBTFUL:
             self.open()
 
+    def wait_timer(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def has_handed_out_all(self) -> bool:
-        return super().has_handed_out_all() or self._reaches_given_length()
+        is_last_by_its_size = self.expected() is not None and super().has_handed_out_all()
+        return is_last_by_its_size or self._reaches_given_length()
 
     def leave(self) -> None:
         if self.state is PassState.OPEN:
@@ -381,7 +356,8 @@ class OwnBarPass(Pass):
         self.run.is_unused = False
         self.run.expected_ending = Ending(Outcome.STOPPED)
         self.run.outside_loop = False
-        if self.run.has_callbacks:  # Else the bar starts afterwards, when its length is known.
+        if self.run.has_callbacks or self.run.phase is Phase.RUNNING:
+            # Otherwise the bar starts afterwards, when its length is known.
             self.run.settle_passes()
 
     def _join_run(self, anew: bool) -> None:

@@ -1,8 +1,4 @@
-"""Where a count lies in the run: in which epoch, how far through it, and how far from the end.
-
-The position records who owns the current epoch, and in which state it is. `_run/epochs.py`
-explains both, and changes them.
-"""
+"""Where a count lies in the run: in which epoch, how far through it, and how far from the end."""
 
 from __future__ import annotations
 
@@ -14,15 +10,22 @@ from .._eta.estimator import Epochs
 from ..triggers import Length
 from .counter import snap
 
-Owner = Enum("Owner", "COUNT PASS LOOP FRAMEWORK")
+
+class Owner(Enum):
+    """What ends the current epoch. `epochs.py` has the rules."""
+
+    CALLER = "the end of the body of bar.epochs(), or a framework"
+    PASS = "the end of the loop over bar.track()"
+    COUNT = "every epoch_length iterations, if that is known"
 
 
 class EpochState(Enum):
-    """The state of the current epoch."""
+    """How far the current epoch's batches are."""
 
-    RUNNING = "it is running, or about to"
-    OUT_OF_DATA = "its data has run out, but its owner has yet to end it"
-    LEFT = "its loop was left by a break"
+    RUNNING = "they are running, or about to"
+    OUT_OF_DATA = "they are all done, but the epoch has yet to be ended"
+    LEFT = "their loop was left early, as by a break"
+    RESUMED = "a state was saved among them inside bar.epochs(), and its body has yet to go on"
 
 
 class Position(NamedTuple):
@@ -35,19 +38,16 @@ class Position(NamedTuple):
     given_epoch_length: float | None
     seen_epoch_length: float | None = None  # The length by a loader's len() or by the last epoch.
     inferred: float | None = None  # The iterations that the tracked iterables add up to.
-    follows_a_framework: bool = False  # Such a run goes on after its last step, to validate.
+    follows_a_framework: bool = False
+    has_had_an_owner: bool = False  # A loop or a caller has divided the run into epochs.
     owner: Owner = Owner.COUNT
     state: EpochState = EpochState.RUNNING
     epoch: int = 0  # The index of the current epoch.
-    newly_ended: int = 0  # So many epochs have ended that the callbacks have yet to hear of.
+    first_epoch: int = 0  # The epochs before this one came from `initial`, and were never timed.
     start: float = 0  # The count at which the current epoch began.
     stated_length: float | None = None  # The current epoch's size by a len() or a framework.
     len_misleads: bool = False  # The last epoch was not as long as its len() said.
-    resumed_mid_epoch: bool = False  # An earlier run began the current epoch.
-    # These are that run's iterations in this epoch, which a pass may skip.
-    done_before_resume: float | None = None
-    pass_start: float | None = None  # The count at which the latest pass began.
-    pass_length: float | None = None  # The number of items in the last pass that ran out.
+    resumed_at: float = 0  # An earlier run counted this far.
 
     # What follows from a count.
 
@@ -61,18 +61,13 @@ class Position(NamedTuple):
 
     @property
     def has_epochs(self) -> bool:
-        by_loop = self.owner is not Owner.COUNT or self.state is not EpochState.RUNNING
-        return by_loop or self.unit == "epoch" or bool(self.epoch or self.epoch_length)
+        is_given = self.unit == "epoch" or bool(self.epoch or self.epoch_length)
+        return is_given or self.has_had_an_owner
 
     @property
     def is_in_loop(self) -> bool:
         """Whether the body of `bar.epochs()` is running."""
-        return self.owner is Owner.LOOP
-
-    @property
-    def is_divided_by_count(self) -> bool:
-        """Whether epochs, if there are any, end by the count alone."""
-        return self.owner is Owner.COUNT
+        return self.owner is Owner.CALLER and not self.follows_a_framework
 
     @property
     def whole_epochs(self) -> float | None:
@@ -83,7 +78,11 @@ class Position(NamedTuple):
     @property
     def lacks_its_epoch(self) -> bool:
         """Whether an earlier run counted iterations that we cannot yet divide into epochs."""
-        return self.resumed_mid_epoch and not self.epoch and self.epoch_length is None
+        return self.resumed_at > 0 and not self.epoch and self.epoch_length is None
+
+    def has_body_to_finish(self, count: float) -> bool:
+        """Say whether the count is still where a state was saved in a batch of `bar.epochs()`."""
+        return self.state is EpochState.RESUMED and count == self.resumed_at
 
     def length(self, count: float) -> Length | None:
         """Return the length to show. A length that the count has proved wrong is unknown."""
@@ -116,7 +115,7 @@ class Position(NamedTuple):
 
     def epoch_of_a_value(self, count: float) -> int | None:
         """Return the epoch, counted from 1, of the loop's body or else of the latest step."""
-        if self.owner is Owner.LOOP:
+        if self.is_in_loop:
             return self.epoch + 1
         return math.ceil(self.detail(count) or self.epoch + 1) if self.has_epochs else None
 
@@ -160,54 +159,26 @@ class Position(NamedTuple):
             return (amount - (self.detail(count) or 0)) * self.epoch_length
         return None
 
-    def items_done(self, count: float, size: int | None) -> int:
-        """Return how many items of a pass that begins now were counted by an earlier run."""
-        if self.done_before_resume is None:
-            return 0
-        length = self.epoch_length
-        # With no size, a pass is one epoch unless the earlier run was in a longer pass.
-        is_one_epoch = length and (
-            self.pass_start is None if size is None else is_about_one_epoch(size, length)
-        )
-        if not is_one_epoch and self.owner is Owner.COUNT:
-            return self._items_done_of_a_long_pass(count, size)
-        # At the very end of the run there is no next epoch, so the pass is the last one again.
-        is_over = count == self.start and self.reached(count, 0)
-        return math.floor((size or length or 0) if is_over else self.done_before_resume)
-
-    def _items_done_of_a_long_pass(self, count: float, size: int | None) -> int:
-        done = count - (self.pass_start or 0)
-        # If the earlier pass had just run out and the run goes on, this pass is a new one.
-        goes_on = not self.reached(count, 0) if self.given else bool(self.epoch_length)
-        if size and (done > size or (done == size and goes_on)):
-            done %= size
-        elif size is None and done == self.pass_length and goes_on:
-            done = 0
-        return math.floor(done)
-
     # Transitions. Each takes the count, and returns the next position.
 
-    def counted(self, count: float) -> Position:
-        """End the epochs that the count has passed, if the count owns the epoch."""
-        length = self.epoch_length
-        if self.owner is not Owner.COUNT or length is None:
+    def next_epoch(self, count: float) -> Position:
+        """End the current epoch here."""
+        return self.measured(count)._next(1, count)
+
+    def past_full_epochs(self, count: float) -> Position:
+        """End each epoch that has had all its steps. The count may have passed several."""
+        passed, length = self.completed(count) - self.epoch, self.epoch_length
+        if passed <= 0 or self.has_body_to_finish(count):
             return self
-        passed = self.completed(count) - self.epoch
-        # A state may have been saved past an epoch's length, by a loop that had more items.
-        if passed <= 0 or self.done_before_resume == count - self.start:
-            return self
+        if self.owner is not Owner.COUNT or self.state is EpochState.OUT_OF_DATA or not length:
+            return self.next_epoch(count)
         offset = self.start - self.epoch * length  # This keeps float errors from adding up.
         return self._next(passed, min(count, (self.epoch + passed) * length + offset))
 
     def rejoined(self, count: float) -> Position:
         """Find the epoch in which a count from an earlier run lies, and resume there."""
-        placed = self._replace(owner=Owner.COUNT, done_before_resume=None).counted(count)
-        return placed._replace(owner=self.owner, newly_ended=self.newly_ended).resumed(count)
-
-    def resumed(self, count: float) -> Position:
-        """Note that an earlier run did the current epoch's iterations so far."""
-        done = count - self.start
-        return self._replace(resumed_mid_epoch=done > 0, done_before_resume=done if count else None)
+        placed = self._replace(owner=Owner.COUNT).past_full_epochs(count)
+        return placed._replace(owner=self.owner, resumed_at=count)
 
     def rewound(self, count: float) -> Position:
         """Follow a count that has gone back."""
@@ -215,22 +186,7 @@ class Position(NamedTuple):
         if self.owner is not Owner.COUNT:
             back = 0
         start = max(0, min(count, self.start - back * (self.epoch_length or 0)))
-        return self._replace(
-            epoch=max(0, self.epoch - back), start=start, done_before_resume=None, pass_start=None
-        )
-
-    def skipped(self, count: float, items: int) -> Position:
-        """Note that a pass which begins at this count will first discard so many `items`."""
-        earlier = None if self.owner is Owner.COUNT else self.done_before_resume
-        # If the last pass was one epoch, so will this be. Otherwise its length tells nothing.
-        length = self.pass_length if self.pass_length == self.epoch_length else None
-        return self._replace(
-            pass_start=max(0, count - items), pass_length=length, done_before_resume=earlier
-        )
-
-    def next_epoch(self, count: float) -> Position:
-        """End the current epoch here."""
-        return self.measured(count)._next(1, count)
+        return self._replace(epoch=max(0, self.epoch - back), start=start, resumed_at=0)
 
     def sized_by_a_framework(self, count: float, size: float | None) -> Position:
         """Take the length of an epoch from a framework, unless such lengths have misled."""
@@ -240,17 +196,6 @@ class Position(NamedTuple):
         new = new._replace(seen_epoch_length=size)
         return new.rejoined(count) if self.owner is Owner.COUNT else new
 
-    def _next(self, epochs: int, start: float) -> Position:
-        return self._replace(
-            epoch=self.epoch + epochs,
-            newly_ended=self.newly_ended + epochs,
-            start=start,
-            state=EpochState.RUNNING,
-            stated_length=None,
-            resumed_mid_epoch=False,
-            done_before_resume=None,
-        )
-
     def sized_by_a_pass(self, count: float, size: int | None) -> Position:
         """Take the length of the epoch from its first pass, unless such sizes have misled."""
         if not size or self.given_epoch_length or self.stated_length is not None:
@@ -259,16 +204,21 @@ class Position(NamedTuple):
         if self.epoch_length is None:
             new = new._replace(seen_epoch_length=size)
             return new.rejoined(count) if self.lacks_its_epoch else new
-        trusted = not (self.len_misleads or self.resumed_mid_epoch)
-        return new._replace(seen_epoch_length=size) if trusted else new
+        is_trusted = not self.len_misleads and self.resumed_at <= self.start
+        return new._replace(seen_epoch_length=size) if is_trusted else new
 
     def measured(self, count: float) -> Position:
         """Learn an epoch's length from this epoch, unless a resume may have repeated items."""
         done = count - self.start
-        if done <= 0 or (self.resumed_mid_epoch and self.epoch_length):
+        if done <= 0 or (self.resumed_at > self.start and self.epoch_length):
             return self
         misleads = self.stated_length not in (None, done)
         return self._replace(seen_epoch_length=done, len_misleads=misleads)
+
+    def _next(self, epochs: int, start: float) -> Position:
+        return self._replace(
+            epoch=self.epoch + epochs, start=start, state=EpochState.RUNNING, stated_length=None
+        )
 
 
 def is_about_one_epoch(size: int, epoch_length: float) -> bool:

@@ -10,31 +10,27 @@ from typing import Any
 
 from .._util import checks
 from . import scalars
-from .run import Phase, Run
-
-_NEW = Phase.NEW  # Looking up a member of an Enum is slow, and every call needs this one.
+from .run import Run
 
 
-def report(
-    run: Run, values: object, keywords: dict[str, Any], start: bool = True
-) -> Collection[str]:
+def report(run: Run, values: object, keywords: dict[str, Any]) -> Collection[str]:
     """Keep the latest values, and return the names that they are kept under."""
     if scalars.is_being_compiled():
         return ()
     metrics = run.meter.metrics
     given = keywords if values is None else checks.named(values, keywords)
-    if run.phase is _NEW or not metrics.knows(given):
-        given = _admit(run, given, start)
+    if not given.keys() <= metrics.placement.settled:
+        given = _admit(run, given)
     for name in given:
         metrics.set(name, given[name])
     if metrics.needs_reading:
         run.lines.read_devices()
+    if ranks := run.lines.ranks:
+        ranks.note_reported(given)
     return given
 
 
-def average(
-    run: Run, values: object, keywords: dict[str, Any], weight: object, start: bool = True
-) -> None:
+def average(run: Run, values: object, keywords: dict[str, Any], weight: object) -> None:
     """Add the values to their means."""
     if scalars.is_being_compiled():
         return
@@ -45,12 +41,14 @@ def average(
     for name in given:
         if type(given[name]) is not float:
             given[name] = scalars.summand(name, given[name])
-    if run.phase is _NEW or not metrics.knows(given):
-        given = _admit(run, given, start)
+    if not given.keys() <= metrics.placement.settled:
+        given = _admit(run, given)
     for name in given:
         metrics.add(name, given[name], weight)
     if metrics.needs_reading:
         run.lines.read_devices()
+    if ranks := run.lines.ranks:
+        ranks.note_sums()
 
 
 def tally(run: Run, values: object, keywords: dict[str, Any]) -> None:
@@ -59,30 +57,32 @@ def tally(run: Run, values: object, keywords: dict[str, Any]) -> None:
         return
     given = checks.named(values, keywords)
     amounts = {name: scalars.amount(name, value) for name, value in given.items()}
-    run.start()
+    _start(run)
     for name, amount in amounts.items():
         run.meter.tallies.add(name, amount)
     run.lines.read_devices()
+    if ranks := run.lines.ranks:
+        ranks.note_sums()
 
 
 def log(run: Run, values: object, keywords: dict[str, Any]) -> None:
     """Keep the values, and leave a line with them."""
     if not scalars.is_being_compiled():
-        run.lines.log(list(report(run, values, keywords)))
-
-
-def _admit(run: Run, values: dict[str, Any], start: bool) -> dict[str, Any]:
-    """Return the values that there is room for, under the names that they will be kept by."""
-    meter, metrics = run.meter, run.meter.metrics
-    if start:
+        names = list(report(run, values, keywords))
         run.start()
-    meter.sample()
-    if not metrics and not run.has_callbacks:  # Until now, epochs could fly by unseen.
-        run.tell(run.epochs.catch_up)
-        if meter.count != meter.position.start:  # The last epoch ended some steps ago.
-            run.tell(run.epochs.next_begins)
-        meter.counter.interrupt()
-    # A pass tells us when its next step begins, so its values always count as following a step.
-    steps = 1 if run.passes else meter.timing.moves
-    admitted = ((metrics.admit(name, steps), value) for name, value in values.items())
-    return {name: value for name, value in admitted if name is not None}
+        run.lines.log(names)
+
+
+def _admit(run: Run, values: dict[str, Any]) -> dict[str, Any]:
+    """Return the values that there is room for, under the names that they will be kept by."""
+    _start(run)
+    metrics, are_the_first = run.meter.metrics, not run.meter.metrics
+    admitted = {metrics.admit(name): value for name, value in values.items()}
+    kept = {name: value for name, value in admitted.items() if name is not None}
+    run.epochs.place(kept, are_the_first=are_the_first)
+    return kept
+
+
+def _start(run: Run) -> None:
+    if not run.is_unused:  # A bar of `track` waits for its loop, which may never come.
+        run.start()

@@ -19,6 +19,7 @@ from weakref import ref
 
 from .._util.locks import call_locked, locked, within
 from ..snapshot import Snapshot
+from .best import BestSoFar
 from .counter import Holder
 from .epochs import Epochs
 from .events import Ending, Outcome, ending_by
@@ -27,7 +28,7 @@ from .lines import Lines
 from .meter import Meter
 from .open_passes import OpenPasses
 from .output import Output
-from .position import Position
+from .position import EpochState, Position
 
 OTHER_PROCESS = (
     "a progress bar counts only in the process that made it; give workers bar.remote(), or count "
@@ -63,10 +64,10 @@ class Run:
         self.stopped = False
         self.stopped_at = 0, 0  # The epoch and the batch.
         self.has_reached_length = False  # `epochs()` must cut its pass short. See `check_length`.
-        self.is_unused = False  # No loop took an item, so there is no closing line to write.
+        self.is_unused = False  # The bar is of `track`, and no loop has taken an item.
         self.outside_loop = False  # No loop runs over the bar, so later bars are not inside it.
-        self._hooks = Hooks(callbacks)
-        self.epochs = Epochs(meter, self._hooks, self.lines.epoch, lambda: self.stopped)
+        self.hooks = Hooks(callbacks)
+        self.epochs = Epochs(self)
         self._bar = ref(bar)
         self._pid = os.getpid()
         self._has_interval = has_interval
@@ -98,23 +99,26 @@ class Run:
     def stop(self, reason: str | None) -> None:
         """Have the bar's loops end after their present item."""
         if not self.stopped:
-            self.stopped, self._stop_reason, self.stopped_at = True, reason, self._hooks.last_at
+            self.stopped, self._stop_reason, self.stopped_at = True, reason, self.hooks.last_at
+            self.meter.metrics.placement.settled.clear()  # What comes now may be validation.
             for open_pass in self.passes:
                 open_pass.halt()
 
     def resume(self) -> None:
         """Follow the meter to the state that was just loaded into it."""
         self._before_last_items = []
+        if self.lines.ranks:
+            self.lines.ranks.note_loaded()
         for output in self.lines.outputs:
             output.restart(self.meter.count)
 
     @contextmanager
-    def paused(self) -> Iterator[None]:
+    def paused(self, *, is_skipping: bool = False) -> Iterator[None]:
         """Stop the meter's time for the length of a `with` statement."""
         self.start()
         token = object()
         try:
-            self.meter.pause(token)
+            self.meter.pause(token, is_skipping)
             yield
         finally:
             self.meter.unpause(token)
@@ -133,11 +137,26 @@ class Run:
         self.close(ending_by(error))
 
     def error_at_hand(self) -> BaseException | None:
-        """Return the exception for which a `finally` or `except` clause is closing the bar."""
+        """Return the exception for which a `finally` or `except` clause is closing the bar.
+
+        Once all the work is done, an ordinary exception is how the job has learnt of that, as with
+        `queue.Empty`.
+        """
         error = sys.exc_info()[1]
         # A loop that calls `next` itself ends with StopIteration, which is no failure.
         is_end_of_data = isinstance(error, (StopIteration, StopAsyncIteration))
-        return None if is_end_of_data or id(error) == self._earlier_error else error
+        if error is None or is_end_of_data or id(error) == self._earlier_error:
+            return None
+        return None if isinstance(error, Exception) and self._has_done_all() else error
+
+    def _has_done_all(self) -> bool:
+        meter = self.meter
+        meter.sample()
+        position = meter.position
+        # A loop that was left may have raised in its last item, or in its last validation.
+        was_left = self._before_last_items or position.state is not EpochState.RUNNING
+        is_counted = position.unit != "second" and position.fraction(meter.count, 0) == 1
+        return is_counted and not was_left
 
     # Steps.
 
@@ -157,9 +176,11 @@ class Run:
         call_locked(meter.lock, self._schedule_sample, n)
 
     @locked
-    def count_to(self, count: float) -> None:
-        """Set the count, which may go back."""
-        if (step := self.meter.move_count_to(count)) >= 0:
+    def count_to(self, count: float, *, may_jump: bool = False) -> None:
+        """Set the count, which may go back. With `may_jump`, a rise need not be work."""
+        meter = self.meter
+        is_jump = may_jump and meter.timing.is_jump(meter.now(), count - meter.counter.read())
+        if (step := meter.jump_to(count) if is_jump else meter.move_count_to(count)) >= 0:
             self.after_step(step)
         else:
             self.start()
@@ -186,11 +207,10 @@ class Run:
 
     def begin_step(self) -> bool:
         """Call the hooks that come before a tracked item, and say whether the loop may have it."""
-        self.tell(self.epochs.next_begins)
-        self.epochs.begin()
+        self.tell(self.epochs.step_begins)
         if self.stopped and self.has_callbacks:
             return False
-        self._hooks.begin_batch()
+        self.hooks.begin_batch()
         return True
 
     def frame_if_due(self) -> None:
@@ -225,10 +245,19 @@ class Run:
         meter.read_devices(everything=True)
         meter.forget_eta()
         snapshot = meter.snapshot()
-        if meter.best.name is None or getattr(self.lines.ranks, "combines", False):
-            return snapshot  # Combined figures are judged only when the other ranks' have come.
-        # An `on_epoch_end` hook may want to know whether its epoch is the best.
-        return snapshot._replace(best=self.epochs.best())
+        return snapshot._replace(best=self.best().best) if meter.best.name else snapshot
+
+    def has_new_best(self) -> bool:
+        """Say whether the best value has just been set, by the figures that this rank has."""
+        meter = self.meter
+        meter.sample()
+        epoch = meter.position.epoch + 1 if meter.position.is_in_loop else None
+        return self.best().was_just_set(meter.step_in_hand(), epoch)
+
+    def best(self) -> BestSoFar:
+        """After a `sample`, return the best value, counting the epoch at hand."""
+        is_a_baseline = self.meter.best.name in self.epochs.baselines()
+        return self.lines.best_with(None if is_a_baseline else self.epochs.at_hand())
 
     def count_last_item(self, holder: Holder) -> None:
         """Count the last item after a break. The count is undone if the run then fails."""
@@ -241,19 +270,15 @@ class Run:
         """Deal with what earlier loops have left, before a loop begins or ends an epoch."""
         self.start()
         self.passes.leave_dropped()
+        self.meter.sample()
         self.tell(self.epochs.catch_up)
 
     @locked
-    def tell(self, event: Callable[[], None]) -> None:
+    def tell(self, event: Callable[..., None], *args: object) -> None:
         """Call one of the methods of `epochs` that may run hooks, if the bar is running."""
         if self.phase is Phase.RUNNING:
             self._confirm_last_item()
-            event()
-
-    def end_body(self, *, complete: bool) -> None:
-        """End the epoch for its loop or framework, and show where the run then stands."""
-        self.tell(lambda: self.epochs.body_ends(complete=complete))
-        self.frame_if_due()
+            event(*args)
 
     # The fork and the exit of the process.
 
@@ -262,7 +287,7 @@ class Run:
 
         def close(has_lock: bool) -> None:
             if not has_lock:  # The hooks would get stuck here as well.
-                self._hooks.disable()
+                self.hooks.disable()
             self._close(ending_by(error))
 
         within(self.lock, max(0.0, until - monotonic()), close)
@@ -271,7 +296,7 @@ class Run:
         """Give the run up in a forked child, which lacks the threads that may hold its locks."""
         self.meter.renew_locks()
         self.phase, self.lock = Phase.FORKED, threading.RLock()
-        self._hooks.disable()
+        self.hooks.disable()
         self.lines.forget_outputs()
         self.meter.counter.interrupt()
 
@@ -290,7 +315,7 @@ class Run:
             self.phase = Phase.NEW
             self.lines.forget_outputs()
             raise
-        self._hooks.start(bar, self.meter.position.epoch)
+        self.hooks.start(bar, self.meter.position.epoch)
 
     def _schedule_sample(self, step: float) -> None:
         meter = self.meter
@@ -303,7 +328,7 @@ class Run:
         """The run has gone on, so an item that `count_last_item` counted stays counted."""
         counted, self._before_last_items = self._before_last_items, []
         if counted:
-            self._hooks.end_batch()
+            self.hooks.end_batch()
             self.frame_if_due()
 
     def _close(self, ending: Ending | None) -> None:
@@ -337,7 +362,7 @@ class Run:
                 self._confirm_last_item()
                 self.epochs.run_ends_well()
         finally:
-            self._hooks.end()
+            self.hooks.end()
 
     def _write_closing_line_and_release(self, ending: Ending | None) -> None:
         try:

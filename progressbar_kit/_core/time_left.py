@@ -18,7 +18,7 @@ def time_left(
         return None
     total, unit = length
     if unit == "second":
-        return max(0.0, total - now)
+        return total - now if now <= total else None
     if position.fraction(count, now) == 1:
         pause = 0 if count == position.start else _last_pause(position, timing, recall, count, 0)
         return max(0.0, pause - (now - timing.moved_at))
@@ -29,8 +29,8 @@ def time_left(
     elif recall and recall.epoch_length:
         # In a generator's first epoch, only an earlier run knows how long an epoch is.
         remaining = total * recall.epoch_length - count
-    elif position.epoch:  # The loop over epochs() counts nothing inside them.
-        each = timing.epoch_began / position.epoch
+    elif timed := position.epoch - position.first_epoch:  # The epochs have no counted steps.
+        each = timing.epoch_began / timed
         return max(0.0, (total - position.epoch) * each - min(each, now - timing.epoch_began))
     else:
         return None

@@ -16,9 +16,10 @@ from .._util import tqdm_names as _tqdm_names
 from .._util.checks import size_of
 from .._util.locks import call_locked
 from .._util.options import AnyLength
-from . import reporting, shortcut
-from .loops import AnyLoop, AsyncLoop, BorrowedBarLoop, OwnBarLoop
-from .passes import BorrowedBarPass, OwnBarPass, Pass, PassState
+from ..snapshot import Snapshot
+from . import shortcut
+from .loops import AnyLoop, AsyncLoop, BarLoop, OwnBarLoop
+from .passes import OwnBarPass, Pass, PassState
 from .run import Phase, run_of
 
 Item = TypeVar("Item")
@@ -34,15 +35,17 @@ class Tracked(Generic[Item, Bar]):
     """
 
     def __init__(
-        self, iterable: Any, bar: Bar, new_bar: Callable[[], Bar] | None, skip_done: bool
+        self, iterable: Any, bar: Bar, new_bar: Callable[[], Bar] | None, skip_done: bool | None
     ) -> None:
         # With `new_bar`, each pass has a bar of its own, of which `bar` is the first.
         self._iterable, self._bar, self._new_bar = iterable, bar, new_bar
         self._skip_done = skip_done
-        self._sync_loop = OwnBarLoop if new_bar else BorrowedBarLoop
+        self._sync_loop = OwnBarLoop if new_bar else BarLoop
         kind = type(iterable)
         self._is_iterator = hasattr(kind, "__next__") or hasattr(kind, "__anext__")
         self._lock = run_of(bar).lock  # Two threads must not both begin a pass.
+        if new_bar:
+            run_of(bar).is_unused = True
         self._pass: Pass | None = None
         self._stepped: Any = None  # The loop that `next` began, which nobody else holds.
         self._in_with = False
@@ -50,9 +53,7 @@ class Tracked(Generic[Item, Bar]):
 
     @property
     def bar(self) -> Bar:
-        """The `ProgressBar` of the loop that is running, or else of the next loop."""
-        if self._new_bar and run_of(self._bar).phase is Phase.CLOSED:
-            self._bar = self._make_bar()
+        """The `ProgressBar` of the latest loop, until another loop begins."""
         return self._bar
 
     @property
@@ -75,14 +76,25 @@ class Tracked(Generic[Item, Bar]):
 
     def report(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
         """Show the latest `values` and `metrics`, as in ``items.report(loss=0.5)``."""
-        # There may be no next loop, so a bar of our own does not start for this.
-        reporting.report(run_of(self.bar), values, metrics, start=not self._new_bar)
+        self._bar.report(values, **metrics)
 
     def average(
         self, values: Mapping[str, Any] | None = None, /, *, weight: Any = 1, **metrics: Any
     ) -> None:
         """Show the means of `values` and `metrics` by `weight`, as `ProgressBar.average` does."""
-        reporting.average(run_of(self.bar), values, metrics, weight, start=not self._new_bar)
+        self._bar.average(values, weight=weight, **metrics)
+
+    def tally(self, values: Mapping[str, Any] | None = None, /, **amounts: Any) -> None:
+        """Add `values` and `amounts` to other counts, as `ProgressBar.tally` does."""
+        self._bar.tally(values, **amounts)
+
+    def log(self, values: Mapping[str, object] | None = None, /, **metrics: object) -> None:
+        """Write a line with `values` and `metrics` that stays, as `ProgressBar.log` does."""
+        self._bar.log(values, **metrics)
+
+    def snapshot(self) -> Snapshot:
+        """Return a `Snapshot` of the latest loop's bar."""
+        return run_of(self._bar).snapshot()
 
     def close(self) -> None:
         """End the current loop, and close its bar if `track` made it. The iterable stays open."""
@@ -188,16 +200,16 @@ class Tracked(Generic[Item, Bar]):
             if not has_lost_its_bar:
                 return last, self._bar
         self._stepped = None
-        state = PassState.USED_UP if last and self._is_iterator else PassState.NEW
+        state = PassState.DOUBTFUL if last and self._is_iterator else PassState.NEW
         if self._new_bar is None:
-            self._pass = BorrowedBarPass(run_of(self._bar), self._iterable, state, self._skip_done)
+            self._pass = Pass(run_of(self._bar), self._iterable, state, self._skip_done)
             return self._pass, self._bar
-        if last and last.run is run_of(self.bar):
-            if last.running_loop() or last.state is PassState.OVER:  # That bar is still in use.
-                self._bar = self._make_bar()
-            elif last.run.phase is Phase.RUNNING:  # It was waiting for the end of `with`.
-                last.run.close()
-        run = run_of(self.bar)
+        run = run_of(self._bar)
+        if last and not last.running_loop():
+            run.close()  # It may have been waiting for the end of `with`.
+        if last or run.phase is Phase.CLOSED:
+            self._bar = self._make_bar()
+            run = run_of(self._bar)
         fast = kind is OwnBarLoop and shortcut.applies_to(self._iterable, run)
         make = shortcut.SequencePass if fast else OwnBarPass
         self._pass = make(run, self._iterable, state, _may_wait(ref(self)))
@@ -205,7 +217,7 @@ class Tracked(Generic[Item, Bar]):
 
     def _may_go_on(self) -> bool:
         """Say whether a later loop may take the pass up, or `with` may yet see an exception."""
-        unfinished = self._pass is not None and self._pass.state is not PassState.USED_UP
+        unfinished = self._pass is not None and self._pass.state is not PassState.OVER
         return self._in_with or (self._is_iterator and unfinished)
 
     def _reversed(self) -> Iterator[Item]:
@@ -236,7 +248,7 @@ def _may_wait(wrapper: ref[Tracked[Any, Any]]) -> Callable[[], bool]:
 
 
 def wrap(
-    iterable: Any, bar: Bar, new_bar: Callable[[], Bar] | None, skip_done: bool
+    iterable: Any, bar: Bar, new_bar: Callable[[], Bar] | None, skip_done: bool | None
 ) -> Tracked[Any, Bar]:
     """Return a `Tracked` that has just the special methods that `iterable` has."""
     kind = _class_for(type(iterable), size_of(iterable) is not None)  # type: ignore[arg-type]

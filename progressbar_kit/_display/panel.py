@@ -107,6 +107,9 @@ class Panel(Output):
 
     def close(self, end: Event | None) -> None:
         self._note_life()
+        if self.outer and not end and (self.meter.metrics or self.meter.inner_metrics):
+            self.meter.read_devices(everything=True)
+            self.outer.meter.note_inner_end(self.meter)
         events = call_locked(self.meter.lock, self.take_ended_stall)
         self._display.close(self, [*events, end] if end else events)
 
@@ -161,7 +164,9 @@ class Panel(Output):
     def start_frame_if_due(self, by_loop: bool = True) -> bool:
         """Say whether a frame is due. If so, the caller must show `frame()`."""
         # The block must tell of a pause and of its end, though no interval passes meanwhile.
-        is_paused = self.meter.is_paused or (self.latest and self.latest.paused)
+        is_paused = self.meter.is_paused or (
+            self.latest and (self.latest.paused or self.latest.skipping)
+        )
         if (interval := self._options.interval) and not is_paused:
             if not by_loop and interval[1] != "second":
                 return self.stream.live and self.meter.is_stalled()

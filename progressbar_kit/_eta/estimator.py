@@ -59,6 +59,8 @@ class Estimator:
                 self._count = count
             return
         self._time, self._count = now, count
+        if not (self._recent or self._epoch_pauses) and (began := _earlier(epochs, steps)):
+            self._epoch_pauses = Pauses(math.floor(began[1] + 1e-9))  # We saw no earlier epoch.
         if paces := self._recent_paces():
             usual = paces[len(paces) // 2]
             excess = seconds - steps * usual
@@ -74,6 +76,22 @@ class Estimator:
                 self._extend_spell(steps, seconds, usual)
                 return
         self._add_work(steps, seconds)
+
+    def leave_out_warm_up(self, seconds: float, steps: float) -> None:
+        """Have the next sample count as if its last `seconds` had been those of usual `steps`."""
+        if speed := self.step_speed():
+            self._time += max(0, seconds - steps / speed)
+
+    def step_speed(self) -> float | None:
+        """Return the speed of the recent samples that were work, and so of no pause."""
+        recent = self._recent.copy()
+        steps, seconds = sum([each[0] for each in recent]), sum([each[1] for each in recent])
+        if self._spell.samples > 2 and seconds:  # It has lasted too long to be a validation.
+            steps, seconds = (
+                self._spell.steps,
+                self._spell.steps * seconds / steps + self._spell.excess,
+            )
+        return steps / seconds if seconds > 0 else None
 
     def time_left(
         self, now: float, remaining: float, epochs: Epochs | None, waiting_share: float = 0
@@ -97,7 +115,7 @@ class Estimator:
         # we after the first epoch, where it is probably validation, and more and more as a slow
         # spell nears being the new pace. Elsewhere we only expect it to last as long again.
         delay = max(0, waited - due - max(sample * _WAIT_FACTOR, _SHORTEST_PAUSE))
-        repeats = remaining / self._count
+        repeats = remaining / (self._count or 1)
         if not self._is_after_first_epoch(epochs):
             lasted = spell.steps / (self._pace.steps * _LASTING_SHARE)
             repeats = min(repeats, max(1, repeats * lasted))

@@ -19,10 +19,14 @@ _WATCHED_SAMPLE_SECONDS, _WATCHED_STRIDE_SHARE = 0.5, 1
 _LONGEST_STRIDE, _LONGEST_WATCHED_STRIDE = 4096, 65536
 
 
+_JUMP_FACTOR = 6  # A jump is this many times the work that would fit into the longest wait.
+_INSTANT = 0.001
+
+
 class Timing:
     """Passes the work done to the speed window and the estimator.
 
-    Work is the count plus any steps that were undone, so it never goes back.
+    Work is the count without its jumps, so it never goes back.
     """
 
     def __init__(self, elapsed: float, count: float) -> None:
@@ -33,7 +37,10 @@ class Timing:
         self.estimator = Estimator(elapsed, count)
         self._bursts = Bursts(elapsed, count)
         self._work = self._untimed = count  # What was counted before says nothing about speed.
-        self._undone: float = 0
+        self._untimed_seconds = 0.0
+        self._undone: float = 0  # The work less the count. A jump forward makes it negative.
+        self._jumped_at_move = -1
+        self._resumed_at: float | None = None  # This is the time of a resume, until the next step.
         self._stride: float = 1
         self._stride_from = elapsed, count
 
@@ -50,8 +57,11 @@ class Timing:
             self.moved_at = elapsed
         self._work = work
         self.moves += 1
-        if elapsed == 0:
+        if elapsed == 0 or (elapsed < _INSTANT and self.moves == 1 < steps):
             self._untimed = self._work
+        if self._resumed_at is not None:
+            self.estimator.leave_out_warm_up(elapsed - self._resumed_at, steps)
+            self._resumed_at = None
         begins_epoch = bool(epochs and epochs[1] >= 1 and steps_into_epoch(epochs) <= steps)
         if restart := self._bursts.add(elapsed, work, begins_epoch):
             self.window, self.estimator = SpeedWindow(*restart), Estimator(*restart)
@@ -69,16 +79,36 @@ class Timing:
         seconds = self.estimator.patience(epochs)
         return None if seconds is None else max(seconds, 2 * self._bursts.expected_wait())
 
-    def go_back(self, elapsed: float, count: float) -> None:
-        """Record that the count was set back to `count`."""
-        self._undone, self.moved_at = max(0, self._work - count), elapsed
+    def note_resume(self, elapsed: float) -> None:
+        """Expect a first step that is slow, since the job may compile or skip data again."""
+        self.moves, self._resumed_at = 0, elapsed
+
+    def is_jump(self, elapsed: float, step: float) -> bool:
+        """Say whether a count that is set `step` higher only tells of work from another time.
+
+        We cannot know since when the first such count has been rising. A later one is a jump if it
+        is far more than the time allows, though never twice in a row, which would be a new pace.
+        """
+        if self.moves in (0, self._jumped_at_move):
+            return self._jumped_at_move != self.moves
+        speed, longest_wait = self.window.speed(self.moved_at), self.patience(None)
+        if not (speed and longest_wait):
+            return False
+        return step > _JUMP_FACTOR * speed * max(longest_wait, elapsed - self.moved_at)
+
+    def jump(self, elapsed: float, count: float) -> None:
+        """Record that the count was set to `count`, forward or back, with no work done."""
+        if count + self._undone > self._work:
+            self.moves = self._jumped_at_move = self.moves + 1
+            if self._work == self._untimed:  # Nor is the time until now part of any work.
+                start = elapsed, self._work
+                self.window, self.estimator = SpeedWindow(*start), Estimator(*start)
+                self._bursts, self._untimed_seconds = Bursts(*start), elapsed
+        self._undone, self.moved_at = self._work - count, elapsed
 
     def mean_speed(self, elapsed: float) -> float | None:
-        return (
-            (self._work - self._untimed) / elapsed
-            if self._work > self._untimed and elapsed
-            else None
-        )
+        work, seconds = self._work - self._untimed, elapsed - self._untimed_seconds
+        return work / seconds if work > 0 and seconds > 0 else None
 
     def stride(self, elapsed: float, step: float, watched: bool) -> float:
         """Return how much a loop that counts `step` at a time may count between samples."""
@@ -99,7 +129,9 @@ class Timing:
         return {
             "work": self._work,
             "untimed": self._untimed,
-            "undone": self._undone,
+            "untimed_seconds": self._untimed_seconds,
+            "undone": max(0, self._undone),
+            "jumped": max(0, -self._undone),
             "moved_at": self.moved_at,
             "speed": self.window.save(),
             "eta": self.estimator.save(),
@@ -110,6 +142,9 @@ class Timing:
         self._work, self._untimed, self._undone, self.moved_at = (
             checks.number(key, saved[key]) for key in ("work", "untimed", "undone", "moved_at")
         )
+        # These two came in version 5.
+        self._undone -= checks.number("jumped", saved.get("jumped", 0))
+        self._untimed_seconds = checks.number("untimed_seconds", saved.get("untimed_seconds", 0))
         self._stride_from = self.moved_at, self._work
         self.window.load(saved["speed"])
         self.estimator.load(saved["eta"])

@@ -41,6 +41,11 @@ class Connection:
             store.set_timeout(timedelta(seconds=_TIMEOUT))
         self._store = sys.modules["torch.distributed"].PrefixStore(prefix, store)
 
+    def read(self, key: str) -> bytes:
+        """Return a key's value, which is empty until somebody sets it."""
+        self.store.append(key, "")  # Reading a key that does not exist would wait for it.
+        return bytes(self.store.multi_get([key])[0])
+
     def close(self) -> None:
         if self._lifeline:
             self._lifeline.close()

@@ -1,7 +1,7 @@
 """`watch_ranks`: a thread on each rank that shares what its loop is doing, through the job's store.
 
 Every rank publishes a report about once a second, and its part of each line as that is made. Rank
-0 reads them. `_blame.py` judges the reports, and `_run/ranks.py` combines the figures.
+0 reads them. `rank_blame.py` judges the reports, and `rank_figures.py` combines the figures.
 """
 
 from __future__ import annotations
@@ -16,27 +16,24 @@ from contextlib import closing, suppress
 from time import monotonic, sleep
 from types import FrameType
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from .._core.run import run_of
+from .._core.run import Run
 from .._core.stages import DATA, OTHER
-from .._util import checks
-from ..bar import ProgressBar
 from ..snapshot import Snapshot
 from .rank_blame import Report, hung_rank, slow_rank
-from .rank_figures import LINE_TIMEOUT, Part, RankFigures, WaitingLine
+from .rank_figures import LINE_TIMEOUT, Part, RankFigures
 from .rank_store import Connection, next_prefix
 
 _SECONDS_BETWEEN_SAMPLES = 0.05
 _SAMPLES_KEPT = 200
+_SAMPLES_OF_A_WAIT = 10
 _SECONDS_BETWEEN_TRIES = 0.01  # A closing bar looks this often for the other ranks' parts.
 _REPORTS_A_SECOND = 200  # This is for all ranks together. Each reports at most once a second.
+_QUESTIONS_A_SECOND = 2000  # All ranks together look this often whether rank 0 is saving.
 _MISSED_REPORTS = 3
 _STAGES_REPORTED = 4
 _MOST_NOTICES = 8
 _CLOSING_TIMEOUT = LINE_TIMEOUT + 0.1
-
-_combined: WeakKeyDictionary[ProgressBar, RankFigures] = WeakKeyDictionary()
 
 
 def _in_torch(*paths: str) -> tuple[str, ...]:
@@ -52,73 +49,6 @@ _STAGES = dict(
         strict=True,
     )
 )
-
-
-def watch_ranks(bar: ProgressBar, *, combine: bool = False) -> None:
-    """Have rank 0's bar name a rank that is slow or hung, or that has a value that is not finite.
-
-    Call it on every rank, in the loop's thread, after ``init_process_group``. It watches until the
-    bar closes. It uses no collective, so the loop never waits for it. Outside a distributed job
-    it does nothing. A rank counts as slow if it is busy while the others wait in a collective for
-    about a third of the time.
-
-    Example::
-
-        with ProgressBar((10, "epoch")) as bar:
-            watch_ranks(bar, combine=True)
-
-    Args:
-        bar: This rank's bar.
-        combine: Whether rank 0 shows the means of `average` and the totals of `tally` over all
-            ranks, and says "4 ranks". Otherwise it shows its own, and says "rank 0 of 4". The
-            values of `report` are always rank 0's. Rank 0 holds a line back for up to two seconds
-            for the other ranks' parts, and a `log` line needs them at the same iteration. So the
-            best value in ``bar.snapshot()`` lags behind. To save or stop by it, use `sync_ranks`.
-    """
-    _check_bar(bar)
-    checks.flag("combine", combine)
-    if (distributed := _distributed()) and not run_of(bar).is_closed:
-        _Watcher(bar, distributed, combine).start()
-
-
-def sync_ranks(bar: ProgressBar) -> Snapshot:
-    """Return a `Snapshot` whose means, tallies and best value cover all ranks.
-
-    Every rank must call this at the same point, as it would a collective, and all get the same
-    answer. The best value includes the epoch at hand. The bar needs
-    ``watch_ranks(bar, combine=True)``. Outside a distributed job this returns ``bar.snapshot()``.
-
-    Example::
-
-        for epoch in bar.epochs():
-            train_and_validate()
-            if sync_ranks(bar).best.epoch == epoch + 1:
-                save_the_model()
-    """
-    _check_bar(bar)
-    if (distributed := _distributed()) is None:
-        return bar.snapshot()
-    if bar not in _combined:
-        raise ValueError("sync_ranks(bar) needs watch_ranks(bar, combine=True) before it")
-
-    def from_every_rank(ours: object) -> list[Any]:
-        gathered = [None] * distributed.get_world_size()
-        distributed.all_gather_object(gathered, ours)
-        return gathered
-
-    return _combined[bar].sync(from_every_rank)
-
-
-def _check_bar(bar: object) -> None:
-    if not isinstance(bar, ProgressBar):
-        raise TypeError(checks.wrong("bar", "a progressbar_kit.ProgressBar", bar))
-
-
-def _distributed() -> Any:
-    """Return `torch.distributed` if this is one of several ranks, and otherwise None."""
-    distributed: Any = sys.modules.get("torch.distributed")
-    in_group = distributed and distributed.is_available() and distributed.is_initialized()
-    return distributed if in_group and distributed.get_world_size() > 1 else None
 
 
 def seconds_between_reports(world: int) -> float:
@@ -161,14 +91,15 @@ class Judge:
         return parts
 
 
-class _Watcher:
-    def __init__(self, bar: ProgressBar, distributed: Any, combine: bool) -> None:
-        self._run, self._meter = run_of(bar), run_of(bar).meter
+class Watcher:
+    """One rank's thread. `distributed` is the module `torch.distributed`."""
+
+    def __init__(self, run: Run, distributed: Any, combine: bool) -> None:
+        self._run, self._meter = run, run.meter
         self._distributed, self._prefix = distributed, next_prefix()
-        self._rank, self._world = distributed.get_rank(), distributed.get_world_size()
-        self._figures = RankFigures(bar, self._rank, self._world, combine, self._stop)
-        if combine:
-            _combined[bar] = self._figures
+        self._rank, self._world = both = distributed.get_rank(), distributed.get_world_size()
+        self.figures = RankFigures(run, both, combine, self._gather, self._stop)
+        self._question, self._next_look = b"", 0.0  # This is the last one asked or answered.
         self._loop_thread = threading.get_ident()
         # Each sample has the loop's stage, and whether the loop was waiting in a collective.
         self._samples: deque[tuple[str, bool]] = deque(maxlen=_SAMPLES_KEPT)
@@ -184,7 +115,12 @@ class _Watcher:
             self._thread.start()
             self._run.on_close(self._stop)
             self._meter.amend(self._amend)
-            self._figures.attach()
+            self.figures.attach()
+
+    def _gather(self, ours: object) -> list[Any]:
+        gathered = [None] * self._world
+        self._distributed.all_gather_object(gathered, ours)
+        return gathered
 
     def _stop(self) -> None:
         with suppress(RuntimeError):  # We have been stopped before.
@@ -210,7 +146,7 @@ class _Watcher:
             pass
         finally:
             self._judge = None
-            self._figures.disconnect()
+            self.figures.disconnect()
 
     def _watch(self, connection: Connection) -> None:
         period, rng = seconds_between_reports(self._world), random.Random()
@@ -220,13 +156,15 @@ class _Watcher:
             self._samples.append(self._sample())
             since += 1
             self._exchange_lines(connection)
+            if self.figures.combines:
+                (self._answer if self._rank else self._ask)(connection)
             if monotonic() >= due:
                 due, beat = monotonic() + period, beat + 1
                 report = self._report(beat, since)
-                publish(connection, self._rank, report, self._figures.live_part())
+                publish(connection, self._rank, report, self.figures.live_part())
                 since = 0
                 if self._judge:
-                    self._figures.hear(self._judge.look())
+                    self.figures.hear(self._judge.look())
                     self._tell(self._judge)
 
     def _is_open_after(self, seconds: float) -> bool:
@@ -237,31 +175,53 @@ class _Watcher:
 
     def _say_goodbye(self, connection: Connection) -> None:
         # Rank 0 may end as soon as it has our last line, so that line goes last.
-        publish(connection, self._rank, None, self._figures.live_part())
+        publish(connection, self._rank, None, self.figures.live_part())
         self._exchange_lines(connection)
-        while self._figures.waiting:
+        while self.figures.waiting:
             sleep(_SECONDS_BETWEEN_TRIES)
             self._exchange_lines(connection)
 
     def _exchange_lines(self, connection: Connection) -> None:
         """Send this rank's parts of lines, or on rank 0, show the lines that are complete."""
-        for waiting in self._figures.waiting.copy():
+        for waiting in self.figures.waiting.copy():
             others: list[Part] | None = []
             if self._rank:
                 connection.store.append(waiting.key, json.dumps(waiting.part) + "\n")
             elif waiting.needs_others:
-                others = self._collect(connection, waiting)
+                others = self._collect(connection, waiting.key, waiting.due)
             if others is None:
                 return
-            self._figures.complete(waiting, others)
+            self.figures.complete(waiting, others)
 
-    def _collect(self, connection: Connection, waiting: WaitingLine) -> list[Part] | None:
-        """Return the other ranks' parts of a line, or None if some may still come."""
-        connection.store.append(waiting.key, "")
-        texts = connection.store.multi_get([waiting.key])[0].splitlines()
-        if len(texts) < self._world - 1 and monotonic() < waiting.due:
+    def _ask(self, connection: Connection) -> None:
+        """If rank 0 is saving a state, ask the others for their parts of it."""
+        if question := self.figures.question:
+            key = f"state {question.due}"
+            if (text := json.dumps([key, question.moment]).encode()) != self._question:
+                connection.store.set("question", text)
+                self._question = text
+            if (parts := self._collect(connection, key, question.due)) is not None:
+                question.answer.extend(parts)
+                self.figures.question = None
+
+    def _answer(self, connection: Connection) -> None:
+        if monotonic() < self._next_look:
+            return
+        self._next_look = monotonic() + self._world / _QUESTIONS_A_SECOND
+        if (text := connection.read("question")) != self._question:
+            key, moment = json.loads(text)
+            # A rank that makes fewer calls than rank 0 never gets there, but waits for it.
+            is_waiting = all(waiting for _, waiting in list(self._samples)[-_SAMPLES_OF_A_WAIT:])
+            if part := self.figures.part_at(moment, is_last_chance=is_waiting):
+                connection.store.append(key, json.dumps(part) + "\n")
+                self._question = text
+
+    def _collect(self, connection: Connection, key: str, due: float) -> list[Part] | None:
+        """Return the other ranks' parts under `key`, or None if some may still come."""
+        texts = connection.read(key).splitlines()
+        if len(texts) < self._world - 1 and monotonic() < due:
             return None
-        connection.store.delete_key(waiting.key)
+        connection.store.delete_key(key)
         by_rank = {part["rank"]: part for part in map(json.loads, texts)}
         return [by_rank[rank] for rank in sorted(by_rank)]
 

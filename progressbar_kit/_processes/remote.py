@@ -143,7 +143,7 @@ class _Listener:
         metrics = self._meter.metrics
         for _, note in self._notes():
             for name, (given_at, value) in note.get("metrics", {}).items():
-                if given_at > self._heard.get(name, 0) and (kept := metrics.admit(name, 1)):
+                if given_at > self._heard.get(name, 0) and (kept := metrics.admit(name)):
                     self._heard[name] = given_at
                     metrics.set(kept, value)
 

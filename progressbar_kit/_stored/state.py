@@ -10,12 +10,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from .._core.epochs import LastBatch
 from .._core.events import EndedEpoch
-from .._core.means import Mean
+from .._core.means import Mean, Sums, added
 from .._core.meter import Meter
 from .._core.metrics import MetricsState
+from .._core.placement import Given
 from .._core.position import EpochState, Position
+from .._core.resume import LastPass
 from .._core.run import Run
 from .._eta.timing import Timing
 from .._util import checks
@@ -23,7 +24,7 @@ from .._util.formatting import MAX_NAMES, MAX_TEXT
 from .._util.locks import call_locked
 from ..snapshot import Best, LoggedBest
 
-VERSION = 4
+VERSION = 5
 
 _MOST_STAGES = MAX_NAMES + 2  # "data" and "other" come on top of the user's own.
 _MOST_METRICS = 4 * MAX_NAMES  # A resumed run may hold names of its own beside the saved ones.
@@ -31,56 +32,71 @@ _MOST_METRICS = 4 * MAX_NAMES  # A resumed run may hold names of its own beside 
 
 def save(run: Run) -> dict[str, Any]:
     """Return the state, in which the items in hand count as done."""
-    meter = run.meter
-    if run.lines.ranks:
-        run.lines.ranks.wait_for_best()
+    meter, ranks = run.meter, run.lines.ranks
     meter.read_devices(everything=True)
+    others = ranks.figures_to_save() if ranks else []
     state, metrics = call_locked(meter.lock, _state_and_metrics, run)
-    return {**state, "metrics": _saved_metrics(metrics)}  # That may wait for a device.
+    for _, totals in others:
+        for name, total in totals.items():
+            state["tallies"][name] = state["tallies"].get(name, 0) + total
+    state["all_ranks"] = meter.has_all_ranks_figures or bool(ranks and ranks.combines)
+    # This may wait for a device, so it is done without the lock.
+    return {**state, "metrics": _saved_metrics(metrics, added(sums for sums, _ in others))}
 
 
 def _state_and_metrics(run: Run) -> tuple[dict[str, Any], MetricsState]:
-    meter = run.meter
+    meter, epochs = run.meter, run.epochs
     meter.sample()
-    count = min(meter.count + meter.counter.in_hand(), checks.LARGEST)
-    epoch = run.epochs.save(count, [each.has_handed_out_all() for each in run.passes])
-    position, ended, began = epoch.position, epoch.waiting, meter.timing.epoch_began
-    metrics, best = meter.metrics.state(), meter.best.best
-    if epoch.has_just_ended:
-        metrics, began = metrics.after_the_epoch(), meter.elapsed
-    if ended is None or metrics.ended is None:  # A signal may come while only one of them is set.
-        metrics, ended = metrics._replace(ended=None), None
+    count, position = min(meter.step_in_hand(), checks.LARGEST), meter.position
+    metrics, best = meter.metrics.state().without(epochs.baselines()), meter.best.best
+    began, took = meter.timing.epoch_began, epochs.waiting and epochs.waiting.seconds
+    # In a batch of `epochs()`, even the last one, the rest of the epoch's body is still to come.
+    is_in_batch = position.is_in_loop and position.state is EpochState.RUNNING and bool(run.passes)
+    is_unfinished = is_in_batch or position.has_body_to_finish(count)
+    after = position if is_unfinished else position.past_full_epochs(count)
+    if ended := after.epoch - position.epoch:
+        metrics, began, took = (
+            metrics.after_the_epoch(),
+            meter.elapsed,
+            (meter.elapsed - began) / ended,
+        )
+    elif not is_unfinished and (run.stopped or position.reached(count, meter.elapsed)):
+        best = run.best().best  # An epoch that was cut short will get no other chance.
+    if took is None or metrics.ended is None:  # A signal may come while only one of them is set.
+        metrics, took = metrics._replace(ended=None), None
+    last_pass = epochs.resume.last_pass
     return {
         "version": VERSION,
         "iteration": count,
         "elapsed": meter.elapsed,
-        "epoch": min(position.epoch, int(checks.LARGEST)),
-        "epoch_start": min(position.start, count),
+        "epoch": min(after.epoch, int(checks.LARGEST)),
+        "first_epoch": min(after.first_epoch, after.epoch),
+        "has_epochs": after.has_epochs,
+        "epoch_start": min(after.start, count),
         "epoch_began": began,
-        "epoch_length": position.epoch_length,
-        "len_misleads": position.len_misleads,
-        "epoch_unfinished": epoch.is_unfinished,
-        "last_batch": epoch.last_batch and epoch.last_batch._asdict(),
-        "pass_start": position.pass_start and min(position.pass_start, count),
-        "pass_length": position.pass_length,
-        "last_epoch_took": ended and ended.seconds,
-        "steps_seen": min(meter.timing.moves, 2),
+        "epoch_length": after.epoch_length,
+        "len_misleads": after.len_misleads,
+        "epoch_unfinished": is_unfinished,
+        "pass_start": last_pass.start and min(last_pass.start, count),
+        "pass_unfinished": last_pass.end is not None,
+        "pass_end": None if last_pass.end == math.inf else last_pass.end,
+        "pass_length": last_pass.length,
+        "last_epoch_took": took,
         "stages": meter.stages.seconds(),
         "stages_named": meter.stages.named,
         "tallies": meter.tallies.totals(),
         "timing": meter.timing.save(),
         "best": best and {**best._asdict(), "minimized": meter.best.is_minimized},
-        "agreed_epoch": meter.best.agreed_epoch,
         "best_is_logged": isinstance(best, LoggedBest),
     }, metrics
 
 
-def _saved_metrics(metrics: MetricsState) -> dict[str, Any]:
+def _saved_metrics(metrics: MetricsState, other_ranks: dict[str, Sums]) -> dict[str, Any]:
     """Names are in lists, since a program that saves the state may sort the keys of a dict."""
 
     def entry(name: str, value: object) -> dict[str, Any]:
         if isinstance(value, Mean):
-            return {"name": name, **value.save()}
+            return {"name": name, **value.save(other_ranks.get(name, (0.0, 0.0)))}
         if isinstance(value, float):  # It is saved as text, since JSON has no NaN.
             return {"name": name, "float": repr(value)}
         return {"name": name, "value": value}
@@ -89,7 +105,7 @@ def _saved_metrics(metrics: MetricsState) -> dict[str, Any]:
         "current": [entry(*item) for item in metrics.current.items()],
         "earlier": [entry(*item) for item in metrics.earlier.items()],
         "ended": metrics.ended,
-        "follows_step": [list(item) for item in metrics.follows_step.items()],
+        "follows_step": [[name, given.value] for name, given in metrics.given.items()],
         "not_finite": metrics.not_finite,
     }
 
@@ -114,15 +130,14 @@ def load(run: Run, state: Mapping[str, Any]) -> None:
         position = _position(meter.position, state, count)
         if began > elapsed:
             raise ValueError("its times contradict each other")
-        last_batch = _last_batch(state["last_batch"], position, began)
+        last_pass = _last_pass(state, count)
         stages = _amounts(state, "stages", _MOST_STAGES)
         tallies = _amounts(state, "tallies", MAX_NAMES)
-        named, steps_seen = _flag(state, "stages_named"), checks.whole("steps", state["steps_seen"])
+        named, all_ranks = _flag(state, "stages_named"), _flag(state, "all_ranks")
         metrics, took = _metrics(state["metrics"]), _number_or_none(state, "last_epoch_took")
         if (took is None) != (metrics.ended is None):
             raise ValueError("its last epoch is incomplete")
         best = _best(state["best"], LoggedBest if _flag(state, "best_is_logged") else Best, meter)
-        agreed_epoch = _number_or_none(state, "agreed_epoch")
         timing = Timing(0, 0).load(state["timing"])
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error
@@ -131,14 +146,14 @@ def load(run: Run, state: Mapping[str, Any]) -> None:
     def restore() -> None:
         meter.stages.restore(stages, named)
         meter.metrics.restore(metrics)
-        meter.best.best, meter.best.agreed_epoch, ended = best, agreed_epoch, None
+        meter.best.best, meter.has_all_ranks_figures, ended = best, all_ranks, None
         if took is not None:
             fraction = position.fraction(count, elapsed)
             values = meter.metrics.fingerprint()
             ended = EndedEpoch(position.epoch, count, fraction, took, began, values)
         timing.epoch_began = began
-        meter.restore(position, timing, count, elapsed, steps_seen)
-        run.epochs.restore(ended, last_batch)
+        meter.restore(position, timing, count, elapsed)
+        run.epochs.restore(ended, last_pass)
         meter.tallies.restore(tallies)
 
     call_locked(meter.lock, restore)
@@ -181,34 +196,65 @@ def _from_version_3(state: Mapping[str, Any]) -> dict[str, Any]:
     return {**state, **best, "last_batch": None, "len_misleads": False}
 
 
-_MIGRATIONS = _from_version_1, _from_version_2, _from_version_3
+def _from_version_4(state: Mapping[str, Any]) -> dict[str, Any]:
+    checks.whole("steps_seen", state["steps_seen"])  # It is no longer used, but shows damage.
+    new, metrics = {**state, "first_epoch": 0, "all_ranks": False}, state["metrics"]
+    count, pass_start, last_batch = state["iteration"], state["pass_start"], state["last_batch"]
+    has_run_out = pass_start is None or count - pass_start == state["pass_length"]
+    new["pass_unfinished"] = _flag(state, "epoch_unfinished") or not has_run_out
+    new.update(pass_end=None, has_epochs=state["epoch_unfinished"] or last_batch is not None)
+    agreed_epoch = _number_or_none(state, "agreed_epoch")
+    if last_batch is not None:
+        # That version had the epoch as ended, and kept here what it needed to go back into it.
+        for key, name in (("epoch", "epoch"), ("epoch_start", "start"), ("epoch_began", "began")):
+            new[key] = checks.number(name, last_batch[name])
+            if new[key] > checks.number(key, state[key]):
+                raise ValueError("its last batch lies in the future")
+        _number_or_none(state, "last_epoch_took")
+        new.update(epoch_unfinished=True, pass_unfinished=True, last_epoch_took=None)
+        ended = _metrics(metrics).ended or ()
+        reopened = [entry for entry in metrics["earlier"] if entry["name"] in ended]
+        new["metrics"] = {**metrics, "current": [*reopened, *metrics["current"]], "ended": None}
+        new["pass_end"] = count if new["epoch"] != state["epoch"] else None
+    elif agreed_epoch == state["epoch"] and state["best"]:
+        # All ranks had judged the last epoch, so rank 0's own mean must not be judged again.
+        ended = metrics["ended"] and [n for n in metrics["ended"] if n != state["best"]["name"]]
+        new["metrics"] = {**metrics, "ended": ended}
+    return new
+
+
+_MIGRATIONS = _from_version_1, _from_version_2, _from_version_3, _from_version_4
 
 
 def _position(now: Position, state: Mapping[str, Any], count: float) -> Position:
-    start = checks.number("epoch_start", state["epoch_start"])
-    pass_start = _number_or_none(state, "pass_start")
-    if max(start, pass_start or 0) > count:
+    start, epoch = (
+        checks.number("epoch_start", state["epoch_start"]),
+        checks.whole("epoch", state["epoch"]),
+    )
+    first_epoch = checks.whole("first_epoch", state["first_epoch"])
+    if start > count or first_epoch > epoch:
         raise ValueError("its counts contradict each other")
+    is_unfinished = _flag(state, "epoch_unfinished")
     position = now._replace(
         seen_epoch_length=_number_or_none(state, "epoch_length", positive=True),
-        state=EpochState.RUNNING,
-        epoch=checks.whole("epoch", state["epoch"]),
+        state=EpochState.RESUMED if is_unfinished else EpochState.RUNNING,
+        epoch=epoch,
+        first_epoch=first_epoch,
+        has_had_an_owner=_flag(state, "has_epochs"),
         start=start,
         len_misleads=_flag(state, "len_misleads"),
-        pass_start=pass_start,
-        pass_length=_number_or_none(state, "pass_length"),
+        resumed_at=count,
     )
-    return position.resumed(count) if _flag(state, "epoch_unfinished") else position.rejoined(count)
+    return position.rejoined(count)
 
 
-def _last_batch(saved: Any, position: Position, began: float) -> LastBatch | None:
-    if saved is None:
-        return None
-    start, its_time = (checks.number(key, saved[key]) for key in ("start", "began"))
-    last = LastBatch(checks.whole("epoch", saved["epoch"]), start, its_time)
-    if last.epoch > position.epoch or last.start > position.start or last.began > began:
-        raise ValueError("its last batch lies in the future")
-    return last
+def _last_pass(state: Mapping[str, Any], count: float) -> LastPass:
+    start, end, length = (_number_or_none(state, f"pass_{key}") for key in LastPass._fields)
+    if (start or 0) > count:
+        raise ValueError("its counts contradict each other")
+    if _flag(state, "pass_unfinished") and end is None:
+        end = math.inf
+    return LastPass(start, end, length)
 
 
 def _metrics(saved: Mapping[str, Any]) -> MetricsState:
@@ -225,9 +271,8 @@ def _metrics(saved: Mapping[str, Any]) -> MetricsState:
     follows_step = {_name(name): follows for name, follows in listed("follows_step")}
     if not earlier.keys() >= set(ended or ()):
         raise ValueError("its last epoch is incomplete")
-    if not all(follows is None or isinstance(follows, bool) for follows in follows_step.values()):
-        raise TypeError("follows_step must hold true, false or null")
-    return MetricsState(current, earlier, ended, follows_step, [*map(_name, listed("not_finite"))])
+    given = {name: Given(follows) for name, follows in follows_step.items()}
+    return MetricsState(current, earlier, ended, given, [*map(_name, listed("not_finite"))])
 
 
 def _metric_value(entry: Mapping[str, Any]) -> object:

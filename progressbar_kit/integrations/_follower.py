@@ -11,11 +11,11 @@ from typing import Any
 from .._core.events import Ending, Outcome, ending_by
 from .._core.position import Position
 from .._core.run import run_of
-from .._processes.rank_watcher import watch_ranks as start_watching_ranks
 from .._util import checks
 from ..bar import ProgressBar, reusable
 from ..triggers import Length
 from ._options import FROM_THE_FRAMEWORK
+from ._ranks import watch_ranks as start_watching_ranks
 
 _FOR_SIDE_BARS = ("bar_length", "out", "mode", "unit", "renderer", "clock", "delay", "disable")
 
@@ -110,14 +110,14 @@ class Follower:
         run_of(bar).meter.move(lambda position, _: position._replace(follows_a_framework=True))
         self.bar = bar.__enter__()
         if self.watches_ranks:
-            start_watching_ranks(bar)
+            start_watching_ranks(bar, combine=False)  # A framework reduces its own figures.
 
     def begin_epoch(self, index: int, size: float | None, done: float = 0) -> None:
         """Open an epoch of `size` iterations, of which `done` were counted before a resume."""
         self.end_epoch()
         if self.bar:
             self.epoch, run = index, run_of(self.bar)
-            run.tell(lambda: run.epochs.framework_begins(index, size, done))
+            run.tell(run.epochs.framework_begins, index, size, done)
 
     def set_epoch_length(self, size: float) -> None:
         if self.bar and size > 0:
@@ -151,7 +151,8 @@ class Follower:
     def end_epoch(self, *, complete: bool = True) -> None:
         if self.bar and self.epoch is not None:
             self.epoch = None
-            run_of(self.bar).end_body(complete=complete)
+            run = run_of(self.bar)
+            run.tell(run.epochs.end_body, complete)
 
     def begin_side(self, label: str, total: float | None) -> None:
         self.end_side()

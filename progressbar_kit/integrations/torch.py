@@ -17,7 +17,7 @@ with needs_extra("torch"):
     import torch
     from torch.nn.modules import module as hooks
 
-from .._processes.rank_watcher import sync_ranks, watch_ranks
+from ._ranks import sync_ranks, watch_ranks
 
 __all__ = ["ModuleProfiler", "ModuleTiming", "sync_ranks", "watch_ranks"]
 

@@ -34,7 +34,7 @@ class Machine(RuleBasedStateMachine):
 
     def run_pass(self, source, size, leave_at):
         seen, items = [], source(size)
-        for item in self.bar.track(items):
+        for item in self.bar.track(items, skip_done=False):
             assert self.bar.snapshot().iteration == self.count + item
             assert self.bar.state_dict()["iteration"] == self.count + item + 1
             seen.append(item)
@@ -81,7 +81,7 @@ class Machine(RuleBasedStateMachine):
     @precondition(lambda self: not self.stopped)
     @rule(source=SOURCES, size=SIZES, at=st.integers(0, 6))
     def be_preempted_in_a_pass(self, source, size, at):
-        for item in self.bar.track(source(size)):
+        for item in self.bar.track(source(size), skip_done=False):
             self.clock.now += 1
             if item == at % size:
                 state = self.bar.state_dict()

@@ -95,7 +95,6 @@ def test_how_it_ended(make_bar, steps, out):
     with make_bar(0):
         pass
     assert out.getvalue().splitlines() == [
-        "[0:00:00] fit: epoch 1 took 0.5s | loss=0.1203",
         "fit: Finished 4 iter, 2 epoch in 0:00:01 (4 iters/sec) loss=0.1203",
         "Stopped (no gain) at 0 iter in 0:00:00 (? iters/sec)",
         "Failed (KeyError) at 0 iter in 0:00:00 (? iters/sec)",

@@ -176,8 +176,9 @@ def test_a_finished_run_skips_the_whole_of_a_pass_that_is_longer_than_its_epoch(
 
 def test_an_epochs_line_comes_with_the_next_step_of_a_fast_loop(make_bar, steps, out):
     bar = make_bar(mode="json", epoch_length=2000)
+    steps(bar, 1, 0.001)
     bar.report(loss=1.0)
-    steps(bar, 2001, 0.001)
+    steps(bar, 2000, 0.001)
     assert len(events(out, "epoch")) == 1
 
 

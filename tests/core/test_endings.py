@@ -7,8 +7,9 @@ import pytest
 from progressbar_kit import ProgressBar, track
 
 
-@pytest.mark.parametrize("done", [2, 3])
-@pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
+@pytest.mark.parametrize(
+    ("done", "error"), [(2, KeyError), (2, KeyboardInterrupt), (3, KeyboardInterrupt)]
+)
 def test_close_in_a_finally_clause_fails(out, done, error):
     bar = ProgressBar(3, out=out)
     with pytest.raises(error):

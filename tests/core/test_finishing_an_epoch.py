@@ -1,4 +1,4 @@
-"""After a resume, `epochs(finish_epoch=True)` does just what the unbroken job had left to do."""
+"""After a resume, `epochs()` does just what the unbroken job had left to do."""
 
 import io
 import json
@@ -61,7 +61,7 @@ def test_every_checkpoint_leaves_the_same_work_and_best(
     job = options, [lambda: LOADERS[kind](size)], scores
     whole = Job(*job)
     for done, state in enumerate(whole.saves, 1):
-        resumed = Job(*job, state, finish_epoch=True)
+        resumed = Job(*job, state)
         assert resumed.work == whole.work[done:]
         assert resumed.bar.snapshot().best == whole.bar.snapshot().best
         assert resumed.lines == whole.lines[-len(resumed.lines) :]
@@ -72,47 +72,38 @@ def test_an_epoch_of_two_loaders(kind):
     job = {"total": (3, "epoch")}, [lambda: range(2), lambda: LOADERS[kind](3)], [2, 1, 3]
     whole = Job(*job)
     for done, state in enumerate(whole.saves, 1):
-        assert Job(*job, state, finish_epoch=True).work == whole.work[done:]
+        assert Job(*job, state).work == whole.work[done:]
 
 
 THREE_EPOCHS = {"total": (3, "epoch")}, [lambda: range(2)], [2, 1, 3]
 
 
-@pytest.mark.parametrize(("how", "warnings"), [({}, 1), ({"finish_epoch": False}, 0)])
 @pytest.mark.parametrize("last_batch", [1, 7])
-def test_otherwise_the_rest_of_the_body_is_skipped(capsys, how, warnings, last_batch):
+def test_the_rest_of_the_body_can_be_skipped(capsys, last_batch):
     whole = Job(*THREE_EPOCHS)
-    resumed = Job(*THREE_EPOCHS, whole.saves[last_batch], **how)
-    assert resumed.work == whole.work[last_batch + 2 :]
-    assert capsys.readouterr().err.count("bar.epochs(finish_epoch=True)") == warnings
+    resumed = Job(*THREE_EPOCHS, whole.saves[last_batch], finish_epoch=False)
+    assert resumed.work == whole.work[last_batch + 2 :] and capsys.readouterr().err == ""
 
 
-def test_the_last_step_of_a_run_in_steps_warns_too(capsys):
+def test_also_after_the_last_step_of_a_run_in_steps():
     job = {"total": 3}, *THREE_EPOCHS[1:]
-    assert Job(*job, Job(*job).saves[-2]).work == []
-    assert "last batch of epoch 2" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("save", [0, 2, 8])
-def test_no_other_checkpoint_warns(capsys, save):
-    Job(*THREE_EPOCHS, Job(*THREE_EPOCHS).saves[save])
-    assert capsys.readouterr().err == ""
+    assert Job(*job, Job(*job).saves[-2], finish_epoch=False).work == []
 
 
 def test_a_job_that_is_stopped_again_at_once_still_has_the_body_to_run(make_bar):
     whole, bar = Job(*THREE_EPOCHS), make_bar((3, "epoch"))
     bar.load_state_dict(json.loads(whole.saves[1]))
     states = [bar.state_dict()]
-    for _ in bar.epochs(finish_epoch=True):
+    for _ in bar.epochs():
         states.append(bar.state_dict())
         break
     for state in map(json.dumps, states):
-        assert Job(*THREE_EPOCHS, state, finish_epoch=True).work == whole.work[2:]
+        assert Job(*THREE_EPOCHS, state).work == whole.work[2:]
 
 
 def test_the_stored_state_of_version_4():
     state = (DATA / "state_v4_last_batch.json").read_text()
-    assert Job(*THREE_EPOCHS, state, finish_epoch=True).work == Job(*THREE_EPOCHS).work[5:]
+    assert Job(*THREE_EPOCHS, state).work == Job(*THREE_EPOCHS).work[5:]
 
 
 def test_a_wrong_option_raises_at_once(make_bar):

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -150,7 +151,7 @@ def test_a_state_saved_by_on_epoch_end(style):
 def test_the_epoch_after_a_resume_has_its_own_time(make_bar, clock, out, where):
     def train(bar, states):
         for _ in bar.epochs():
-            for index in bar.track(range(5)):
+            for index in bar.track(range(5), skip_done=True):
                 clock.now += 10
                 if index == 4 and where == "last item":
                     states.append(bar.state_dict())
@@ -161,7 +162,8 @@ def test_the_epoch_after_a_resume_has_its_own_time(make_bar, clock, out, where):
     train(make_bar((2, "epoch"), mode="off", callbacks=[hook] * (where == "hook")), states)
     (resumed := make_bar((2, "epoch"))).load_state_dict(states[0])
     train(resumed, [])
-    assert "epoch 2 took 0:00:50" in out.getvalue() and "epoch 1 took" not in out.getvalue()
+    epochs = "12" if where == "last item" else "2"  # Then the first one's body was still to end.
+    assert re.findall(r"epoch (\d) took (\S+)", out.getvalue()) == [(e, "0:00:50") for e in epochs]
 
 
 def test_an_epoch_that_is_validated_after_the_resume_gets_its_line(make_bar, out):

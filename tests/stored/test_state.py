@@ -149,8 +149,8 @@ def test_a_state_with_too_many_names_is_refused(make_bar, key):
 
 
 def test_a_newer_state_is_refused_by_name(make_bar):
-    with pytest.raises(ValueError, match="version 5, from a newer"):
-        make_bar().load_state_dict({"version": 5})
+    with pytest.raises(ValueError, match="version 6, from a newer"):
+        make_bar().load_state_dict({"version": 6})
 
 
 EXTREMES = [0, 1e-300, 1e-9, 0.5, 1, 3, 10**18, 10**18 + 1, 1e30, 10**100]
