@@ -6,7 +6,7 @@ import math
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from time import monotonic
-from typing import Any, NoReturn, TypedDict
+from typing import Any, NoReturn
 
 from ._core import reporting
 from ._core.best import BestSoFar
@@ -40,24 +40,6 @@ _ONLY_SKIP_DONE = (
     "bar.track() counts on this bar, and takes only an iterable and skip_done=; for a bar with a "
     'label or options of its own, use the function progressbar_kit.track(items, "label")'
 )
-
-
-class CommonOptions(TypedDict, total=False):
-    """For type checkers, the options that `track_file` and all the integrations take alike."""
-
-    label: str | None
-    unit: str
-    leave: bool | None
-    delay: float
-    deadline: Deadline
-    remember: Path
-    record: Path
-    minimize: str | None
-    maximize: str | None
-    callbacks: Iterable[Callback]
-    renderer: AnyRenderer | None
-    clock: Clock
-    disable: bool
 
 
 class ProgressBar:
@@ -453,20 +435,6 @@ class ProgressBar:
 
 _tqdm_names.add_warning_for_n(ProgressBar, DISPLAY.warn)
 _tqdm_names.add_errors_for_methods(ProgressBar)
-
-
-def options_given(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Pick the bar's options out of the ``locals()`` of a function that takes them too."""
-    defaults = ProgressBar.__init__.__kwdefaults__ or {}
-    given = {k: v for k, v in arguments.items() if k in defaults and v is not defaults[k]}
-    return reusable({**given, **arguments["unknown"]})
-
-
-def reusable(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a copy of `options` from which several bars can be made."""
-    if isinstance(options.get("callbacks"), Iterator):
-        return {**options, "callbacks": tuple(options["callbacks"])}
-    return dict(options)
 
 
 def _position(

@@ -11,18 +11,14 @@ import math
 import os
 import stat
 import sys
-from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from time import monotonic
-from typing import IO, TYPE_CHECKING, Any, BinaryIO, Literal, NoReturn, TextIO, overload
+from typing import IO, Any, BinaryIO, Literal, TextIO, overload
 
 from ._core.events import Outcome, ending_by
 from ._core.run import run_of
-from ._look.layout import AnyRenderer
+from ._options import FileOptions, Unpack
 from ._util import checks
-from ._util.options import AnyLength, Clock, Deadline, Out, Path
-from .bar import CommonOptions, ProgressBar, options_given
-from .callbacks import Callback
+from .bar import ProgressBar
 
 __all__ = ["track_file"]
 
@@ -34,21 +30,10 @@ _TAR_BLOCK, _TAR_RECORD = 512, 10240
 
 _File = str | bytes | os.PathLike[Any] | IO[bytes] | io.IOBase
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    class _Options(CommonOptions, total=False):
-        total: AnyLength
-        epoch_length: float | None
-        initial: float
-        update_interval: AnyLength
-        bar_length: int
-        out: Out
-
 
 @overload
 def track_file(
-    file: _File, mode: Literal["rb"] = "rb", **options: Unpack[_Options]
+    file: _File, mode: Literal["rb"] = "rb", **options: Unpack[FileOptions]
 ) -> BinaryIO: ...
 @overload
 def track_file(
@@ -58,35 +43,16 @@ def track_file(
     encoding: str | None = None,
     errors: str | None = None,
     newline: str | None = None,
-    **options: Unpack[_Options],
+    **options: Unpack[FileOptions],
 ) -> TextIO: ...
 def track_file(
     file: _File,
     mode: Literal["rb", "r", "rt"] = "rb",
     *,
-    label: str | None = None,
     encoding: str | None = None,
     errors: str | None = None,
     newline: str | None = None,
-    total: AnyLength = None,
-    epoch_length: float | None = None,
-    initial: float = 0,
-    update_interval: AnyLength = None,
-    bar_length: int = 50,
-    out: Out = None,
-    unit: str = "B",
-    leave: bool | None = None,
-    delay: float = 0,
-    deadline: Deadline = None,
-    remember: Path = None,
-    record: Path = None,
-    minimize: str | None = None,
-    maximize: str | None = None,
-    callbacks: Iterable[Callback] = (),
-    renderer: AnyRenderer | None = None,
-    clock: Clock = monotonic,
-    disable: bool = False,
-    **unknown: NoReturn,
+    **options: Unpack[FileOptions],
 ) -> BinaryIO | TextIO:
     """Open a file for reading, with a bar that counts its bytes and follows ``seek``.
 
@@ -127,11 +93,11 @@ def track_file(
     with ExitStack() as on_error:
         source: Any = on_error.enter_context(open(file, "rb", 0)) if is_path else file  # type: ignore[arg-type]
         start = source.tell() if _can_seek(source) else 0
-        initial, size = checks.number("initial", initial) or start, _size_of(source)
-        if total is None and size:
-            total = max(0, initial + size - start)
-        label = _name_of(source) if label is None else label
-        bar = ProgressBar(**options_given({**locals(), "mode": "auto"}))
+        size, given = _size_of(source), {k: v for k, v in options.items() if v is not None}
+        initial = checks.number("initial", given.get("initial", 0)) or start
+        total = max(0, initial + size - start) if size else None
+        defaults: dict[str, Any] = {"label": _name_of(source), "unit": "B", "total": total}
+        bar = ProgressBar(**{**defaults, **given, "initial": initial})
         raw = _CountingReader(source, is_path, bar, start, size)
         tracked: BinaryIO | TextIO = _BinaryFile(raw)
         if not is_binary:

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterable, Iterable
 from functools import partial
-from time import monotonic
-from typing import NoReturn
 
 from ._core.wrapper import Item, Tracked, wrap
-from ._look.layout import AnyRenderer
+from ._options import TrackOptions, Unpack, reusable
 from ._util import checks
-from ._util.options import AnyLength, Clock, Deadline, Mode, Out, Path
-from .bar import ProgressBar, options_given
-from .callbacks import Callback
+from .bar import ProgressBar
 
 __all__ = ["track"]
 
@@ -20,27 +16,7 @@ __all__ = ["track"]
 def track(
     iterable: Iterable[Item] | AsyncIterable[Item],
     label: str | None = None,
-    *,
-    total: AnyLength = None,
-    epoch_length: float | None = None,
-    update_interval: AnyLength = None,
-    bar_length: int = 50,
-    out: Out = None,
-    mode: Mode = "auto",
-    unit: str = "iter",
-    initial: float = 0,
-    leave: bool | None = None,
-    delay: float = 0,
-    deadline: Deadline = None,
-    remember: Path = None,
-    record: Path = None,
-    minimize: str | None = None,
-    maximize: str | None = None,
-    callbacks: Iterable[Callback] = (),
-    renderer: AnyRenderer | None = None,
-    clock: Clock = monotonic,
-    disable: bool = False,
-    **unknown: NoReturn,
+    **options: Unpack[TrackOptions],
 ) -> Tracked[Item, ProgressBar]:
     """Show a progress bar while a loop runs over `iterable`.
 
@@ -59,6 +35,7 @@ def track(
     Args:
         iterable: Any iterable or async iterable.
         label: Text to show before the bar.
+        options: These are the keywords below.
         total: The number of items, or a length such as ``(3, "epoch")``. By default it is the
             iterable's length, which is also found through `enumerate`, `zip`, `map` and
             `reversed`. With no length, the bar shows a count and a speed but no ETA.
@@ -72,9 +49,10 @@ def track(
 
     Returns:
         An iterable with the same items, length and attributes. It also has `report`, `average`,
-        `label`, `total`, `close` and `bar`, and it works as a context manager.
+        `tally`, `log`, `snapshot`, `label`, `total`, `close` and `bar`, which refer to the bar of
+        the latest loop, and it works as a context manager.
     """
     checks.iterable("iterable", iterable)
-    new_bar = partial(ProgressBar, **options_given(locals()))
+    new_bar = partial(ProgressBar, label=label, **reusable(options))
     # The first bar is made now, so that wrong options raise at once.
     return wrap(iterable, new_bar(), new_bar, False)

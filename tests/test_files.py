@@ -16,7 +16,6 @@ from contextlib import contextmanager, nullcontext
 from http.client import IncompleteRead
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from random import Random
-from typing import get_type_hints
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -24,7 +23,7 @@ from harness import needs_posix, run
 from hypothesis import given
 from hypothesis import strategies as st
 
-from progressbar_kit import ProgressBar, track, track_file
+from progressbar_kit import track, track_file
 
 DATA = Random(0).randbytes(3_000_000)
 
@@ -384,9 +383,3 @@ def test_wrong_arguments(arguments, error, words, capsys):
     with pytest.raises(error, match=words):
         track_file(**{"file": io.BytesIO(), **arguments})
     assert capsys.readouterr() == ("", "")
-
-
-def test_the_signature_names_the_options_of_the_bar():
-    hints, bar_hints = get_type_hints(track_file), get_type_hints(ProgressBar.__init__)
-    for name in bar_hints.keys() - {"training_length", "mode", "return"}:
-        assert hints[name] == bar_hints[name], name

@@ -14,7 +14,7 @@ import pytest
 from harness import TIMEOUT
 
 import progressbar_kit
-from progressbar_kit import ProgressBar, track
+from progressbar_kit import ProgressBar, _options, track
 
 NEEDS = {"": None, ".callbacks": None, ".timers": None} | {
     f".integrations.{name}": name
@@ -75,13 +75,23 @@ def test_the_docstring_names_every_argument(function):
     assert names <= set(re.findall(r"\w+", function.__doc__))
 
 
-def test_track_has_every_option_of_the_bar():
-    options = dict(inspect.signature(ProgressBar).parameters)
-    del options["training_length"]
-    theirs = inspect.signature(track).parameters
-    assert {name: (theirs[name].annotation, theirs[name].default) for name in options} == {
-        name: (option.annotation, option.default) for name, option in options.items()
-    }
+@pytest.mark.parametrize(
+    ("options", "others"),
+    [
+        (_options.TrackOptions, {"label"}),
+        (_options.FileOptions, {"mode"}),
+        (_options.FrameworkOptions, {"total", "epoch_length", "initial"}),
+    ],
+)
+def test_type_checkers_know_every_option_of_the_bar(options, others):
+    hints = typing.get_type_hints(ProgressBar.__init__)
+    for name in ("training_length", "unknown", "return", *others):
+        del hints[name]
+    assert typing.get_type_hints(options) == hints
+
+
+def test_the_docstring_of_track_names_every_option():
+    assert _options.TrackOptions.__annotations__.keys() <= set(re.findall(r"\w+", track.__doc__))
 
 
 def test_reprs():

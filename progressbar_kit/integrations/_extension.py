@@ -9,11 +9,12 @@ from functools import partial
 from typing import Any
 
 from .._core.counter import snap
+from .._options import ExtensionOptions, Unpack
 from .._util.options import AnyLength, Out
 from ..renderer import Renderer
 from ..triggers import Length, parse_length
 from ._follower import Follower
-from ._options import ExtensionOptions, Unpack, takes_bar_options
+from ._options import takes_bar_options
 
 
 class BarExtension:

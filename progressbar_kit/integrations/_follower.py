@@ -11,8 +11,9 @@ from typing import Any
 from .._core.events import Ending, Outcome, ending_by
 from .._core.position import Position
 from .._core.run import run_of
+from .._options import reusable
 from .._util import checks
-from ..bar import ProgressBar, reusable
+from ..bar import ProgressBar
 from ..triggers import Length
 from ._options import FROM_THE_FRAMEWORK
 from ._ranks import watch_ranks as start_watching_ranks

@@ -9,10 +9,11 @@ from typing import Any
 
 from .._core.events import Outcome
 from .._core.run import run_of
+from .._options import FrameworkOptions, Unpack
 from ..snapshot import Snapshot
 from ..triggers import Length
 from ._follower import Follower, no_improvement
-from ._options import FrameworkOptions, Unpack, takes_bar_options
+from ._options import takes_bar_options
 
 _REASONS = {
     "NON_FINITE_METRIC": "{monitor} is not finite",

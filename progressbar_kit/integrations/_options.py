@@ -1,34 +1,18 @@
 """Lets each integration take the bar's options without listing them again.
 
-Type checkers and editors learn of the options from the classes here, and `help` and `inspect` from
-`takes_bar_options`.
+Type checkers learn of them from the package's `_options.py`. `takes_bar_options` tells `help` and
+`inspect`, which tools such as LightningCLI need to build a callback from a configuration.
 """
 
 from __future__ import annotations
 
 import inspect
-from typing import TYPE_CHECKING, get_type_hints
+from typing import get_type_hints
 
 from .._util.locks import Method
-from .._util.options import AnyLength, Mode, Out
-from ..bar import CommonOptions, ProgressBar
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack as Unpack
-else:
-    Unpack = None  # Python 3.10 lacks it, and `takes_bar_options` removes its only uses.
+from ..bar import ProgressBar
 
 FROM_THE_FRAMEWORK = ("training_length", "total", "epoch_length", "initial")
-
-
-class ExtensionOptions(CommonOptions, total=False):
-    mode: Mode
-
-
-class FrameworkOptions(ExtensionOptions, total=False):
-    update_interval: AnyLength
-    bar_length: int
-    out: Out
 
 
 def takes_bar_options(function: Method) -> Method:

@@ -11,10 +11,11 @@ from typing import Any
 
 from .._core.events import Outcome
 from .._core.run import run_of
+from .._options import FrameworkOptions, Unpack
 from .._util import checks
 from ..snapshot import Snapshot
 from ._follower import Follower, needs_extra, no_improvement, on_any_rank
-from ._options import FrameworkOptions, Unpack, takes_bar_options
+from ._options import takes_bar_options
 
 with needs_extra("transformers"):
     from transformers import (
