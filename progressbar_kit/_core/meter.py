@@ -128,8 +128,7 @@ class Meter:
             seconds = self._paused_now()
             self._zero += seconds
             self._uncounted_seconds += seconds
-        self._pauses.pop(token, None)
-        if not self._pauses:
+        if self._pauses.pop(token, None) is not None and not self._pauses:
             self.stages.resume()
 
     def _paused_now(self) -> float:
@@ -388,7 +387,7 @@ class Meter:
         if self._zero is None and fraction == 1:  # The run is over, with its last validation.
             eta = eta and 0.0
         stages, stage = self.stages.seconds(), self.stages.innermost()
-        is_skipping = any(list(self._pauses.values()))
+        is_skipping = self.is_paused and any(list(self._pauses.values()))
         return Snapshot(
             iteration=count,
             epoch=position.completed(count) if position.has_epochs else None,

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from .._core.best import BestSoFar
 from .._core.events import Ending, Outcome, ending_by
 from .._core.position import Position
 from .._core.run import run_of
@@ -91,6 +92,20 @@ class Follower:
     @property
     def stopped(self) -> bool:
         return bool(self.bar and self.bar.stopped)
+
+    def keep_best(self, name: str, *, is_minimized: bool) -> None:
+        """Look for the best value of `name` from now on, in place of what the options say."""
+        self.options.update(minimize=None, maximize=None)
+        self.options["minimize" if is_minimized else "maximize"] = name
+        if self.bar:
+            run_of(self.bar).meter.best = BestSoFar(name, is_minimized)
+
+    def set_skipping(self, is_skipping: bool) -> None:
+        """Say whether the framework is passing over the batches that an earlier run had done."""
+        if self.bar and is_skipping:
+            run_of(self.bar).meter.pause(self, is_skipping=True)
+        elif self.bar:
+            run_of(self.bar).meter.unpause(self)
 
     def save(self) -> dict[str, Any]:
         """Return the bar's state, for the framework's checkpoint."""

@@ -50,9 +50,12 @@ def attach(trainer: Any, *, watch_ranks: bool = False, **options: Unpack[Framewo
     those of `progressbar_kit.ProgressBar`. The length comes from the trainer, and an iteration is
     one step of the optimizer. Attaching again replaces the earlier options.
 
+    By default the bar keeps the best value of the trainer's ``metric_for_best_model``. A name that
+    is given to `minimize` or `maximize` may leave out ``eval_``.
+
     Example::
 
-        attach(trainer, minimize="eval_loss")
+        attach(trainer, maximize="accuracy")
         trainer.train()
     """
     checks.has_method("trainer", trainer, "add_callback", "a transformers.Trainer")
@@ -141,10 +144,22 @@ def _for_a_table(metrics: dict[str, object]) -> dict[str, object]:
     }
 
 
+def _with_prefix(metric: str) -> str:
+    return "eval_" + metric.removeprefix("eval_")
+
+
+def _best_evaluation(args: Any, state: Any) -> dict[str, object]:
+    """Return the results of the evaluation whose model the trainer has loaded at the end."""
+    name = _with_prefix(args.metric_for_best_model)
+    logs = [log for log in state.log_history if log.get(name) == state.best_metric]
+    at_its_step = [log for log in state.log_history if logs and log["step"] == logs[0]["step"]]
+    return {k: v for log in at_its_step for k, v in log.items() if k.startswith("eval_")}
+
+
 class _Callback(TrainerCallback):  # type: ignore[misc]
     # This holds the event that an ended epoch waits for, and the function that ends it then.
     _ending: tuple[str, Callable[[], None]] | None = None
-    _epoch_has_a_line = False
+    _epoch_has_a_line = _must_skip = False
     handler: Any = None  # It lists the trainer's other callbacks.
 
     def __init__(self, follower: Follower | None = None) -> None:
@@ -173,7 +188,10 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
         self._epoch_size, self._next_epoch, self._ending = size, None, None
         self._tokens, self._logged_at = state.num_input_tokens_seen, state.global_step
         self.follower.end(Outcome.STOPPED)
-        self.follower.load(state.stateful_callbacks.get(type(self).__name__, {}).get("progress"))
+        saved = state.stateful_callbacks.get(type(self).__name__, {}).get("progress")
+        self._choose_best(args, saved)
+        self.follower.load(saved)
+        self._must_skip = state.global_step > 0 and not args.ignore_data_skip
         self.follower.begin(length, state.global_step)
         if bar := self.follower.bar:
             run_of(bar).meter.amend(_without_stale_figures)
@@ -186,6 +204,12 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
                 index, done = self._next_epoch, 0
             self._next_epoch, self._ending = index + 1, None
             self.follower.begin_epoch(index, self._epoch_size, done)
+        self.follower.set_skipping(self._must_skip)
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if self._must_skip:
+            self._must_skip = False
+            self.follower.set_skipping(False)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if (bar := self.follower.bar) and state.num_input_tokens_seen > self._tokens:
@@ -202,8 +226,8 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
             last and state.global_step >= state.max_steps
         )
 
-        size = self._epoch_size  # A limit of steps may end the run just at the epoch's end.
-        self._epoch_has_a_line = bool(size and (complete or state.global_step % size == 0))
+        is_at_the_limit = state.global_step >= state.max_steps
+        self._epoch_has_a_line = bool(self._epoch_size and (complete or is_at_the_limit))
 
         def end() -> None:
             self._update_tokens(state)
@@ -221,7 +245,13 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
 
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         logs = kwargs.get("logs") or {}
-        metrics = self._to_show(logs)
+        metrics, best = self._to_show(logs), self.follower.best_metric
+        if (
+            (bar := self.follower.bar)
+            and f"eval_{best}" in logs
+            and best not in bar.snapshot().metrics
+        ):
+            self._keep_best_of_evaluations()  # Training logs nothing under the short name.
         if self._ending and self._epoch_has_a_line:  # That line will have them.
             self.follower.report(metrics)
         else:
@@ -251,11 +281,29 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._ending = None
+        if args.load_best_model_at_end and state.best_model_checkpoint:
+            self.follower.report(self._to_show(_best_evaluation(args, state)))
         # Data that is shorter than its stated length ends the last epoch before the last step.
         if state.global_step >= state.max_steps or not control.should_training_stop:
             self.follower.end(Outcome.FINISHED)
         else:
             self.follower.end_early(self._reason_for_stop(args))
+
+    def _choose_best(self, args: Any, saved: Any) -> None:
+        """Default to the trainer's own metric, and find the full name of one that is known."""
+        follower, trainers = self.follower, args.metric_for_best_model
+        if trainers and not follower.best_metric and args.eval_strategy != "no":
+            follower.keep_best(trainers, is_minimized=not args.greater_is_better)
+        saved_best = (
+            isinstance(saved, dict) and isinstance(saved.get("best"), dict) and saved["best"]
+        )
+        known = [trainers and _with_prefix(trainers), saved_best and saved_best.get("name")]
+        if f"eval_{follower.best_metric}" in known:
+            self._keep_best_of_evaluations()
+
+    def _keep_best_of_evaluations(self) -> None:
+        is_minimized = bool(self.follower.options.get("minimize"))
+        self.follower.keep_best(f"eval_{self.follower.best_metric}", is_minimized=is_minimized)
 
     def _to_show(self, logs: dict[str, object]) -> dict[str, object]:
         metrics = {name: value for name, value in logs.items() if not name.endswith(_NOT_METRICS)}
@@ -272,7 +320,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
             if isinstance(other, EarlyStoppingCallback):
                 waited = other.early_stopping_patience_counter
                 if waited >= max(1, other.early_stopping_patience):
-                    metric = "eval_" + args.metric_for_best_model.removeprefix("eval_")
+                    metric = _with_prefix(args.metric_for_best_model)
                     return no_improvement(metric, waited, "evaluation")
         return None
 
