@@ -123,7 +123,7 @@ def scaled(value: float, suffixes: Sequence[str] = ("", "K", "M", "B", "T")) -> 
     power = 0
     while value >= 999.5 and power < len(suffixes) - 1:
         value, power = value / 1000, power + 1
-    return _digits(value, 3, keep_zeros=power > 0) + suffixes[power]
+    return (f"{value:#.3g}".rstrip(".") if power else _digits(value, 3)) + suffixes[power]
 
 
 def scaled_bytes(value: float) -> str:
@@ -136,10 +136,8 @@ def metric(value: object) -> str:
     return clean(str(value))
 
 
-def _digits(value: float, digits: int, *, keep_zeros: bool = False) -> str:
+def _digits(value: float, digits: int) -> str:
     """Write `digits` significant digits, or more if the value would be rounded to 1."""
-    if keep_zeros:
-        return f"{value:#.{digits}g}".rstrip(".")
     while (text := f"{value:.{digits}g}") in ("1", "-1") and abs(value) != 1:
         digits += 1
     return text

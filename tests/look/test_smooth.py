@@ -175,6 +175,14 @@ def test_past_its_total_a_bar_has_no_percentage_and_no_eta():
     assert re.search("100%.*ETA 0:30", render(VALIDATING._replace(fraction=1, eta=30))[0])
 
 
+@pytest.mark.parametrize("snapshot", [LOOP, FITTING])
+def test_past_a_length_in_seconds_a_bar_gives_the_overrun(snapshot):
+    past = snapshot._replace(training_length=(120, "second"), elapsed=135, fraction=1, eta=None)
+    for width in WIDTHS[40:]:
+        assert "2:15 elapsed · 0:15 over" in text(past, width), width
+        assert not re.search("100%|ETA", text(past, width))
+
+
 def test_a_pause_takes_the_place_of_the_speed():
     assert render(LOOP._replace(paused=True))[0].endswith("53%  158/300 · paused")
     lines = render(FITTING._replace(paused=True))

@@ -253,8 +253,14 @@ def took(seconds: float) -> str:
 
 
 def elapsed(snapshot: Snapshot) -> Field:
+    """Word the elapsed time, and by how much it has passed a length in seconds."""
     time = clock(snapshot.elapsed)
-    return field("elapsed", Piece(time), Piece(" elapsed", DIM), spare=_CLOCK_ROOM - len(time))
+    pieces = [Piece(time), Piece(" elapsed", DIM)]
+    seconds, unit = snapshot.training_length or (0, "")
+    if unit == "second" and not has_end(snapshot):
+        overrun = clock(max(0, snapshot.elapsed - seconds))
+        pieces += Piece(SEPARATOR, DIM), Piece(f"{overrun} over", WARNING)
+    return field("elapsed", *pieces, spare=_CLOCK_ROOM - len(time))
 
 
 def eta(snapshot: Snapshot) -> Field:
