@@ -67,6 +67,8 @@ def clip(text: str, width: int) -> str:
     """Return the start of `text` that fits in `width` columns. A joined emoji stays whole."""
     if text.isascii() or _ONE_COLUMN_EACH.fullmatch(text):
         return text[: max(0, width)]
+    if text_width(text) <= width:  # wcwidth would drop marks of no width at the very end.
+        return text
     import wcwidth
 
     return wcwidth.clip(text, 0, max(0, width), fillchar="")
