@@ -429,7 +429,7 @@ class ProgressBar:
         raise TypeError(f"cannot pickle or copy it: {OTHER_PROCESS}. To save it, use state_dict()")
 
     def _open_remote(self) -> Remote:
-        self._remote = self._remote or open_remote(self._run)
+        self._remote = self._remote or open_remote(self._run, ProgressBar)
         return self._remote
 
 

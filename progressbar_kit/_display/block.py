@@ -25,14 +25,16 @@ class Part(NamedTuple):
     is_worker: bool = False
 
 
-def compose(panels: Sequence[Panel], width: int, height: int) -> list[str]:
+def compose(
+    panels: Sequence[Panel], workers: Sequence[Snapshot], width: int, height: int
+) -> list[str]:
     """Return the block of all the bars on one stream, cut down to `height` rows if need be."""
     parts = []
     for panel in sorted(panels, key=lambda panel: not panel.in_main_thread):
         if panel.latest:
             overall = panel.in_main_thread and not panel.outer
             parts.append(Part(panel.layout, panel.latest, bool(panel.outer), overall))
-            parts += [Part(panel.layout, worker, True, False, True) for worker in panel.workers()]
+    parts += [Part(panels[0].layout, worker, True, False, True) for worker in workers]
     return fit(parts, width, height)
 
 

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from .._processes.rows import Shown
 from .._util import checks
 from . import environment
 from .display import DISPLAY, prepare_for_blessed
@@ -47,6 +48,17 @@ def choose(out: Any, mode: str) -> Stream | None:
     out = sys.stdout if out is None else out
     if out is None or mode == "off" or (mode == "auto" and not environment.is_first_rank()):
         return None
+    parent, is_worker = DISPLAY.parent, environment.is_worker()
+    may_join = (is_worker or parent.pid) and files.destination(out) in parent.places
+    if joins_parent := bool(may_join and mode == resolve_mode("auto")):
+        parent.look_for()
+        mode = "json" if parent.shown == Shown.JSON and out is sys.stdout else mode
+    stream = _stream_for(out, mode, joins_parent or (is_worker and mode == "auto"))
+    stream.joins_parent = joins_parent
+    return stream
+
+
+def _stream_for(out: Any, mode: str, only_lines: bool) -> Stream:
     if mode == "json" or (mode == "auto" and DISPLAY.is_strict(out)):
         return JsonStream(LoggerStream(out) if _is_logger(out) else PlainStream(out))
     if _is_logger(out):
@@ -58,7 +70,7 @@ def choose(out: Any, mode: str) -> Stream | None:
     if "marimo" in sys.modules and _is_standard(out) and (stream := marimo.cell_stream()):
         return stream
     terminal = environment.terminal_of(out)
-    if mode == "auto" and environment.is_worker():
+    if only_lines:
         return PlainStream(out, is_parents=terminal.can_redraw)
     if terminal.can_redraw or mode == "live":
         prepare_for_blessed()

@@ -15,9 +15,11 @@ from functools import cache, partial
 from typing import Any
 
 from .._core.events import Event, Kind
+from .._processes.rows import Parent, Shown, Workers
 from .._util.formatting import clean
 from .._util.locks import call_locked, import_late, locked, register_at_fork
 from .._util.worker import Worker
+from ..snapshot import Snapshot
 from . import block
 from .panel import Panel
 from .sharing import channel, files
@@ -30,6 +32,7 @@ _LINE_TIMEOUT = 0.05  # This wait only keeps our lines in order with the job's o
 
 _BACKLOG_WITHOUT_FRAMES = 500
 _MOST_BARS_REDRAWN_AT_ONCE = 50
+_BARS_A_WORKERS_ROW = 6  # Such a row spaces the ticks out as much as this many bars.
 
 
 class Display:
@@ -45,7 +48,8 @@ class Display:
     def _reset(self) -> None:
         # The lock is reentrant, because a bar that is collected may close at any moment.
         self.lock = threading.RLock()
-        self._worker = Worker(self.lock, self._tick, lambda: len(self._panels()))
+        self._worker = Worker(self.lock, self._tick, self._count_bars)
+        self.parent, self._workers = Parent(), Workers()
         self._by_stream: dict[Hashable, list[Panel]] = {}  # The keys are the streams' keys.
         self._crowded_blocks: dict[Hashable, list[str]] = {}  # See `_block`.
         self._warned: set[str] = set()
@@ -70,6 +74,15 @@ class Display:
                 self._worker.submit(partial(self._show, panel, events), CLOSING_TIMEOUT)
         finally:
             self._remove(panel)
+
+    def expect_workers(self) -> None:
+        """Let workers join the open bars, though this process may not use `multiprocessing`."""
+        self._workers.are_expected = True
+        self._tell_workers()
+
+    def worker_rows(self) -> list[Snapshot]:
+        """Return the bars that this process's workers have open."""
+        return self._workers.rows
 
     def is_strict(self, out: object) -> bool:
         """Return whether an open bar writes lines to `out` that a program is to read."""
@@ -118,6 +131,7 @@ class Display:
         # The thread starts first, so that a tick cleans up after an interrupt in here.
         self._worker.start()
         self._by_stream.setdefault(panel.stream.key, []).append(panel)
+        self._tell_workers()
         panel.open_stream()
 
     @locked
@@ -130,14 +144,38 @@ class Display:
         self._by_stream = {key: panels for key, panels in self._by_stream.copy().items() if panels}
         for place in channel.channels.keys() - {first.stream.place for first in self._firsts()}:
             channel.leave(place)
+        self._tell_workers()
+
+    def _count_bars(self) -> int:
+        bars = len(self._panels())
+        return bars and bars + _BARS_A_WORKERS_ROW * len(self._workers.rows)
+
+    def _host(self) -> Panel | None:
+        """Return the bar that workers' bars are nested in. One that is live comes first."""
+        return max(reversed(self._firsts()), key=lambda first: first.stream.live, default=None)
+
+    @locked
+    def _tell_workers(self) -> None:
+        if not self._workers.are_possible():
+            return
+        if (host := self._host()) is None:
+            self._workers.tell(Shown.NOT, 0)
+        elif self.is_strict(sys.stdout):
+            self._workers.tell(Shown.JSON, host.gap)
+        else:
+            self._workers.tell(Shown.LIVE if host.stream.live else Shown.PLAIN, host.gap)
 
     # The background thread
 
     def _tick(self) -> None:
+        self.parent.look_for()
+        have_workers_moved = self._workers.read()
         # Inner bars go first, because one that moves keeps its outer bar from seeming stalled.
         due: dict[Panel, list[Event]] = {}
         for panel in reversed([panel for panel in self._panels() if panel.is_open]):
             with suppress(Exception):  # One bar's broken clock must not stop the other bars.
+                if have_workers_moved:
+                    panel.meter.note_life()
                 due[panel] = call_locked(panel.meter.lock, panel.take_due_events)
                 panel.run.lines.tell_of_not_finite()  # Workers' values come by no step.
         for panel in reversed(due):  # In a log, an outer bar's line comes before an inner bar's.
@@ -159,6 +197,9 @@ class Display:
         stream = panel.stream
         try:
             lasting = panel.take_in(events)
+            if redraw and stream.joins_parent:
+                joined = [each for each in self._panels() if each.stream.joins_parent]
+                self.parent.show([each.latest for each in joined if each.latest and each.is_open])
             if lasting or (redraw and stream.live):
                 stream.show(lasting, panel.layout, self._block(stream))
         except Exception as error:  # The next frame tries again, since a full disk may be cleared.
@@ -180,7 +221,9 @@ class Display:
         if is_crowded and stream.key in self._crowded_blocks:
             return self._crowded_blocks[stream.key]
         panels = [panel for panel in nearby.copy() if panel.is_open]
-        lines = block.compose(panels, *stream.size()) if panels else []
+        has_rows = self._workers.rows and self._host() in nearby
+        workers = self._workers.rows if has_rows else []
+        lines = block.compose(panels, workers, *stream.size()) if panels else []
         if is_crowded:
             self._crowded_blocks[stream.key] = lines
         return lines
@@ -198,9 +241,11 @@ class Display:
 
     def before_fork(self) -> None:
         """Pause the thread. A child forked during a write would inherit the stream's lock, held."""
+        self._workers.are_expected = True
         if not self._by_stream:
             self._worker.finish(_LINE_TIMEOUT)
         self._worker.pause(_FRAME_TIMEOUT)
+        self._tell_workers()
 
     def after_fork_in_parent(self) -> None:
         self._worker.resume()

@@ -56,11 +56,21 @@ def is_first_rank() -> bool:
     return rank_and_world()[0] == 0
 
 
+def parent_pid() -> int | None:
+    """Return the ID of the process whose worker this is, or None if it is no worker."""
+    multiprocessing = sys.modules.get("multiprocessing.process")
+    parent = multiprocessing and multiprocessing.parent_process()
+    pid: int = parent.pid if parent else _IMPORTED_BY
+    if pid == os.getpid():
+        return None
+    # A spawned rank speaks for the job. Its DataLoader's workers seem to have its rank too.
+    is_daemon = multiprocessing and multiprocessing.current_process().daemon
+    return pid if is_daemon or not _torch_rank_and_world() else None
+
+
 def is_worker() -> bool:
     """Return whether this is the child of a process that may have a block on the terminal."""
-    multiprocessing = sys.modules.get("multiprocessing.process")
-    child = os.getpid() != _IMPORTED_BY or (multiprocessing and multiprocessing.parent_process())
-    return bool(child) and not _torch_rank_and_world()  # A spawned rank 0 speaks for the job.
+    return parent_pid() is not None
 
 
 class Terminal(NamedTuple):

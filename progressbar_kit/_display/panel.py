@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from time import time
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,7 +17,8 @@ from .._core.output import SECONDS_BETWEEN_EPOCH_LINES, Output
 from .._core.run import Run
 from .._look import phrases
 from .._look.layout import AnyRenderer, Layout
-from .._util.formatting import duration, prepare_to_measure
+from .._processes.rows import Shown
+from .._util.formatting import duration
 from .._util.locks import call_locked, current_task_or_thread
 from ..snapshot import Snapshot
 from ..triggers import Length
@@ -58,7 +59,6 @@ class Panel(Output):
         self.in_main_thread = threading.current_thread() is threading.main_thread()
         self.is_ready = False  # The stream has been opened.
         self.latest: Snapshot | None = None  # The block shows this.
-        self.workers: Callable[[], list[Snapshot]] = list  # It returns the workers' loops.
         self.leave = options.leave  # A tqdm may change this later.
         self.is_hidden = False  # The bar is open, but gets no frames.
         self._has_logged = False
@@ -71,7 +71,7 @@ class Panel(Output):
 
     @property
     def is_live(self) -> bool:
-        return self.stream.live
+        return self.stream.live or self._parent_is_shown() == Shown.LIVE
 
     @property
     def keeps_up(self) -> bool:
@@ -85,14 +85,14 @@ class Panel(Output):
         self._display.show(self, [event])
 
     def takes_epoch(self, ended: EndedEpoch, *, has_metrics: bool, always: bool) -> bool:
-        since, is_live = ended.at - self._epoch_shown_at, self.stream.live
+        since, is_live = ended.at - self._epoch_shown_at, self.is_live
         # A nested bar leaves at least its last epoch.
-        if always or (self.outer and ended.fraction == 1 and self.leave is not False):
+        if always or (self.is_nested and ended.fraction == 1 and self.leave is not False):
             is_taken = True
         elif is_live:
-            is_taken = not self.outer and since >= SECONDS_BETWEEN_EPOCH_LINES
+            is_taken = not self.is_nested and since >= SECONDS_BETWEEN_EPOCH_LINES
         else:
-            gap = max((self.outer or self)._gap, min(ended.at / 10, LONGEST_SILENCE))
+            gap = max(self.gap, min(ended.at / 10, LONGEST_SILENCE))
             is_taken = (since if has_metrics else ended.seconds) >= gap
         if is_taken:
             self._epoch_shown_at = ended.at
@@ -128,6 +128,15 @@ class Panel(Output):
                 return other
         return None
 
+    @property
+    def is_nested(self) -> bool:
+        return bool(self.outer or self._parent_is_shown())
+
+    @property
+    def gap(self) -> float:
+        """The seconds between a log's lines. A nested bar keeps to those of its outer bar."""
+        return self._display.parent.gap if self._parent_is_shown() else (self.outer or self)._gap
+
     def open_stream(self) -> None:
         self._siblings.append(self)
         self.stream.open()
@@ -147,10 +156,6 @@ class Panel(Output):
         self._mark = self._intervals_passed()
         self._stall_told_at = -math.inf
 
-    def show_workers(self, loops: Callable[[], list[Snapshot]]) -> None:
-        prepare_to_measure()  # The workers' labels do not come through the job's thread.
-        self.workers = loops
-
     @property
     def is_open(self) -> bool:
         return self.run.writes_to(self)
@@ -159,7 +164,7 @@ class Panel(Output):
     def loop_paced(self) -> bool:
         """Whether the loop must look out for frames. Our thread can only follow real time."""
         own_clock = not self.meter.in_real_time
-        return self._options.interval is not None or (own_clock and not self.stream.live)
+        return self._options.interval is not None or (own_clock and not self.is_live)
 
     def start_frame_if_due(self, by_loop: bool = True) -> bool:
         """Say whether a frame is due. If so, the caller must show `frame()`."""
@@ -169,14 +174,14 @@ class Panel(Output):
         )
         if (interval := self._options.interval) and not is_paused:
             if not by_loop and interval[1] != "second":
-                return self.stream.live and self.meter.is_stalled()
+                return self.is_live and self.meter.is_stalled()
             before, self._mark = self._mark, self._intervals_passed()
             return self._mark > before
-        if self.stream.live:
+        if self.is_live:
             self.meter.allow_reading()
             return True
         elapsed = self.meter.time_open()
-        if elapsed < self._last_line + (self.outer or self)._gap:
+        if elapsed < self._last_line + self.gap:
             return False
         self._last_line = elapsed
         self._gap = min(max(elapsed / 10, _SHORTEST_GAP), LONGEST_SILENCE)
@@ -189,7 +194,7 @@ class Panel(Output):
         # A log that was asked for a line an epoch gets that epoch's own values on it.
         interval, own = self._options.interval, meter.metrics.of_epoch()
         at_its_end = snapshot.epoch and snapshot.epoch_detail == snapshot.epoch
-        if at_its_end and own and interval and interval[1] == "epoch" and not self.stream.live:
+        if at_its_end and own and interval and interval[1] == "epoch" and not self.is_live:
             snapshot = snapshot._replace(metrics=own)
         return Event.frame(snapshot, None if snapshot.metrics else short_epoch)
 
@@ -201,6 +206,8 @@ class Panel(Output):
         else:
             notices = self.take_ended_stall()
             self._note_life()
+        if self._parent_is_shown() > Shown.LIVE and not (self.is_hidden or self._is_delayed()):
+            self.latest = self.meter.snapshot()  # The parent has no block, but `watch` may have.
         return [*notices, self.frame()] if self.start_frame_if_due(by_loop=False) else notices
 
     def take_ended_stall(self) -> list[Event]:
@@ -222,11 +229,13 @@ class Panel(Output):
         return math.inf if left is None else left
 
     def takes_end(self, outcome: Outcome) -> bool:
+        if self.stream.joins_parent:  # The parent's bar may have opened since this one did.
+            self._display.parent.look_for()
         failed, leave = outcome is Outcome.FAILED, self.leave
         if (self._is_delayed() or self.run.is_unused) and not failed:
             return False
         if leave is None:
-            leave = self.outer is None or self._has_logged or self.meter.position.has_epochs
+            leave = not self.is_nested or self._has_logged or self.meter.position.has_epochs
         return leave or failed
 
     def take_in(self, events: Iterable[Event]) -> list[Event]:
@@ -243,7 +252,7 @@ class Panel(Output):
                 self.latest = None
             elif self._is_delayed():
                 continue
-            elif self.stream.live:
+            elif self.is_live:
                 self.latest = event.snapshot
             else:
                 self._has_logged = True
@@ -256,7 +265,7 @@ class Panel(Output):
     def _take_stall(self) -> list[Event]:
         """A block shows a stall by itself. A log tells of each once, and only of so many."""
         meter = self.meter
-        if self.stream.live:
+        if self.is_live:
             self._stalled = meter.snapshot()
             return []
         now, idle = meter.time_open(), meter.elapsed - meter.timing.moved_at
@@ -269,6 +278,11 @@ class Panel(Output):
         """Keep the outer bar from counting as stalled."""
         if outer := self.outer:
             outer.meter.note_life()
+        if self.stream.joins_parent:
+            self._display.parent.note_life()
+
+    def _parent_is_shown(self) -> float:
+        return self.stream.joins_parent and self._display.parent.shown
 
     def _is_delayed(self) -> bool:
         return self.meter.time_open() < self._shown_from

@@ -12,7 +12,7 @@ A thread that needs several locks takes them in this order:
 4. A `Channel`'s lock, which lets the job and its bars take turns on one terminal or file.
 5. `Meter.lock`, which guards all that one bar has measured.
 6. The locks of a bar's metrics, tallies and stages, which keep threads from losing values.
-7. The lock of `_run/remote.py`, which guards this process's use of the workers' memory.
+7. The locks of `shared_memory.py`, which guard the memory that is shared with other processes.
 
 Three kinds of lock stand apart from that order:
 

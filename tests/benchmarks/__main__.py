@@ -11,7 +11,7 @@ from pathlib import Path
 TESTS = Path(__file__).parents[1]
 sys.path += [str(TESTS), str(TESTS / "integrations")]
 
-tables = ["eta", "overhead", "print", "scaling", "watch"]
+tables = ["eta", "overhead", "print", "scaling", "watch", "workers"]
 if importlib.util.find_spec("torch"):
     tables += ["profiler", "ranks"]
 for name in sys.argv[1:] or tables:

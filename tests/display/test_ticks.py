@@ -8,7 +8,6 @@ import pytest
 
 from progressbar_kit import ProgressBar
 from progressbar_kit._display.sharing import channel
-from progressbar_kit._processes import remote
 
 
 def test_the_block_is_drawn_at_a_tick_and_erased_at_the_end(terminal, tick):
@@ -113,8 +112,7 @@ def test_the_block_leaves_a_row_for_the_cursor(terminal, tick, make_bar):
     assert len(screen.lines) == 3 and screen.screen.scrollback == []
 
 
-def test_a_workers_loop_has_an_eta(terminal, tick, clock, monkeypatch):
-    monkeypatch.setattr(remote, "time", clock)
+def test_a_workers_loop_has_an_eta(terminal, tick, clock):
     screen = terminal()
     with ProgressBar() as bar:
         for index in bar.remote().track(range(4), "shard"):

@@ -1,10 +1,9 @@
-"""Worker processes that count through `bar.remote()`, or have bars of their own."""
+"""Worker processes that count through `bar.remote()`."""
 
 import multiprocessing
 import os
 import pickle
 import re
-from itertools import takewhile
 
 import pytest
 from harness import needs_executor, needs_posix, run
@@ -93,7 +92,7 @@ def test_a_workers_loop_is_a_line_until_it_is_killed(pty):
                 hold()
     """
     terminal = pty([WORK, source])
-    lines = terminal.wait_for(r"^shard [━╸─]+  25%")
+    lines = terminal.wait_for(r"^ *shard [━╸─]+  25%")
     assert "30%" in lines[0]
     terminal.release("seen")
     terminal.wait_for(r"3/10.*\Z")
@@ -118,14 +117,15 @@ def test_after_the_bar_has_closed(tmp_path, out):
 def test_without_memfd_only_the_owner_removes_the_file(tmp_path, tmp_path_factory):
     source = """
         import tempfile
-        vars(os).pop("memfd_create", None)
+        from progressbar_kit._processes import shared_memory
+        shared_memory._HAS_PROC = False
         with ProgressBar() as bar:
             remote = bar.remote()
             if os.fork() == 0:
                 remote.update()
                 sys.exit()
             os.wait()
-            assert len(os.listdir(tempfile.gettempdir())) == 1
+            assert len(os.listdir(tempfile.gettempdir())) == 2  # The other is for the rows.
     """
     temporary = tmp_path_factory.mktemp("t")
     done = run(tmp_path, WORK, source, env={"TMPDIR": str(temporary)})
@@ -133,8 +133,7 @@ def test_without_memfd_only_the_owner_removes_the_file(tmp_path, tmp_path_factor
 
 
 @needs_posix
-@pytest.mark.parametrize("is_closed", [False, True])
-def test_a_worker_that_cannot_open_the_memory_warns_once(tmp_path, out, is_closed):
+def test_a_worker_that_cannot_open_the_memory_warns_once(tmp_path, out):
     source = """
         import pickle, resource
         with open("handle", "rb") as file:
@@ -148,10 +147,8 @@ def test_a_worker_that_cannot_open_the_memory_warns_once(tmp_path, out, is_close
     """
     with ProgressBar(out=out) as bar:
         (tmp_path / "handle").write_bytes(pickle.dumps(bar.remote()))
-        if is_closed:
-            bar.close()
         warnings = run(tmp_path, source).stderr.splitlines()
-    assert len(warnings) == (not is_closed) and all("cannot count" in line for line in warnings)
+    assert len(warnings) == 1 and all("cannot count" in line for line in warnings)
 
 
 def test_a_workers_total_of_minus_one_is_unknown(make_bar, terminal, tick):
@@ -171,25 +168,6 @@ def test_wrong_arguments_and_large_reports(make_bar):
     for index in range(40):
         remote.report({f"text{index}": "x" * 5000})
     assert bar.snapshot().metrics["text39"] == "x" * 1000
-
-
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_workers_own_bars_leave_the_parents_block_alone(pty, method):
-    source = f"""
-        def own(index):
-            for _ in track("ab", f"own{{index}}", update_interval=1):
-                time.sleep(0.1)
-        if __name__ == "__main__":
-            with multiprocessing.get_context("{method}").Pool(2) as pool, ProgressBar(4) as bar:
-                for _ in bar.track(pool.imap_unordered(own, range(4))):
-                    pass
-                hold()
-    """
-    terminal = pty([WORK, source], columns=120)
-    lines = list(takewhile(lambda line: "━" not in line, terminal.wait_for("━ 100%")))
-    whole = r"\[.*\] own\d: .* ETA [\d:?]+( \| started .*)?|own\d: Finished.*\)"
-    assert [line for line in lines if not re.fullmatch(whole, line)] == []
-    assert len(lines) == 4 * 3 and b"] own0:  50.00%" in terminal.raw
 
 
 @needs_posix

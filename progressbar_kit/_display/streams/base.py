@@ -15,6 +15,7 @@ class Stream:
     place: Hashable = None  # This names the terminal or file that the stream shares with the job.
     encoding = "utf-8"
     is_strict = False  # Programs read a strict stream, so no other kind of line may come into it.
+    joins_parent = False  # The bar is a worker's, and is nested in any bar of the parent process.
     shows_start = False  # The stream needs a first frame as soon as the bar opens.
 
     @property
