@@ -297,6 +297,7 @@ def test_hidden_metrics_are_counted():
 def test_a_long_label_takes_the_place_of_the_speed_and_is_whole_at_the_end():
     named = LOOP._replace(label="model-00001-of-00004.safetensors")
     assert render(named) == [f"{named.label} ━━━━━━━━━─────────  53%  158/300 · ETA 0:02"]
+    assert len(render(named._replace(metrics=FOUR))) == 2
     bar, endless = layout(), LOOP._replace(label="x" * 70)
     (line,) = bar.block(endless, 80)
     assert re.match(r"x{30,}\.\.\. ━.* 53%  158/300 · ETA 0:02$", line)

@@ -63,8 +63,9 @@ def _rows(entry: Entry, extras: list[Field], columns: Columns, width: int) -> li
     if alerts and rows.width(first + alerts) <= width:
         first, alerts = first + alerts, []
     laid_out = [Row(0, first)] if first else []
-    indent = max(columns.size("label") + 1, INDENT) if first else 0
-    laid_out += rows.flow_groups([alerts, *groups], width, indent)
+    # Further rows start under the bar, unless a long label would leave them little room.
+    indent = columns.size("label") + 1 if 0 < columns.size("label") <= width // 4 else INDENT
+    laid_out += rows.flow_groups([alerts, *groups], width, indent if first else 0)
     return rows.add_if_room(laid_out, [] if options.fields else fields.ends(snapshot), width)
 
 
