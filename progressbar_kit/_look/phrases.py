@@ -95,7 +95,9 @@ def alerts(snapshot: Snapshot) -> list[str]:
 
 
 def pauses(snapshot: Snapshot) -> list[str]:
-    return ["paused"] if snapshot.paused else []
+    """Say why the count is meant to stand still."""
+    found = ["paused"] if snapshot.paused else []
+    return [*found, "skipping what was done"] if snapshot.skipping else found
 
 
 def troubles(snapshot: Snapshot) -> list[str]:

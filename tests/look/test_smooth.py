@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from test_renderer import snapshots
 from wcwidth import wcswidth
 
-from progressbar_kit import Renderer, SmoothRenderer, Snapshot
+from progressbar_kit import ProgressBar, Renderer, SmoothRenderer, Snapshot
 from progressbar_kit._core.events import Event, Outcome
 from progressbar_kit._display.block import Part, fit
 from progressbar_kit._look.layout import Layout
@@ -35,6 +35,7 @@ TRAINING = Snapshot(
     epoch_detail=3.17,
     fraction=3.17 / 6,
     epoch_fraction=0.17,
+    epoch_length=200,
     elapsed=131,
     speed=4.84,
     eta=117,
@@ -183,6 +184,29 @@ def test_past_a_length_in_seconds_a_bar_gives_the_overrun(snapshot):
         assert not re.search("100%|ETA", text(past, width))
 
 
+def test_this_epoch_has_the_speed_of_the_steps(terminal, tick, clock):
+    screen = terminal()
+    with ProgressBar((3, "epoch")) as bar:
+        for number in bar.epochs():
+            for step in bar.track(range(100)):
+                clock.now += 0.02
+                if step % 5 == 4:
+                    tick(0)
+                if (number, step) == (2, 9):
+                    shown, snapshot = screen.text, bar.snapshot()
+            tick(4)
+    assert re.search("this epoch .* 50.0 iters/sec", shown) and snapshot.speed < 30
+
+
+def test_skipping_is_an_alert_in_every_look():
+    alert, skipping = "skipping what was done", FITTING._replace(skipping=True)
+    assert render(skipping)[1].endswith(f"34/200 · {alert}") or alert in render(skipping)[2]
+    assert render(LOOP._replace(skipping=True))[0].endswith(f"158/300 · {alert}")
+    assert alert in Renderer().render(skipping, 80)
+    (before,), (after,) = (layout().lines(Event.frame(each), 80) for each in (FITTING, skipping))
+    assert after == f"{before} | {alert}"
+
+
 def test_a_pause_takes_the_place_of_the_speed():
     assert render(LOOP._replace(paused=True))[0].endswith("53%  158/300 · paused")
     lines = render(FITTING._replace(paused=True))
@@ -197,7 +221,8 @@ def test_a_pause_takes_the_place_of_the_speed():
         (counted(12, 20, epoch=0, epoch_fraction=0.1), "epoch 1 · iter 12/20"),
         (TRAINING._replace(epoch=4, epoch_detail=4, epoch_fraction=1.0), "epoch 4/6"),
         (TRAINING._replace(epoch=6, epoch_fraction=None), "epoch 6/6"),
-        (TRAINING._replace(iteration=635), "iter 635 · best"),  # The epochs differ in length.
+        (TRAINING._replace(iteration=640), "iter   640/1,206"),  # An earlier epoch was longer.
+        (TRAINING._replace(epoch_length=None), "iter 634 · best"),
         (counted(10.5e6, 3e11, unit="tok"), "10.5M/300B tok"),
         (counted(5e5, 2e9, unit="B"), "0.00/2.00 GB"),
         (counted(5, 900, unit="B"), "5/900 B"),

@@ -85,8 +85,8 @@ def has_end(snapshot: Snapshot) -> bool:
 
 
 def is_still(snapshot: Snapshot) -> bool:
-    """Say whether the run is stalled or paused, so that its speed says nothing."""
-    return snapshot.stall is not None or snapshot.paused
+    """Say whether the run is stalled, paused or skipping, so that its speed says nothing."""
+    return snapshot.stall is not None or snapshot.paused or snapshot.skipping
 
 
 def label(text: str, width: int) -> Field:
@@ -177,18 +177,11 @@ def iteration(snapshot: Snapshot) -> Field:
 
 def total_iterations(snapshot: Snapshot) -> float | None:
     total, unit = snapshot.training_length or (None, "")
-    if total is not None and unit == "epoch" and (size := epoch_length(snapshot)):
-        return math.ceil(size * total - 1e-6)
+    if total is not None and unit == "epoch" and snapshot.epoch_length:
+        # The earlier epochs may have had other lengths.
+        left = (total - (snapshot.epoch_detail or 0)) * snapshot.epoch_length
+        return math.ceil(snapshot.iteration + max(0, left) - 1e-6)
     return total if unit == "iteration" else None
-
-
-def epoch_length(snapshot: Snapshot) -> int | None:
-    """Return the number of iterations in an epoch, if all epochs so far have had the same."""
-    if not snapshot.epoch_detail:
-        return None
-    # A mean that is not whole shows that the epochs differ, so their length would be a guess.
-    mean = snapshot.iteration / snapshot.epoch_detail
-    return round(mean) if 1 <= mean < 2**53 and math.isclose(mean, round(mean)) else None
 
 
 def _out_of(snapshot: Snapshot, total: float) -> str:
@@ -279,7 +272,7 @@ def ends(snapshot: Snapshot) -> list[Field]:
 
 
 def alerts(snapshot: Snapshot) -> list[Field]:
-    """Tell of a stall, a pause, a slow rank, and a deadline that will be missed."""
+    """Tell of a stall, a pause, skipped items, a slow rank, and a deadline that will be missed."""
     texts = phrases.alerts(snapshot)
     if snapshot.stall is not None:
         texts.insert(0, phrases.stall(snapshot, clock))

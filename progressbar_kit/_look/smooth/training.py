@@ -12,7 +12,7 @@ from .rows import INDENT, Row
 
 _WIDTH_WORTH_AN_INDENT = 70  # From this width on, the text starts under the bars.
 _THIS_EPOCH = "this epoch"
-_SHARED_WITH_THE_RUN = ("unit", "scaled", "elapsed", "idle", "stall", "paused")
+_SHARED_WITH_THE_RUN = ("unit", "scaled", "elapsed", "idle", "stall", "paused", "skipping")
 
 
 def lay_out(bar: Bar, inner: Bar | None, width: int) -> list[Row]:
@@ -40,17 +40,17 @@ def lay_out(bar: Bar, inner: Bar | None, width: int) -> list[Row]:
 def this_epoch(bar: Bar) -> Bar:
     """Return the epoch in progress as a bar of its own, which has no times and no values."""
     run = bar.snapshot
-    fraction, size = run.epoch_fraction, fields.epoch_length(run)
+    fraction, size = run.epoch_fraction, run.epoch_length
     epoch = Snapshot(
         iteration=round((size or 1) * (fraction or 0), 2),
         training_length=None if fraction is None else (size or 1, "iteration"),
         fraction=fraction,
         eta=0,
         label=_THIS_EPOCH,
-        speed=run.speed,
+        speed=run.step_speed or run.speed,
         **{name: getattr(run, name) for name in _SHARED_WITH_THE_RUN},
     )
-    lacks = ("elapsed", "eta") if size else ("elapsed", "eta", "count")
+    lacks = ("elapsed", "eta") if size and size == int(size) else ("elapsed", "eta", "count")
     return Bar(bar.options, epoch, Room(_THIS_EPOCH), is_nested=True, lacks=lacks)
 
 
