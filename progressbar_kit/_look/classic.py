@@ -104,7 +104,8 @@ def _bar_line(renderer: Renderer, name: str, fraction: float | None, width: int)
 
 
 def _values(snapshot: Snapshot) -> list[str]:
-    return phrases.metrics(snapshot) + phrases.tallies(snapshot) + phrases.about_values(snapshot)
+    values = phrases.metrics(snapshot) + phrases.tallies(snapshot) + phrases.about_values(snapshot)
+    return [*values, own] if (own := phrases.own_metrics(snapshot)) else values
 
 
 def _bar(before: str, fraction: float | None, marks: int, style: str, after: str) -> str:

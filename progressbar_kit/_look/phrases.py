@@ -133,6 +133,13 @@ def ranks(snapshot: Snapshot) -> str:
     return clean(snapshot.ranks or "")
 
 
+def own_metrics(snapshot: Snapshot, names: Collection[str] | None = None) -> str:
+    """Name those of `names` that are only rank 0's, as in ``rank 0 only: acc, f1``."""
+    among = snapshot.metrics if names is None else names
+    own = [clean(name) for name in snapshot.own_metrics if name in among]
+    return f"rank 0 only: {', '.join(own)}" if own else ""
+
+
 def about_values(snapshot: Snapshot) -> list[str]:
     """Return what follows the metrics and tallies: the best value, and whose figures they are."""
     whose = ranks(snapshot) if snapshot.metrics or snapshot.tallies else ""

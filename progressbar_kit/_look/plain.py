@@ -40,6 +40,7 @@ def _progress(event: Event) -> list[str]:
         *phrases.about_values(snapshot),
         phrases.started(*event.started) if event.started else "",
         *phrases.pauses(snapshot),
+        phrases.own_metrics(snapshot),
     ]
 
 
@@ -49,8 +50,9 @@ def _epoch_or_log(event: Event) -> list[str]:
         when = _epoch_took(*event.epoch_took) if event.epoch_took else ""
     else:
         when = " ".join(phrases.counts(snapshot))
-    metrics = " ".join(phrases.metrics(snapshot, event.logged if event.kind is Kind.LOG else None))
-    return [when, metrics, phrases.ranks(snapshot), "best" if event.is_best else ""]
+    names = event.logged if event.kind is Kind.LOG else None
+    fields = [when, " ".join(phrases.metrics(snapshot, names)), phrases.ranks(snapshot)]
+    return [*fields, "best" if event.is_best else "", phrases.own_metrics(snapshot, names)]
 
 
 def _ending(event: Event) -> list[str]:
@@ -64,7 +66,7 @@ def _ending(event: Event) -> list[str]:
     for name, mean in snapshot.means.items():  # An exact mean is given if it reads differently.
         if formatting.metric(mean) != formatting.metric(snapshot.metrics.get(name)):
             fields.append(f"mean {clean(name)}={formatting.metric(mean)}")
-    return fields
+    return [*fields, phrases.own_metrics(snapshot)]
 
 
 def _epoch_took(epoch: int, seconds: float) -> str:

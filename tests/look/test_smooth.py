@@ -483,6 +483,20 @@ def test_the_closing_line_tells_the_exact_mean_from_the_recent_one():
     assert "acc 0.9515 (mean since the last log)" in lasting(Event.log(scored, []), end)[-1]
 
 
+def test_a_value_that_is_only_rank_0s_is_marked_everywhere():
+    shared = TRAINING._replace(metrics={"loss": 0.5, "acc": 0.25}, ranks="2 ranks")
+    mixed = shared._replace(own_metrics=("acc",))
+    makers = [lambda s: Event.epoch(s, 1), lambda s: Event.log(s, ["loss", "acc"])]
+    makers.append(lambda s: Event.end(s, Outcome.FINISHED, None))
+    for lines in (render(mixed), *(lasting(make(mixed)) for make in makers)):
+        assert re.findall(r"(\S+) \(rank 0\)", "\n".join(lines)) == ["0.2500"]
+    for make in (Event.frame, *makers):
+        (before,), (after,) = (layout().lines(make(each), 80) for each in (shared, mixed))
+        assert after == f"{before} | rank 0 only: acc"
+    assert "rank 0 only" not in layout().lines(Event.log(mixed, ["loss"]), 80)[0]
+    assert "rank 0 only: acc" in "".join(Renderer().render(mixed, 80))
+
+
 def test_a_notice():
     notice = Event.notice(LOOP, "no step for 2:14 (in data)")
     assert lasting(notice) == ["! resize: no step for 2:14 (in data) · 0:02 elapsed"]

@@ -293,9 +293,11 @@ def value(metric: object, *, scientific: bool = False) -> str:
     return f"{metric + 0.0:.{5 if 0 < abs(metric) < 0.009995 else 4}f}"
 
 
-def styled_value(metric: object, *, scientific: bool = False) -> Piece:
-    is_bad = isinstance(metric, float) and not math.isfinite(metric)
-    return Piece(value(metric, scientific=scientific), BAD if is_bad else PLAIN)
+def styled_value(snapshot: Snapshot, name: str, *, scientific: bool = False) -> Piece:
+    """Write a metric's value, and say so if it is only rank 0's."""
+    given, whose = snapshot.metrics[name], " (rank 0)" if name in snapshot.own_metrics else ""
+    is_bad = isinstance(given, float) and not math.isfinite(given)
+    return Piece(value(given, scientific=scientific) + whose, BAD if is_bad else PLAIN)
 
 
 def chosen_metrics(patterns: Iterable[str] | None, names: Collection[str]) -> list[str]:
@@ -306,9 +308,9 @@ def chosen_metrics(patterns: Iterable[str] | None, names: Collection[str]) -> li
     return list(dict.fromkeys(chosen))
 
 
-def metric(name: str, given: object) -> Field:
+def metric(snapshot: Snapshot, name: str) -> Field:
     """Word a metric of a running bar. Any float fits in its room, and longer text gets more."""
-    shown = styled_value(given)
+    shown = styled_value(snapshot, name)
     width = text_width(shown.text)
     room = _METRIC_ROOM if width <= _METRIC_ROOM else (width // _METRIC_ROOM + 1) * _METRIC_ROOM
     return named("metrics", name, shown, spare=room - width)

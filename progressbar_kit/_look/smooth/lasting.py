@@ -84,9 +84,10 @@ def _values(bar: Bar, has_logs: bool) -> list[Field]:
     """Return the metrics and tallies. A recent mean comes with the exact one, if they differ."""
     exact_is = " (mean since the last log)" if has_logs else " (mean of all)"
     snapshot, shown = bar.snapshot, []
+    means = snapshot._replace(metrics=snapshot.means) if snapshot.means else snapshot
     for name in fields.chosen_metrics(bar.options.metrics, snapshot.metrics):
-        recent = fields.styled_value(snapshot.metrics[name])
-        exact = fields.styled_value(snapshot.means.get(name, snapshot.metrics[name]))
+        recent = fields.styled_value(snapshot, name)
+        exact = fields.styled_value(means, name) if name in snapshot.means else recent
         if exact == recent:
             shown.append(fields.named("value", name, recent))
         else:

@@ -71,12 +71,12 @@ class Table:
 
     def _take_values(self, event: Event) -> dict[str, Piece]:
         """Write the values. A metric that has once needed scientific notation keeps it."""
-        metrics, values = event.snapshot.metrics, {}
+        snapshot, metrics, values = event.snapshot, event.snapshot.metrics, {}
         given = metrics if event.kind is Kind.EPOCH else [n for n in event.logged if n in metrics]
         for name in fields.chosen_metrics(self._patterns, given):
             if fields.needs_exponent(metrics[name]):
                 self._scientific.add(name)
-            values[name] = fields.styled_value(metrics[name], scientific=name in self._scientific)
+            values[name] = fields.styled_value(snapshot, name, scientific=name in self._scientific)
             self._written[name] = repr(metrics[name])
             self._widest[name] = max(self._widest.get(name, 0), text_width(values[name].text))
         return values

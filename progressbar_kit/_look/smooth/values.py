@@ -25,7 +25,7 @@ def metrics(bar: Bar, inner: Bar | None, width: int) -> list[Field]:
     """
     snapshot, room = bar.snapshot, bar.room
     names = fields.chosen_metrics(bar.options.metrics, snapshot.metrics)
-    shown = {name: fields.metric(name, snapshot.metrics[name]) for name in names}
+    shown = {name: fields.metric(snapshot, name) for name in names}
     nested = [each for group in extras(inner, width).values() for each in group] if inner else []
     if not (everything := [*shown.values(), *fields.tallies(snapshot), *nested]):
         return []
