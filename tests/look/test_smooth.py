@@ -189,18 +189,18 @@ def test_this_epoch_has_the_speed_of_the_steps(terminal, tick, clock):
     with ProgressBar((3, "epoch")) as bar:
         for number in bar.epochs():
             for step in bar.track(range(100)):
-                clock.now += 0.02
-                if step % 5 == 4:
+                if step % 5 == 0:
                     tick(0)
-                if (number, step) == (2, 9):
+                if (number, step) == (2, 10):
                     shown, snapshot = screen.text, bar.snapshot()
+                clock.now += 0.02
             tick(4)
     assert re.search("this epoch .* 50.0 iters/sec", shown) and snapshot.speed < 30
 
 
 def test_skipping_is_an_alert_in_every_look():
     alert, skipping = "skipping what was done", FITTING._replace(skipping=True)
-    assert render(skipping)[1].endswith(f"34/200 · {alert}") or alert in render(skipping)[2]
+    assert alert in text(skipping, 80) and "iters/sec" not in text(skipping, 80)
     assert render(LOOP._replace(skipping=True))[0].endswith(f"158/300 · {alert}")
     assert alert in Renderer().render(skipping, 80)
     (before,), (after,) = (layout().lines(Event.frame(each), 80) for each in (FITTING, skipping))
