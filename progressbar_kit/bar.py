@@ -433,7 +433,6 @@ class ProgressBar:
         return self._remote
 
 
-_tqdm_names.add_warning_for_n(ProgressBar, DISPLAY.warn)
 _tqdm_names.add_errors_for_methods(ProgressBar)
 
 

@@ -11,7 +11,6 @@ from operator import length_hint
 from typing import Any, Generic, TypeVar
 from weakref import ref
 
-from .._display.display import DISPLAY
 from .._util import tqdm_names as _tqdm_names
 from .._util.checks import size_of
 from .._util.locks import call_locked
@@ -227,7 +226,7 @@ class Tracked(Generic[Item, Bar]):
         )
 
 
-_tqdm_names.add_warning_for_n(Tracked, DISPLAY.warn)
+_tqdm_names.add_error_for_n(Tracked)
 
 
 class _Backwards:

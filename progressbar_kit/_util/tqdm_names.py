@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 from .locks import import_late
@@ -62,28 +62,18 @@ class _Missing:
         self.__doc__ = f"Only tqdm has this. Instead, {_ATTRIBUTES[name].format(bar='bar')}."
 
     def __get__(self, instance: object, owner: type) -> Any:
-        if self._name in getattr(instance, "__dict__", ()):
-            return vars(instance)[self._name]
         raise missing_attribute(owner.__name__, self._name, "")  # type: ignore[misc]
 
 
 class _MissingCount(_Missing):
     """People set `n` to move a tqdm, so setting it must not pass in silence."""
 
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        super().__init__("n")
-        self._warn = warn
-
     def __set__(self, instance: object, value: object) -> None:
-        is_a_users_subclass = not type(instance).__module__.startswith("progressbar_kit.")
-        if "n" not in vars(instance) and not is_a_users_subclass:
-            self._warn("setting .n does not move the bar; use bar.update_to(count)")
-        vars(instance)["n"] = value
+        self.__get__(instance, type(instance))
 
 
-def add_warning_for_n(kind: type, warn: Callable[[str], None]) -> None:
-    """Have the instances of a class `warn` the first time that their `n` is set."""
-    kind.n = _MissingCount(warn)  # type: ignore[attr-defined]
+def add_error_for_n(kind: type) -> None:
+    kind.n = _MissingCount("n")  # type: ignore[attr-defined]
 
 
 def names_that_work(instance: object) -> list[str]:
@@ -95,4 +85,4 @@ def names_that_work(instance: object) -> list[str]:
 def add_errors_for_methods(kind: type) -> None:
     """Have a class explain tqdm's methods. A `__getattr__` would slow every `update()` down."""
     for name in _ATTRIBUTES.keys() - vars(kind).keys():
-        setattr(kind, name, _Missing(name))
+        setattr(kind, name, _MissingCount(name) if name == "n" else _Missing(name))

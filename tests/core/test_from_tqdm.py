@@ -102,21 +102,18 @@ def test_update_on_the_wrapper_names_the_bars():
 
 
 @pytest.mark.parametrize("make", [ProgressBar, lambda: track([])])
-def test_setting_n_warns_once(make, capsys):
-    bar = make()
-    bar.n = 5
-    bar.n += 1
-    (warning,) = capsys.readouterr().err.splitlines()
-    assert "update_to" in warning and bar.n == 6
+def test_setting_n_names_update_to(make):
+    with pytest.raises(AttributeError, match="update_to"):
+        make().n = 5
 
 
-def test_a_subclass_may_use_tqdms_names(capsys):
+def test_a_subclass_may_use_tqdms_names():
     class Mine(ProgressBar):
         def __init__(self):
             super().__init__()
-            self.n, self.write = 1, print
+            self.write = print
 
-    assert (Mine().n, Mine().write, capsys.readouterr().err) == (1, print, "")
+    assert Mine().write is print
 
 
 @pytest.mark.parametrize(("typed", "meant"), [("lable", "label"), ("minimise", "minimize")])
