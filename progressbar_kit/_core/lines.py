@@ -60,6 +60,7 @@ class Lines:
     def __init__(self, meter: Meter) -> None:
         self.outputs: list[Output] = []
         self.ranks: Ranks | None = None
+        self.writes_empty_epochs = True  # An epoch without metrics may get a line for its time.
         self._meter = meter
         self._epochs_with_metrics = 0
 
@@ -70,6 +71,7 @@ class Lines:
         always = has_metrics and self._epochs_with_metrics < _EPOCHS_NEVER_THINNED
         self._epochs_with_metrics += always
         is_new = ended.saved_values is None or ended.saved_values != metrics.fingerprint()
+        is_new &= has_metrics or self.writes_empty_epochs
         takers = [
             output
             for output in self.outputs

@@ -195,6 +195,8 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
         self.follower.begin(length, state.global_step)
         if bar := self.follower.bar:
             run_of(bar).meter.amend(_without_stale_figures)
+            if args.logging_strategy == "steps" and self.follower.is_live:
+                run_of(bar).lines.writes_empty_epochs = False  # The table counts steps.
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.end_epoch_after("evaluate")  # An override may have bypassed our wrapper.

@@ -271,6 +271,20 @@ def test_redirected(tmp_path):
     check_redirected(tmp_path, SCRIPT, CLOSING)
 
 
+def test_a_run_that_logs_by_steps_has_no_row_without_a_value(tmp_path, terminal, clock):
+    class Slow(transformers.TrainerCallback):
+        def on_step_end(self, *args, **kwargs):
+            clock.now += 5
+
+    screen = terminal()
+    trainer = make_trainer(tmp_path, 2, Slow(), num_train_epochs=5, logging_steps=5)
+    attach(trainer, clock=clock)
+    trainer.train()
+    rows = [line for line in screen.lines if re.match(r" *(epoch )?\d", line)]
+    assert [row.split()[0] for row in rows[:2]] == ["5", "10"]
+    assert all(re.search(r"\d\.\d{4}", row) for row in rows)
+
+
 def test_on_a_pty(pty):
     check_on_a_pty(pty, SCRIPT, r"Finished 2 epochs \(6 iter\).* eval_loss ")
 
