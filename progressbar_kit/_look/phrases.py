@@ -1,4 +1,4 @@
-"""The wording of plain logs and of `Renderer`, and the phrases that `SmoothRenderer` shares.
+"""The phrases that plain logs and `Renderer` share, some of which `SmoothRenderer` uses too.
 
 Scripts read plain logs, so this wording must not change.
 """

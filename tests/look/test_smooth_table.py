@@ -63,7 +63,7 @@ def test_epochs_form_a_table():
     ]
 
 
-def test_the_gaps_narrow_before_anything_is_folded():
+def test_spare_room_goes_before_anything_is_folded():
     header, _ = lasting(epoch(1, **with_twins()), width=105)
     assert "  accuracy    loss  precision  recall  val_accuracy  val_loss" in header
 

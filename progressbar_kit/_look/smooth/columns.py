@@ -9,9 +9,10 @@ from ..._util.formatting import text_width
 from ..styled import Piece, join
 from . import fields, rows, values
 from .fields import EXTRAS, SEPARATOR, Bar, Field, field
-from .rows import INDENT, SHORT_LABEL, SHORTEST_BAR, Row
+from .rows import INDENT, SHORTEST_BAR, Row
 
 _GOOD_BAR = 15  # A bar gives up columns to the metrics only down to this length.
+_SHORT_LABEL = 12  # A label up to this wide is cut only on a very narrow terminal.
 _ROOM_FOR_A_METRIC = len(" · loss 0.0912 · +2 more")
 
 
@@ -83,10 +84,9 @@ class Columns:
         # A field stands for each column, with the size of the column's largest cell.
         self._sizes: dict[str, Field] = {}
         for name in {name: None for entry in entries for name in entry.cells}:
-            for cell in filter(None, [entry.cells.get(name) for entry in entries]):
-                if (size := self._sizes.setdefault(name, cell)) is not cell:
-                    widest, roomiest = max(size.width, cell.width), max(size.room, cell.room)
-                    self._sizes[name] = Field(name, (), widest, roomiest)
+            if cells := [cell for entry in entries if (cell := entry.cells.get(name))]:
+                widest, roomiest = max(c.width for c in cells), max(c.room for c in cells)
+                self._sizes[name] = Field(name, (), widest, roomiest)
         longest = min(entry.bar.options.bar_length for entry in entries)
         self._resize("bar", min(SHORTEST_BAR, longest, width // 6))
         sizes, is_usual = self._sizes.copy(), not any(e.bar.options.fields for e in entries)
@@ -104,7 +104,7 @@ class Columns:
     def _give_way(self, at_right: int, has_ends: bool) -> None:
         """A label's growth gives way first, then the speed, a long label, and the other columns."""
         sizes, width = self._sizes, self._width
-        least = max(width // 4, min(SHORT_LABEL, width // 3))
+        least = max(width // 4, min(_SHORT_LABEL, width // 3))
         self._cut_label(max(least, self.size("label")), at_right)
         if len(sizes) > 2 and rows.width(list(sizes.values())) + at_right > width:
             sizes.pop("speed", None)

@@ -1,7 +1,7 @@
 """Decides which metrics get a column of the table, and how wide each column is.
 
-Where the columns do not fit, the gaps narrow first. Then each validation metric is folded under
-its twin, in a line of its own. A metric that still does not fit gets no column.
+Where the columns do not fit, each validation metric is folded under its twin, in a line of its
+own. A metric that still does not fit gets no column.
 """
 
 from __future__ import annotations

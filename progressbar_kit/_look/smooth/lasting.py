@@ -100,6 +100,5 @@ def _values(bar: Bar, has_logs: bool) -> list[Field]:
 def notice(event: Event, width: int) -> list[str]:
     """The mark at the start sets a notice apart where there is no colour."""
     text = f"! {phrases.heading(event.snapshot)}{clean(event.text or '')}"
-    return rows.to_lines(
-        [field("alert", Piece(text, WARNING)), fields.elapsed(event.snapshot)], width
-    )
+    alert = field("alert", Piece(text, WARNING))
+    return rows.to_lines([alert, fields.elapsed(event.snapshot)], width)

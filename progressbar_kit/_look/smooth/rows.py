@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..styled import DIM, Piece, join, wrap_pieces
 from .fields import SEPARATOR, Field, field
 
 SHORTEST_BAR = 8
-SHORT_LABEL = 12  # A label up to this wide stays beside its bar.
 INDENT = 2
 
 _DOT = Piece(SEPARATOR, DIM, is_gap=True)
@@ -38,13 +38,9 @@ def width(fields: Sequence[Field]) -> int:
 
 def room(fields: Sequence[Field]) -> int:
     """Return the columns to set aside for fields whose figures will change."""
-    total, before = 0, None
-    for each in fields:
-        total += each.room
-        if before:  # A metric's gap lies within its room, but for one column.
-            total += 1 if before.name == "metrics" else gap(before, each)
-        before = each
-    return total
+    # A metric's gap lies within its room, but for one column.
+    gaps = [1 if left.name == "metrics" else gap(left, right) for left, right in pairwise(fields)]
+    return sum([each.room for each in fields]) + sum(gaps)
 
 
 def flow(fields: Iterable[Field], columns: int, indent: int, first_indent: int) -> list[Row]:

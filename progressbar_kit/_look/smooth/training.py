@@ -1,4 +1,7 @@
-"""The rows of a run with epochs: its two bars, a row that says where it is, and the metrics."""
+"""The rows of a run with epochs: its two bars, a row that says where it is, and the metrics.
+
+This form has a fixed order, so it is used only if the renderer lists no `fields`.
+"""
 
 from __future__ import annotations
 
