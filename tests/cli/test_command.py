@@ -172,7 +172,11 @@ def test_watch_draws_what_the_job_draws(tmp_path, pty, watch_on_a_pty, renderer)
     heading, *watched = watch_on_a_pty("--once", file=copy.name).finish(release=False)
     assert watched == drawn and "process" in heading
     ended = job.finish()
-    assert watch_on_a_pty("--once").finish()[1:] == ended
+    # A closing line keeps the widths of the block before it, which this `watch` has never drawn.
+    watched = watch_on_a_pty("--once").finish()[1:]
+    assert [re.sub(" +━+", "", row) for row in watched] == [
+        re.sub(" +━+", "", row) for row in ended
+    ]
 
 
 def test_nested_bars_get_a_row_and_do_not_end_the_run(tmp_path, start, watch_on_a_pty):
@@ -188,7 +192,26 @@ def test_nested_bars_get_a_row_and_do_not_end_the_run(tmp_path, start, watch_on_
     terminal.wait_for(r"^outer .* 1/2 .*\n *second .* 3/4")
     terminal.release("job")
     _, closing = terminal.finish()
-    assert re.match("outer ━+ Finished 2 iter", closing)
+    assert re.match("outer +━+ Finished 2 iter", closing)
+
+
+def test_the_bars_of_workers_get_rows(tmp_path, start, watch_on_a_pty):
+    source = """
+        import multiprocessing
+        def work(name):
+            for item in track(range(4), name):
+                if item == 3:
+                    hold("job")
+        if __name__ == "__main__":
+            with multiprocessing.Pool(2) as pool:
+                list(track(pool.imap(work, ["left", "right"]), "all", total=2, record="run.jsonl"))
+    """
+    start(script(tmp_path, HURRY, source), "job.log")
+    wait_until((tmp_path / "run.jsonl").exists)
+    terminal = watch_on_a_pty()
+    terminal.wait_for(r"^all .* 0/2 .*(\n +(left|right) .* 3/4.*){2}")
+    terminal.release("job")
+    assert len(terminal.finish()) == 2
 
 
 def test_the_next_loop_of_a_job_is_followed(tmp_path, start):

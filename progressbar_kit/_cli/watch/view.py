@@ -15,8 +15,8 @@ from ..._display.streams.terminal import TerminalStream
 from ..._look import phrases
 from ..._look.layout import AnyRenderer, Layout
 from ..._look.styled import BAD, DIM, GOOD, PLAIN, WARNING, Piece, join, wrap_pieces
-from ..._stored.record.fields import number, text
-from ..._stored.record.lines import EXCEPTION, JOB_START, START
+from ..._stored.record.fields import number, text, to_snapshot
+from ..._stored.record.lines import EXCEPTION, JOB_START, MOST_WORKERS, START
 from ..._stored.record.reading import Line, to_event, to_renderer
 from ..._util import formatting
 from ...renderer import SmoothRenderer
@@ -78,6 +78,9 @@ class View:
             snapshot = _last_known(bar) if alert else _present(bar, job, age)
             is_nested = bar.is_nested and bool(parts)
             parts.append(block.Part(layout, snapshot, is_nested, not is_nested))
+            if not alert and isinstance(rows := bar.latest.get("workers"), list):
+                workers = [to_snapshot(row) for row in rows[:MOST_WORKERS] if isinstance(row, dict)]
+                parts += [block.Part(layout, worker, True, False, True) for worker in workers]
         below = self._remark(alert, STATE_COLOURS[job.state(age)])
         if not (parts or alert or job.has_ended):
             below = self._remark("running, with no bar open", DIM)

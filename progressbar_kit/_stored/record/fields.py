@@ -30,6 +30,10 @@ def named(values: object, read: Callable[[object], Any]) -> dict[str, Any]:
     return {name[:MAX_TEXT]: read(value) for name, value in items}
 
 
+def names(values: object) -> tuple[str, ...]:
+    return tuple(filter(None, map(text, values[:MAX_NAMES]))) if isinstance(values, list) else ()
+
+
 def metric(value: object) -> object:
     if isinstance(value, str):
         return float(value) if value in ("nan", "inf", "-inf") else text(value)
@@ -52,15 +56,16 @@ def _whole(value: object) -> int | None:
 # These fields have a key of their own name, which the function reads.
 _FIELDS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("iteration", "elapsed", "idle"), _amount),
-    **dict.fromkeys(("epoch_detail", "speed", "eta"), number),
+    **dict.fromkeys(("epoch_detail", "epoch_length", "speed", "step_speed", "eta"), number),
     **dict.fromkeys(("fraction", "epoch_fraction", "deadline_fraction"), partial(number, most=1)),
     **dict.fromkeys(("label", "unit", "stall", "slow_rank", "ranks"), text),
-    **dict.fromkeys(("show_stages", "scaled", "paused"), lambda value: value is True),
+    **dict.fromkeys(("show_stages", "scaled", "paused", "skipping"), lambda value: value is True),
     **dict.fromkeys(("stages", "tallies"), partial(named, read=_amount)),
     "epoch": _whole,
     "metrics": partial(named, read=metric),
     "tally_rates": partial(named, read=number),
     "means": _means,
+    "own_metrics": names,
 }
 
 

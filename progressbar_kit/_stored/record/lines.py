@@ -20,6 +20,7 @@ from ...renderer import Renderer, SmoothRenderer
 from .fields import to_keys
 
 VERSION = 1
+MOST_WORKERS = 32  # A progress line has the bars of at most this many workers.
 START, EXCEPTION = "start", "exception"
 JOB_START, JOB_ALIVE, JOB_END = "job_start", "job_alive", "job_end"  # `run` writes these.
 # In this variable `run` tells the job's bars the path of the record in which it will note the end.

@@ -8,10 +8,9 @@ from typing import Any
 
 from ..._core.events import Event, Kind, Outcome
 from ..._util.checks import LARGEST
-from ..._util.formatting import MAX_NAMES
 from ...renderer import Renderer, SmoothRenderer
 from ...triggers import Length
-from .fields import number, text, to_snapshot
+from .fields import names, number, text, to_snapshot
 from .lines import EXCEPTION, JOB_ALIVE, JOB_END, JOB_START, START, VERSION
 from .tail import UnusableFile
 
@@ -70,7 +69,7 @@ def to_event(line: Line) -> Event:
         snapshot,
         line["time"],
         epoch_took=took if kind is Kind.EPOCH else None,
-        logged=[name for name in logged[:MAX_NAMES] if isinstance(name, str)],
+        logged=names(logged),
         text=text(line.get("reason" if kind is Kind.END else "text")),
         outcome=Outcome(line["outcome"]) if kind is Kind.END else None,
         is_best=line.get("is_best") is True,

@@ -10,9 +10,11 @@ from time import monotonic
 from ..._core.events import EndedEpoch, Event, Kind
 from ..._core.output import SECONDS_BETWEEN_EPOCH_LINES, Output
 from ..._core.run import Run
+from ..._display.display import DISPLAY
 from ..._look.layout import AnyRenderer
 from ..._util.locks import call_locked, current_task_or_thread
 from . import lines
+from .fields import to_keys
 from .file import record_file
 from .uncaught import note_end
 
@@ -111,9 +113,16 @@ class Recorder(Output):
             if not isinstance(value, float) or math.isfinite(value):
                 self._not_finite_since.pop(name, None)
             elif snapshot.epoch is not None:
-                epoch = math.ceil(snapshot.epoch_detail or snapshot.epoch + 1)
-                self._not_finite_since.setdefault(name, epoch)
-        self._file.add(partial(lines.line, event, self._extras()))
+                is_over = event.kind is Kind.EPOCH or snapshot.epoch_fraction == 1
+                self._not_finite_since.setdefault(name, snapshot.epoch + (not is_over))
+        extras = self._extras()
+        if (
+            event.kind is Kind.FRAME
+            and not self._names["nested"]
+            and (rows := DISPLAY.worker_rows())
+        ):
+            extras["workers"] = [to_keys(row) for row in rows[: lines.MOST_WORKERS]]
+        self._file.add(partial(lines.line, event, extras))
 
     def _extras(self) -> dict[str, object]:
         return {
