@@ -5,15 +5,19 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-
-# The hooks' annotations name the bar through the package, since `bar.py` imports this module.
-import progressbar_kit
+from typing import TYPE_CHECKING
 
 from ._core.run import run_of
 from ._display.display import DISPLAY
 from ._display.environment import is_first_rank
 from ._util import checks, formatting
 from ._util.locks import import_late
+
+# The hooks' annotations name the bar through the package, since `bar.py` imports this module.
+if TYPE_CHECKING:
+    import progressbar_kit
+else:  # Under `run`, a Python that lacks this package has it by another name.
+    progressbar_kit = sys.modules[__package__]
 
 __all__ = ["Callback", "LambdaCallback", "TrainingTimer"]
 

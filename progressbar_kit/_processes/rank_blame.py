@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from statistics import median_low
 from typing import NamedTuple
 
 from .._core.stages import DATA
@@ -26,6 +25,11 @@ class Report(NamedTuple):
     busy: dict[str, float]  # by stage, the share of the samples that found it not waiting
 
 
+def _median_low(values: list[float]) -> float:
+    # We do not import `statistics`, since many jobs have a file of that name.
+    return sorted(values)[(len(values) - 1) // 2]
+
+
 def slow_rank(reports: Mapping[int, Report]) -> tuple[int, str] | None:
     """The rank, and what to say of it."""
     ready = {rank: report for rank, report in reports.items() if report.samples >= _FEWEST_SAMPLES}
@@ -34,11 +38,11 @@ def slow_rank(reports: Mapping[int, Report]) -> tuple[int, str] | None:
     margin = 0.2 + 1.2 / math.sqrt(min(report.samples for report in ready.values()))
     found = []
     for stage in {stage for report in ready.values() for stage in report.busy}:
-        usual = median_low([report.busy.get(stage, 0) for report in ready.values()])
+        usual = _median_low([report.busy.get(stage, 0) for report in ready.values()])
         for rank, report in ready.items():
             if (excess := report.busy.get(stage, 0) - usual) > margin:
                 found.append((stage == DATA, excess, rank, stage))
-    usually_busy = median_low([sum(report.busy.values()) for report in ready.values()])
+    usually_busy = _median_low([sum(report.busy.values()) for report in ready.values()])
     suspects = {rank for _, _, rank, _ in found}
     for in_data, _, rank, stage in sorted(found, reverse=True):
         # On a GPU a rank may wait anywhere, as in `.item()`; but not in its loader, nor alone.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from .locks import import_late
 
@@ -53,7 +54,8 @@ def prepare_to_measure() -> None:
 
     Beside a busy loop, the display's thread would take seconds over the import.
     """
-    import_late("wcwidth")
+    with suppress(ImportError):  # A job that `run` only records need not have it.
+        import_late("wcwidth")
 
 
 def shorten(text: str, width: int) -> str:
