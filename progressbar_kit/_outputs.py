@@ -57,6 +57,10 @@ class Outputs(NamedTuple):
             run.on_close(Memory(self.remember, run.meter).close)
 
 
+def open_runs() -> list[Run]:
+    return list(_running)
+
+
 def panel_of(run: Run) -> Panel | None:
     """Return the run's place on the display, if it is being shown."""
     return next((each for each in run.lines.outputs if isinstance(each, Panel)), None)

@@ -70,7 +70,7 @@ class Display:
     def close(self, panel: Panel, events: Sequence[Event]) -> None:
         """Write the last `events` of a panel that is no longer open, and forget it."""
         try:
-            if events or panel.latest:
+            if events or panel.latest or self._workers.rows:
                 self._worker.submit(partial(self._show, panel, events), CLOSING_TIMEOUT)
         finally:
             self._remove(panel)

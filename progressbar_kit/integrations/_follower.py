@@ -128,6 +128,13 @@ class Follower:
         if self.watches_ranks:
             start_watching_ranks(bar, combine=False)  # A framework reduces its own figures.
 
+    def adopt(self, bar: ProgressBar, length: Length | None, skipped: float) -> None:
+        """Take a running bar as the training bar. An earlier run did `skipped` more iterations."""
+        self.bar, bar.total, meter = bar, length, run_of(bar).meter
+        if skipped:
+            meter.move_count_to(self.count + skipped)
+            meter.reset()
+
     def begin_epoch(self, index: int, size: float | None, done: float = 0) -> None:
         """Open an epoch of `size` iterations, of which `done` were counted before a resume."""
         self.end_epoch()

@@ -14,7 +14,6 @@ def follow(module: str) -> None:
     if not (can_draw or record_paths()):
         return
     if module == "tqdm":
-        from .tqdm import install
+        from .tqdm import take_over
 
-        if can_draw:
-            install()
+        take_over(draws=can_draw)

@@ -9,14 +9,28 @@ from __future__ import annotations
 import atexit
 import io
 import threading
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import (
+    AsyncIterable,
+    Awaitable,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+)
+from contextlib import ExitStack
 from functools import update_wrapper
 from numbers import Number
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
+from weakref import WeakSet
 
-from .._util.locks import import_late
+from .._stored.record.file import record_paths
+from .._stored.record.uncaught import uncaught_exception
+from .._util.locks import import_late, register_at_fork
 from ._follower import needs_extra
 from ._tqdm_mirror import POSTFIX, Mirror
+from ._tqdm_script import Script
+from ._tqdm_workers import follow_workers
 
 with needs_extra("tqdm"):
     from tqdm.std import tqdm as _base
@@ -60,16 +74,20 @@ __all__ = ["install", "tqdm", "trange"]
 
 _Item = TypeVar("_Item", covariant=True)
 
-# A tqdm has this attribute if its drawing is ours. It is None while the tqdm is not open.
-_MIRROR = "_progressbar_kit"
+# A tqdm has the first attribute while we follow it, and the second if its drawing is ours.
+_MIRROR, _IS_OURS = "_progressbar_kit_mirror", "_progressbar_kit_draws"
 _NAMES = (
-    *("__init__", "__iter__", "__enter__", "__exit__", "__del__"),
-    *("close", "reset", "set_postfix", "display", "clear", "moveto"),
+    *("__init__", "__iter__", "__enter__", "__exit__", "__del__", "close", "reset", "update"),
+    *("set_description", "set_description_str", "set_postfix", "display", "clear", "moveto"),
 )
 # This class keeps tqdm's own methods, which `install` replaces.
 _original: Any = type("Original", (), {name: vars(_base)[name] for name in _NAMES})
 _status_printer = _base.status_printer
 _installations: set[Installation] = set()
+_mirrors: WeakSet[Mirror] = WeakSet()
+_script = Script()
+_undo = ExitStack()  # The last installation to close runs this.
+register_at_fork(after_in_child=_script.forget)
 
 
 def _mirror_of(bar: Any) -> Mirror | None:
@@ -85,10 +103,43 @@ def _draws_elsewhere(kind: Any) -> bool:
 
 def _skipped_if_ours(name: str) -> Callable[..., None]:
     def draw(self: Any, *args: Any, **kwargs: Any) -> None:
-        if _MIRROR not in vars(self):
+        if _IS_OURS not in vars(self):
             getattr(_original, name)(self, *args, **kwargs)
 
     return draw
+
+
+def _sets_the_label(name: str) -> Callable[..., None]:
+    def set_label(self: Any, *args: Any, **kwargs: Any) -> None:
+        getattr(_original, name)(self, *args, **kwargs)
+        if mirror := _mirror_of(self):
+            _script.changed(mirror)
+
+    return set_label
+
+
+def _follow(bar: Any, given: dict[str, Any]) -> None:
+    """Give a new tqdm its mirror. One that we do not draw has it only for a record."""
+    draws = _IS_OURS in vars(bar) and not bar.disable
+    # With ``disable=None``, a tqdm turns itself off just because there is no terminal.
+    is_wanted = not bar.disable or given.get("disable", False) is None
+    if not (draws or (is_wanted and record_paths())):
+        return
+    try:
+        setattr(bar, _MIRROR, mirror := Mirror(bar, given, draws=draws))
+        _mirrors.add(mirror)
+        _script.opened(mirror) if _installations else mirror.open_bar()
+    except Exception:  # The file may take only bytes, for example. Then tqdm draws by itself.
+        vars(bar).pop(_MIRROR, None)
+        vars(bar).pop(_IS_OURS, None)
+
+
+def _closing(bar: Any, items: Iterator[Any]) -> Generator[Any, None, None]:
+    """Close a disabled tqdm at the end of its loop, as one that is enabled does by itself."""
+    try:
+        yield from items
+    finally:
+        tqdm.close(bar)
 
 
 class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
@@ -116,19 +167,18 @@ class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
     @overload
     def __init__(self: tqdm[Any], iterable: None = None, **options: Unpack[_Options]) -> None: ...
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        if not kwargs.get("gui") and not _draws_elsewhere(type(self)):
-            setattr(self, _MIRROR, None)
+        is_followed = not kwargs.get("gui") and not _draws_elsewhere(type(self))
+        if is_followed and (isinstance(self, tqdm) or all(each.draws for each in _installations)):
+            setattr(self, _IS_OURS, True)
         _original.__init__(self, *args, **kwargs)
-        if _MIRROR in vars(self) and not self.disable:
-            try:
-                setattr(self, _MIRROR, Mirror(self))
-            except (TypeError, ValueError):  # The file may take only bytes, for example.
-                delattr(self, _MIRROR)
+        if is_followed:
+            _follow(self, {**dict(zip(("iterable", "desc"), args, strict=False)), **kwargs})
 
     def __iter__(self) -> Iterator[_Item]:
         items = _original.__iter__(self)
-        mirror = _mirror_of(self)
-        return mirror.iterate(items) if mirror else cast("Iterator[_Item]", items)
+        if (mirror := _mirror_of(self)) is None:
+            return cast("Iterator[_Item]", items)
+        return mirror.iterate(_closing(self, items) if self.disable else items)
 
     def __enter__(self) -> Self:
         if mirror := _mirror_of(self):
@@ -145,6 +195,7 @@ class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
     def __del__(self: Any) -> None:
         if mirror := _mirror_of(self):
             mirror.release(None)
+        if mirror and _IS_OURS in vars(self):
             # The collector may run while this thread holds one of our locks, for which the holder
             # of tqdm's lock waits. This bar needs no lock: it draws nothing, and tqdm's list is
             # weak.
@@ -155,18 +206,30 @@ class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
         if (mirror := _mirror_of(self)) is None:
             _original.close(self)
             return
-        file, self.fp = self.fp, io.StringIO()  # This takes the line end that tqdm writes.
+        _script.changed(mirror)
+        if file := _IS_OURS in vars(self) and vars(self).get("fp"):
+            self.fp = io.StringIO()  # This takes the line end that tqdm writes.
         try:
             _original.close(self)
         finally:
-            self.fp = file
+            if file:
+                self.fp = file
             if mirror.follow_close(self):
                 setattr(self, _MIRROR, None)
+                _script.closed(mirror)
+
+    def update(self, n: float | None = 1) -> Any:
+        if self.disable and (mirror := _mirror_of(self)):
+            mirror.advance(n)
+        return _original.update(self, n)
 
     def reset(self, *args: Any, **kwargs: Any) -> None:
-        _original.reset(self, *args, **kwargs)
         if mirror := _mirror_of(self):
+            _script.before_reset(mirror)
+        _original.reset(self, *args, **kwargs)
+        if mirror:
             mirror.reset()
+            _script.changed(mirror, was_reset=True)
 
     def set_postfix(self, ordered_dict: Any = None, refresh: bool = True, **kwargs: Any) -> None:
         # tqdm joins the values into one string, in which the text "1.10" looks like a number.
@@ -176,19 +239,20 @@ class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
         }
         values = {k: v if isinstance(v, Number) else str(v).strip() for k, v in given.items()}
         _original.set_postfix(self, values, False)
-        if _MIRROR in vars(self):
+        if _IS_OURS in vars(self) or _mirror_of(self):
             setattr(self, POSTFIX, (self.postfix, values))
         if refresh:
             self.refresh()
 
     def display(self, *args: Any, **kwargs: Any) -> Any:
-        if _MIRROR not in vars(self):
-            return _original.display(self, *args, **kwargs)
         if mirror := _mirror_of(self):
             mirror.read_format(self)
-        return True
+            _script.changed(mirror)
+        return _IS_OURS in vars(self) or _original.display(self, *args, **kwargs)
 
     clear, moveto = _skipped_if_ours("clear"), _skipped_if_ours("moveto")
+    set_description = _sets_the_label("set_description")
+    set_description_str = _sets_the_label("set_description_str")
 
     # We do not inherit these from `tqdm.asyncio`. Importing asyncio is slow, and that class calls
     # iter() on every iterable at once, which would start a DataLoader's workers twice.
@@ -249,6 +313,8 @@ else:
 class Installation:
     """What `install` returns. Close it, or use it in a ``with`` statement, to undo the call."""
 
+    draws = True  # Otherwise tqdm draws by itself, and its bars are only recorded.
+
     def close(self) -> None:
         """Give tqdm its own drawing back, unless another installation is still open."""
         if self not in _installations:
@@ -259,7 +325,11 @@ class Installation:
                 setattr(_base, name, vars(_original)[name])
             for bar in list(_base._instances):  # Those still open go on in tqdm's own way.
                 if not isinstance(bar, tqdm) and (mirror := vars(bar).pop(_MIRROR, None)):
+                    vars(bar).pop(_IS_OURS, None)
                     mirror.close()
+            _script.end()
+            _script.forget()
+            _undo.close()
 
     def __enter__(self) -> Installation:
         return self
@@ -271,14 +341,29 @@ class Installation:
 def install() -> Installation:
     """Draw the tqdm bars that are made from now on as bars of ours, also those of libraries.
 
-    This covers classes that were imported earlier. Bars that draw somewhere of their own stay as
-    they are: ``tqdm.rich``, notebook widgets, windows, and any other subclass that overrides
-    ``display`` or ``status_printer``. To undo the call, close its result::
+    A script that has a tqdm for each epoch gets one bar with epochs, and an ETA for the whole job.
+
+    This covers worker processes, and classes that were imported earlier. Bars that draw somewhere
+    of their own stay as they are: ``tqdm.rich``, notebook widgets, windows, and any other subclass
+    that overrides ``display`` or ``status_printer``. To undo the call, close its result::
 
         with install():
             snapshot_download("bert-base-uncased")
     """
-    _installations.add(installation := Installation())
+    return _install(Installation(), in_worker=install)
+
+
+def take_over(*, draws: bool) -> None:
+    """Do what `install` does, for `progressbar-kit run`, which reaches each worker by itself."""
+    installation = Installation()
+    installation.draws = draws
+    _install(installation, in_worker=None)
+
+
+def _install(installation: Installation, in_worker: Callable[[], object] | None) -> Installation:
+    if installation.draws and not _installations:
+        _undo.callback(follow_workers(in_worker))
+    _installations.add(installation)
     for name in _NAMES:
         setattr(_base, name, vars(tqdm)[name])
     return installation
@@ -287,6 +372,7 @@ def install() -> Installation:
 @atexit.register
 def _close_those_that_are_done() -> None:
     """Keep an exception that ends the program from being blamed on bars that were complete."""
-    for bar in list(_base._instances):
-        if (mirror := _mirror_of(bar)) and mirror.is_done:
+    for mirror in list(_mirrors):
+        if mirror.is_done:
             mirror.close()
+    _script.end(uncaught_exception())

@@ -1,6 +1,7 @@
 """`run` from a real install, and around a job in another environment."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -72,3 +73,11 @@ def test_a_script_that_replaces_pythonpath(tmp_path, kind):
     assert found == ("été", 2, "AssertionError: package: True") and "été: Stopped" in log
     outside = call(python, "-c", "import sys; print(*sys.modules)", cwd=tmp_path).stdout
     assert "_progressbar_kit_hooks" not in outside and "progressbar_kit" not in outside.split()
+
+
+@pytest.mark.parametrize("packages", [["tqdm"], ["tqdm", "progressbar_kit"]])
+def test_a_job_in_an_environment_that_cannot_draw_our_bars(tmp_path, packages):
+    python = environment(tmp_path / "env", *packages)
+    log, found = crash(sys.executable, [os.fspath(python)], tmp_path / "job")
+    assert found == ("été", 2, f"AssertionError: package: {len(packages) == 2}")
+    assert "été:   0%|" in log and "progressbar_kit:" not in log

@@ -1,6 +1,7 @@
 import asyncio
 import io
 import re
+import sys
 
 import pytest
 from following import closings
@@ -101,6 +102,29 @@ def test_real_clients(tmp_path, client):
     """
     done = run(tmp_path, CLIENTS[client], installing)
     assert done.stderr.count("Finished 5 iter") == 2 and is_plain(done.stderr) and not done.stdout
+
+
+POOL = """
+    import multiprocessing, tqdm
+    def work(index):
+        for item in tqdm.trange(4, desc=f"shard {index}", position=index):
+            if item == 3:
+                hold()
+    if __name__ == "__main__":
+        if "_PROGRESSBAR_KIT_STARTUP" not in os.environ:
+            from progressbar_kit.integrations.tqdm import install
+            install()
+        with multiprocessing.get_context(METHOD).Pool(2) as pool:
+            pool.map(work, range(2), chunksize=1)
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("way", [[], [sys.executable, "-m", "progressbar_kit", "run"]])
+def test_the_bars_of_a_pool_get_rows(pty, method, way):
+    terminal = pty(POOL.replace("METHOD", repr(method)), command=lambda job: way + job)
+    terminal.wait_for(r"(^ *shard \d .*─.* 3/4.*\n?){2}")
+    assert terminal.finish() == [] and b"it/s" not in terminal.raw
 
 
 def lines_halfway(screen, tick):

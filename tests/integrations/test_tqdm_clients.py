@@ -278,7 +278,7 @@ def test_values_in_a_long_description_are_shown(terminal, tick, outer):
         for _ in outer([0]):
             for _ in tqdm([0], " ".join(f"metric{n}=0.{n}25" for n in range(9))):
                 tick(0.1)
-                assert re.search(r"(?s)metric0=0.025.*metric8=0.825.*0/1", screen.text)
+                assert re.search(r"(?s)0/1.*metric0 0.025.*metric8 0.825", screen.text)
 
 
 class Finding(tqdm):
