@@ -143,7 +143,8 @@ class RankFigures:
         """Return the means of a line, over the parts of other ranks that have already come."""
         if line.event.kind is not Kind.EPOCH:
             return {}
-        parts = [part for part in self._other_parts() if part["epoch"] == line.epoch]
+        known = sorted([*self._live_parts, *self._synced[1]], key=lambda part: part["moment"])
+        parts = {part["rank"]: part for part in known if part["epoch"] == line.epoch}.values()
         theirs = [{name: part["sums"][name] for name in part["of_epoch"]} for part in parts]
         means = means_of(added([line.sums.shown, *theirs]))
         return {name: mean for name, mean in means.items() if name in line.sums.shown}

@@ -157,7 +157,7 @@ class Watcher:
             since += 1
             self._exchange_lines(connection)
             if self.figures.combines:
-                (self._answer if self._rank else self._ask)(connection)
+                self._exchange_state(connection, is_due=monotonic() >= due)
             if monotonic() >= due:
                 due, beat = monotonic() + period, beat + 1
                 report = self._report(beat, since)
@@ -193,6 +193,14 @@ class Watcher:
                 return
             self.figures.complete(waiting, others)
 
+    def _exchange_state(self, connection: Connection, *, is_due: bool) -> None:
+        """Look for a question with each report, and more often in a job that is known to save."""
+        if self._rank == 0:
+            self._ask(connection)
+        elif is_due or (self._question and monotonic() >= self._next_look):
+            self._next_look = monotonic() + self._world / _QUESTIONS_A_SECOND
+            self._answer(connection)
+
     def _ask(self, connection: Connection) -> None:
         """If rank 0 is saving a state, ask the others for their parts of it."""
         if question := self.figures.question:
@@ -205,9 +213,6 @@ class Watcher:
                 self.figures.question = None
 
     def _answer(self, connection: Connection) -> None:
-        if monotonic() < self._next_look:
-            return
-        self._next_look = monotonic() + self._world / _QUESTIONS_A_SECOND
         if (text := connection.read("question")) != self._question:
             key, moment = json.loads(text)
             # A rank that makes fewer calls than rank 0 never gets there, but waits for it.
@@ -215,6 +220,8 @@ class Watcher:
             if part := self.figures.part_at(moment, is_last_chance=is_waiting):
                 connection.store.append(key, json.dumps(part) + "\n")
                 self._question = text
+            else:
+                self._question = b"unanswered"
 
     def _collect(self, connection: Connection, key: str, due: float) -> list[Part] | None:
         """Return the other ranks' parts under `key`, or None if some may still come."""
