@@ -69,6 +69,8 @@ def attach(trainer: Any, *, watch_ranks: bool = False, **options: Unpack[Framewo
     # No hook tells of an exception, so we wrap the calls themselves.
     for name in ("train", "evaluate", "predict"):
         _wrap(trainer, name, _guarded, callback, name)
+    # The hooks of other callbacks come before ours, and are already part of the step.
+    _wrap(callback.handler, "on_step_begin", _begin_step, callback)
     if hasattr(logging, "set_tqdm_hook"):  # Since version 5, saving a model draws a bar.
         _wrap(trainer, "save_model", _save_quietly, callback)
 
@@ -99,6 +101,11 @@ def _guarded(
     finally:
         callback.task = previous
         _running.reset(token)
+
+
+def _begin_step(callback: _Callback, hooks: Callable[..., Any], /, *args: Any) -> Any:
+    callback.end_skipping()
+    return hooks(*args)
 
 
 def _save_quietly(
@@ -208,7 +215,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
             self.follower.begin_epoch(index, self._epoch_size, done)
         self.follower.set_skipping(self._must_skip)
 
-    def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def end_skipping(self) -> None:
         if self._must_skip:
             self._must_skip = False
             self.follower.set_skipping(False)

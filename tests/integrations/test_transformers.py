@@ -123,16 +123,16 @@ def test_the_best_value(tmp_path, out, data, often, when):
     trainer = scoring(make_trainer(tmp_path, data, **often), 2.0, 1.0, 3.0)
     attach(trainer, out=out, minimize="eval_score")
     trainer.train()
-    assert f"best eval_score 1 ({when})" in out.getvalue().splitlines()[-1]
+    assert "best eval_score 1 (epoch 3)" in out.getvalue().splitlines()[-1]
 
 
-@pytest.mark.parametrize(("steps", "when"), [(5, "iteration 5"), (6, "epoch 3")])
-def test_the_last_evaluation_has_one_line_and_may_be_best(tmp_path, out, steps, when):
+@pytest.mark.parametrize("steps", [5, 6])
+def test_the_last_evaluation_has_one_line_and_may_be_best(tmp_path, out, steps):
     trainer = make_trainer(tmp_path, 2, eval_strategy="epoch", max_steps=steps)
     attach(trainer := scoring(trainer, 3.0, 2.0, 1.0), out=out, minimize="eval_score")
     trainer.train()
     *lines, closing = out.getvalue().splitlines()
-    assert f"best eval_score 1 ({when})" in closing
+    assert "best eval_score 1 (epoch 3)" in closing
     assert sum("eval_score=1" in line and line.endswith("| best") for line in lines) == 1
 
 
@@ -328,3 +328,63 @@ def test_a_stream_that_ends_before_its_stated_length(trainer, recorder, out):
     assert recorder.positions[4:] == [(step, step / 4) for step in range(5, 13)]
     assert re.findall(r"epoch (\d) took", out.getvalue()) == ["1", "2", "3"]
     assert closings(out) == ["Finished 12 iter, 3 epoch"]
+
+
+def last_event(out):
+    return json.loads(out.getvalue().splitlines()[-1])
+
+
+EACH_EPOCH = {"eval_strategy": "epoch", "save_strategy": "epoch", "num_train_epochs": 3}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "best"),
+    [
+        ({"metric_for_best_model": "score"}, {}, ("eval_score", 3, 2)),
+        ({"metric_for_best_model": "score", "greater_is_better": False}, {}, ("eval_score", 1, 1)),
+        ({}, {"maximize": "score"}, ("eval_score", 3, 2)),
+        ({"metric_for_best_model": "loss"}, {"maximize": "eval_score"}, ("eval_score", 3, 2)),
+    ],
+)
+@pytest.mark.parametrize("resumes", [False, True])
+def test_the_trainers_best_metric(tmp_path, out, arguments, options, best, resumes):
+    for scores, checkpoint in [((1, 3, 2), None), ((2,), str(tmp_path / "checkpoint-4"))][
+        : 1 + resumes
+    ]:
+        trainer = scoring(make_trainer(tmp_path, 2, **EACH_EPOCH, **arguments), *scores)
+        attach(trainer, mode="json", out=out, **options)
+        trainer.train(resume_from_checkpoint=checkpoint)
+    assert tuple(last_event(out)["best"].values())[:3] == best
+
+
+def test_the_ending_has_the_evaluation_of_the_model_that_was_loaded(tmp_path, out):
+    best = {"metric_for_best_model": "score", "load_best_model_at_end": True}
+    trainer = scoring(make_trainer(tmp_path, 2, **EACH_EPOCH, **best), 1.0, 3.0, 2.0, 0.0)
+    attach(trainer, mode="json", out=out)
+    trainer.train()
+    metrics = last_event(out)["metrics"]
+    assert (metrics["eval_score"], metrics["eval_loss"]) == (3, trainer.evaluate()["eval_loss"])
+
+
+def test_an_epoch_that_max_steps_cuts_is_judged(tmp_path, out):
+    trainer = scoring(make_trainer(tmp_path, 4, max_steps=6, eval_strategy="epoch"), 1.0, 2.0)
+    attach(trainer, mode="json", out=out, maximize="score")
+    trainer.train()
+    assert last_event(out)["best"] == {"name": "eval_score", "value": 2, "epoch": 2, "iteration": 6}
+
+
+def test_the_batches_that_a_resume_passes_over_take_no_time(tmp_path, out, clock):
+    class Slow(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            for _ in range(20):
+                clock.now += 1
+                skipping.extend(bar.snapshot().skipping for bar in bars[-1:])
+                yield EXAMPLE
+
+    bars = []
+    for checkpoint in (None, str(tmp_path / "checkpoint-8")):
+        skipping, trainer = [], make_trainer(tmp_path, Slow(), max_steps=12, save_steps=8)
+        hook = LambdaCallback(on_train_start=bars.append)
+        attach(trainer, mode="json", out=out, clock=clock, callbacks=[hook])
+        trainer.train(resume_from_checkpoint=checkpoint)
+    assert all(skipping[:8]) and not skipping[-1] and last_event(out)["elapsed"] <= 13
