@@ -136,9 +136,9 @@ class ProgressBar:
         for name in unknown:
             _tqdm_names.refuse_argument(name, ProgressBar.__init__.__annotations__)
         checks.clock("clock", clock)
-        done, first_epoch = _initial(initial)
+        position, done = _start(_position(training_length, total, epoch_length), initial)
         self._meter = meter = Meter(
-            _position(training_length, total, epoch_length, first_epoch),
+            position,
             done,
             clock,
             checks.string("unit", unit),
@@ -436,28 +436,29 @@ class ProgressBar:
 _tqdm_names.add_errors_for_methods(ProgressBar)
 
 
-def _position(
-    training_length: object, total: object, epoch_length: object, first_epoch: int
-) -> Position:
+def _position(training_length: object, total: object, epoch_length: object) -> Position:
     if total is not None and training_length is not None:
         raise TypeError("total is another name for training_length; give only one")
     length = parse_length("training_length", training_length) or parse_length("total", total)
-    size = (
-        None if epoch_length is None else checks.number("epoch_length", epoch_length, positive=True)
-    )
-    return Position(length, size, epoch=first_epoch, first_epoch=first_epoch)
+    if epoch_length is None:
+        return Position(length, None)
+    return Position(length, checks.number("epoch_length", epoch_length, positive=True))
 
 
-def _initial(initial: object) -> tuple[float, int]:
-    """Return the iterations and the whole epochs that were done earlier. One of them is 0."""
-    if not isinstance(initial, (tuple, list)):
-        return checks.number("initial", initial), 0
-    match parse_length("initial", initial):
-        case amount, "epoch":
-            return 0, checks.whole("the epochs of initial", amount)
+def _start(position: Position, initial: object) -> tuple[Position, float]:
+    """Return the position and the count after what `initial` says was done."""
+    match parse_length("initial", initial) if isinstance(initial, (tuple, list)) else None:
+        case None:
+            count = checks.number("initial", initial)
         case amount, "iteration":
-            return checks.number("initial", amount), 0
-    raise ValueError(checks.wrong("initial", 'a number of iterations, or (n, "epoch")', initial))
+            count = checks.number("initial", amount)
+        case amount, "epoch":
+            epoch = checks.whole("the epochs of initial", amount)
+            count = epoch * (position.epoch_length or 0)
+            position = position._replace(epoch=epoch, first_epoch=epoch, start=count)
+        case _:
+            raise ValueError(checks.wrong("initial", 'iterations, or (n, "epoch")', initial))
+    return position.rejoined(count) if count else position, count
 
 
 def _mode(mode: object, disable: object) -> str:

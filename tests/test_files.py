@@ -383,3 +383,24 @@ def test_wrong_arguments(arguments, error, words, capsys):
     with pytest.raises(error, match=words):
         track_file(**{"file": io.BytesIO(), **arguments})
     assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("archive", ["zip", "npz"])
+def test_a_seek_is_no_part_of_the_speed(tmp_path, clock, out, archive):
+    class Slow(io.BytesIO):
+        def read1(self, size):
+            clock.now += len(data := super().read1(size)) / 1e6
+            return data
+
+    numpy = pytest.importorskip("numpy")
+    numpy.savez(tmp_path / "a.npz", **{name: numpy.zeros(250_000) for name in "abc"})
+    with track_file(Slow((tmp_path / "a.npz").read_bytes()), out=out, clock=clock) as file:
+        zipfile.ZipFile(file).testzip() if archive == "zip" else dict(numpy.load(file))
+    assert "Finished 6.00 MB" in out.getvalue() and "(1.00 MB/sec)" in out.getvalue()
+
+
+@pytest.mark.parametrize("mode", ["r", "rb"])
+def test_an_error_in_parsing_a_file_that_was_read_whole_is_a_failure(out, mode):
+    with pytest.raises(ValueError), track_file(io.BytesIO(b"text"), mode, out=out) as file:
+        int(file.read())
+    assert out.getvalue().startswith("Failed (ValueError)")

@@ -136,12 +136,10 @@ class Epochs:
         if position.owner is not Owner.COUNT:
             position = position._replace(state=EpochState.RUNNING)
             position = position.sized_by_a_pass(meter.count, size)
-        # This may raise, so the meter gets the position only afterwards.
-        to_skip = self.resume.pass_opens(position, meter.count, size, skip_done) if anew else 0
         meter.set_position(position)
         if position.has_epochs:
             meter.metrics.placement.note_step()
-        return to_skip
+        return self.resume.pass_opens(meter.position, meter.count, size, skip_done) if anew else 0
 
     def pass_runs_out(self, items: int) -> None:
         """Note that a pass ran out after so many `items`, counting those that it discarded."""
@@ -258,6 +256,7 @@ class Epochs:
             meter.set_position(after)
             meter.metrics.end_epoch()
             self.waiting, meter.timing.epoch_began = ended, ended.at
+            self._validated_at = None
 
     def _end_what_was_left(self) -> None:
         """End the epoch of an earlier loop, since another loop begins one."""
@@ -312,7 +311,7 @@ class Epochs:
                 placement.before_any_step(name, is_in_epoch=meter.metrics.is_in_epoch(name))
             elif not self.waiting:
                 placement.among_steps(name)
-        if meter.best.name in names and not meter.counter.in_hand():
+        if meter.best.name in names and not (self.waiting or meter.counter.in_hand()):
             self._validated_at = meter.count
 
     def baselines(self) -> list[str]:
@@ -331,13 +330,10 @@ class Epochs:
         meter, position, count = self._meter, self._meter.position, self._meter.step_in_hand()
         if position.has_all_steps(count):
             return self._describe(position.completed(count), count)
-        if count > position.start:
-            is_cut = position.state is EpochState.LEFT or self._run.stopped
-            is_over = position.reached(count, meter.elapsed) or (
-                is_cut and self._validated_at == count
-            )
-        else:
-            is_over = False
+        is_left = position.state is EpochState.LEFT or self._run.stopped
+        is_over = (is_left and self._validated_at == count) or (
+            count > position.start and position.reached(count, meter.elapsed)
+        )
         # A body that has left its batches, or counts none of a known number, may be at its end.
         if position.is_in_loop and not (is_over or meter.counter.holders or self._run.stopped):
             is_over = position.state is EpochState.LEFT or position.epoch_length is None

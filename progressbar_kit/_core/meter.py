@@ -21,7 +21,7 @@ from .._util.locks import locked
 from ..snapshot import Snapshot
 from ..triggers import Length
 from .best import BestSoFar
-from .counter import Counter, snap
+from .counter import Counter
 from .means import means_of
 from .metrics import Metrics
 from .position import Position
@@ -65,7 +65,7 @@ class Meter:
         self.unit = self.warnings.bounded(unit)
         self.counter = Counter(initial, self.lock)
         self.count, self.elapsed = initial, 0.0  # These are as of the latest sample.
-        self.position = position.rejoined(initial) if initial else position
+        self.position = position
         self.timing = Timing(0.0, initial)
         self.stages = Stages(self.clock, self.warnings)
         self._zero: float | None = None  # The clock's reading at elapsed 0, while the bar runs.
@@ -90,7 +90,6 @@ class Meter:
         self._expected: Callable[[], float | None] | None = None
         self._feeds: list[Callable[[], None]] = []
         self._amendments: list[Callable[[Snapshot], Snapshot]] = []
-        self.set_position(self.position)
 
     def renew_locks(self) -> None:
         """Replace the locks in a forked child, where a thread that held one is gone."""
@@ -226,12 +225,14 @@ class Meter:
     @locked
     def set_position(self, position: Position) -> None:
         """Replace the position by one that was worked out from the latest sample."""
-        length, self.position = position.epoch_length, position
-        if length and position.epoch == position.first_epoch > 0 == self.count:
+        before, self.position = self.position, position
+        if position.first_epoch and position.epoch_length and not before.epoch_length:
             # Only now do we know how many iterations the epochs of `initial` had.
-            count = snap(position.epoch * length)
-            position = position._replace(start=count, resumed_at=count)
-            self.restore(position, Timing(self.elapsed, count), count, self.elapsed)
+            earlier = position.first_epoch * position.epoch_length
+            self.position = position._replace(start=position.start + earlier, resumed_at=earlier)
+            self.jump_to(self.count + earlier)
+            if self._recall:
+                self._recall.restart(self.count, self.elapsed)
         self.counter.interrupt()
 
     @locked

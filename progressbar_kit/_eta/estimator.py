@@ -59,8 +59,6 @@ class Estimator:
                 self._count = count
             return
         self._time, self._count = now, count
-        if not (self._recent or self._epoch_pauses) and (began := _earlier(epochs, steps)):
-            self._epoch_pauses = Pauses(math.floor(began[1] + 1e-9))  # We saw no earlier epoch.
         if paces := self._recent_paces():
             usual = paces[len(paces) // 2]
             excess = seconds - steps * usual
@@ -185,6 +183,9 @@ class Estimator:
                 seconds = max(0, seconds + excess)
         elif epochs and epochs[1] >= 1 and 0 < steps_into_epoch(epochs) <= steps:
             guess = self._epochs_between_pauses(epochs[0])
+            if not self._epoch_pauses:  # A resumed run has not watched the epochs before its own.
+                watched = math.ceil(min(self._pace.steps / epochs[0], epochs[1]) - 1e-9)
+                self._epoch_pauses = Pauses(max(0, math.floor(epochs[1]) - watched))
             self._epoch_pauses.add(math.floor(epochs[1]), steps / epochs[0], excess, guess)
         else:
             if epochs and steps_into_epoch(epochs) == 0:  # It came before the last update().
