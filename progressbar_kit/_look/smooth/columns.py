@@ -84,9 +84,10 @@ class Columns:
         # A field stands for each column, with the size of the column's largest cell.
         self._sizes: dict[str, Field] = {}
         for name in {name: None for entry in entries for name in entry.cells}:
-            if cells := [cell for entry in entries if (cell := entry.cells.get(name))]:
-                widest, roomiest = max(c.width for c in cells), max(c.room for c in cells)
-                self._sizes[name] = Field(name, (), widest, roomiest)
+            for cell in filter(None, [entry.cells.get(name) for entry in entries]):
+                if (size := self._sizes.setdefault(name, cell)) is not cell:
+                    widest, roomiest = max(size.width, cell.width), max(size.room, cell.room)
+                    self._sizes[name] = Field(name, (), widest, roomiest)
         longest = min(entry.bar.options.bar_length for entry in entries)
         self._resize("bar", min(SHORTEST_BAR, longest, width // 6))
         sizes, is_usual = self._sizes.copy(), not any(e.bar.options.fields for e in entries)
@@ -106,6 +107,8 @@ class Columns:
         sizes, width = self._sizes, self._width
         least = max(width // 4, min(_SHORT_LABEL, width // 3))
         self._cut_label(max(least, self.size("label")), at_right)
+        if self._spare() >= at_right:
+            return
         if len(sizes) > 2 and rows.width(list(sizes.values())) + at_right > width:
             sizes.pop("speed", None)
         self._cut_label(least, at_right)
@@ -149,6 +152,6 @@ class Columns:
             return fields.whole_bar(entry.bar.snapshot, size, entry.bar.options.colour)
         if name == "label":
             return fields.label(join(cell.pieces), size)
-        if name == "eta" and name == next(reversed(entry.cells)):
+        if cell.width == size or (name == "eta" and name == next(reversed(entry.cells))):
             return cell
         return Field(name, (Piece(" " * (size - cell.width)), *cell.pieces), size, size)
