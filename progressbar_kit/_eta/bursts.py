@@ -49,7 +49,15 @@ class Bursts:
             restart = self.sample_end = self._wait_end
             self._rounds, self._steps = 1, before.work - restart.work
             self._seconds = now - restart.time
+        elif self._is_rest_of_second_burst(before):
+            self._rounds, self.sample_end = 2, self._wait_end
+            self.waiting_share = 1.0
+            restart = Reading(before.time - self._seconds, self._wait_end.work - self._steps)
         elif self._is_first_wait(before):
+            if not self._rounds:  # The wait before this one may have ended with a whole burst.
+                follows = self._wait and before.time == self._wait_end.time
+                self._steps = before.work - self._wait_end.work if follows else 0
+                self._seconds = wait
             self._wait_end, self._wait = Reading(now, before.work), wait
             self._work_after_wait = work
         seconds, steps = now - self.sample_end.time, before.work - self.sample_end.work
@@ -81,18 +89,24 @@ class Bursts:
         wait = self._latest.time - before.time
         # A whole burst may come in one reading, and then the next wait follows at once.
         follows = before.time == self._wait_end.time and wait > self._wait / 2
-        return wait > 1.5 * before.time or (follows and wait * _FIRST_ROUNDS > before.time)
+        return wait > 1.5 * before.time or (follows and wait * (_FIRST_ROUNDS + 2) > before.time)
 
     def _is_second_wait(self, before: Reading) -> bool:
         wait, ended = self._latest.time - before.time, self._latest.work - before.work
         burst = max(0.0, before.time - self._wait_end.time)
         steps = before.work - self._work_after_wait
-        is_slow = wait * steps > _SLOW_FACTOR * burst * ended
+        is_slow = steps > 0 and wait > _SLOW_FACTOR * burst * min(ended / steps, 2)
         # The first wait includes the start of the workers, so it may be far longer. Then only a
         # sharp burst is evidence.
         is_alike = burst < self._wait and math.sqrt(burst * self._wait) / 2 < wait < 2 * self._wait
         # What passed for a round may have been a gap within the first burst.
         return is_slow and is_alike and (not self._rounds or wait > 2 * self._seconds)
+
+    def _is_rest_of_second_burst(self, before: Reading) -> bool:
+        """The display reads the count only at its ticks, so a burst may or may not be split."""
+        is_quick = (self._latest.time - before.time) * 2 * _SLOW_FACTOR < self._wait
+        follows = not self._rounds and self._steps > 1 and before.time == self._wait_end.time
+        return follows and is_quick
 
     def save(self) -> list[float]:
         readings = *self._latest, *self.sample_end, *self._wait_end

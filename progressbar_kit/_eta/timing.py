@@ -63,9 +63,10 @@ class Timing:
             self.estimator.leave_out_warm_up(elapsed - self._resumed_at, steps)
             self._resumed_at = None
         begins_epoch = bool(epochs and epochs[1] >= 1 and steps_into_epoch(epochs) <= steps)
+        last_end = self._bursts.sample_end
         if restart := self._bursts.add(elapsed, work, begins_epoch):
             self.window, self.estimator = SpeedWindow(*restart), Estimator(*restart)
-        if self._bursts.sample_end.time == elapsed:
+        if self._bursts.sample_end is not last_end:
             self.window.add(*self._bursts.sample_end)
             self.estimator.add(*self._bursts.sample_end, epochs)
 

@@ -2,8 +2,9 @@
 
 import heapq
 import json
+import math
 import random
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 import pytest
 from pytest import approx
@@ -60,6 +61,19 @@ def test_a_long_run_in_which_the_bursts_spread_out(workers):
 @pytest.mark.parametrize("start_up", [0.1, 3])
 def test_workers_that_are_slow_to_start(seconds, start_up):
     check(arrivals(8, 100, 0.02, seconds=seconds, start_up=start_up * seconds), 8, seconds)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize(("workers", "seconds"), [(4, 1), (8, 3), (4, 60)])
+def test_results_that_are_seen_only_at_the_displays_ticks(make_bar, clock, workers, seconds, seed):
+    ends = arrivals(workers, 10 * workers, 0.02, seconds=seconds, start_up=seed / 100, seed=seed)
+    bar = make_bar(len(ends), mode="off")
+    for tick, results in groupby(ends, lambda end: math.ceil(end * 10)):
+        clock.now = tick / 10
+        bar.update(len(list(results)))
+        now, left = bar.snapshot(), ends[-1] - clock.now
+        if now.iteration >= 2 * workers and left > 3 * seconds:
+            assert now.eta == approx(left, rel=0.25)
 
 
 def test_chunks():
