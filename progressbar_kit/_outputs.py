@@ -49,7 +49,7 @@ class Outputs(NamedTuple):
             except Exception as error:
                 DISPLAY.warn_once("record", f"cannot record in {path}: {error!r}")
         try:
-            if stream := choice.choose(self.out, self.mode):
+            if stream := choice.choose(self.out, self.mode, rank):
                 _add(run, Panel(run, stream, self.display, DISPLAY), first)
         except Exception as error:
             DISPLAY.warn_once("stream", f"cannot show progress: {error!r}")

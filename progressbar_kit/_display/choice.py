@@ -11,7 +11,7 @@ from typing import Any
 from .._processes.rows import Shown
 from .._util import checks
 from . import environment
-from .display import DISPLAY, prepare_for_blessed
+from .display import DISPLAY
 from .sharing import files
 from .streams import marimo
 from .streams.base import Stream
@@ -43,10 +43,10 @@ def check_out(out: object) -> None:
         raise ValueError(checks.wrong("out", "a stream that is open for writing", out))
 
 
-def choose(out: Any, mode: str) -> Stream | None:
+def choose(out: Any, mode: str, rank: int) -> Stream | None:
     """Return the stream for a bar that starts now, or None if it is to show nothing."""
     out = sys.stdout if out is None else out
-    if out is None or mode == "off" or (mode == "auto" and not environment.is_first_rank()):
+    if out is None or mode == "off" or (mode == "auto" and rank):
         return None
     parent, is_worker = DISPLAY.parent, environment.is_worker()
     may_join = (is_worker or parent.pid) and files.destination(out) in parent.places
@@ -73,7 +73,6 @@ def _stream_for(out: Any, mode: str, only_lines: bool) -> Stream:
     if only_lines:
         return PlainStream(out, is_parents=terminal.can_redraw)
     if terminal.can_redraw or mode == "live":
-        prepare_for_blessed()
         return TerminalStream(out, terminal)
     return PlainStream(out)
 

@@ -216,7 +216,7 @@ class Estimator:
     def _pauses_ahead(self, remaining: float, epochs: Epochs | None) -> tuple[float, float]:
         """Return the seconds of pause to come, and how many of them are due now."""
         # A slow spell may be the pause that is due, so we look ahead from where it began.
-        back, step = self._spell.steps * (self._spell.excess > 0), self._recent[-1][0]
+        back, step = (self._spell.steps if self._spell.excess > 0 else 0), self._recent[-1][0]
         pauses, due = self._step_pauses.forecast(self._count - back, self._count + remaining, step)
         if epochs and (before := _earlier(epochs, back)):
             length, detail = before

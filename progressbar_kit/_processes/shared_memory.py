@@ -71,7 +71,8 @@ class SharedMemory:
         if is_ours:  # The lock comes first, since workers can open the file once it has its size.
             os.write(descriptor, bytes(_NOTES_AT))
             _set_lock(descriptor, 0, True)
-            os.ftruncate(descriptor, _SIZE)
+            if sys.platform != "win32":  # There it would write zeros, and mmap sets the size.
+                os.ftruncate(descriptor, _SIZE)
         self._memory = mmap.mmap(descriptor, _SIZE)  # It outlives `close`, for any late writer.
         cells = memoryview(self._memory)[:_USED_AT].cast("d")
         self.header, self._counts = cells[:_HEADER_CELLS], cells[_HEADER_CELLS:]

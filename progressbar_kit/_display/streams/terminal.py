@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..._look.styled import DIM, PLAIN, TRACK, Line, is_colour_code
+from ..display import prepare_for_blessed
 from ..environment import Terminal
 from ..sharing.screen import Screen, unpadded
 from .live import LiveStream
@@ -29,6 +30,7 @@ class TerminalStream(LiveStream, PlainStream):
         return self._screen.is_in_foreground()
 
     def open(self) -> None:
+        prepare_for_blessed()
         super().open()
         # All the bars on one terminal share the first one's screen.
         self._channel.screen = self._screen = self._channel.screen or self._screen
@@ -55,17 +57,17 @@ class TerminalStream(LiveStream, PlainStream):
         """Return `line` with the codes for its styles, or without them if `term` is None."""
         if term is None or not isinstance(line, Line):
             return self._encodable(line)
-        normal, has_users_codes = _code(term, "normal"), False
+        normal, ending = _code(term, "normal"), ""
         parts: list[str] = []
         for text, style, _, _ in line.pieces:
             if is_colour_code(style):  # It adds to the user's earlier codes.
                 parts += style, text
-                has_users_codes = True
+                ending = normal
             elif style == PLAIN or not text:
                 parts.append(text)
             else:
                 parts += _code(term, style), text, normal
-        return self._encodable("".join(parts) + normal * has_users_codes)
+        return self._encodable("".join(parts) + ending)
 
 
 @cache
