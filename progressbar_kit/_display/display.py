@@ -214,9 +214,9 @@ class Display:
         A block of very many bars is composed only once a tick. Otherwise the closing line of
         each bar would take time in proportion to the number of bars.
         """
-        if self._suspensions or not stream.live:
-            return []
         nearby = self._by_stream.get(stream.key, [])
+        if self._suspensions or not any(panel.is_open for panel in nearby) or not stream.live:
+            return []
         is_crowded = len(nearby) > _MOST_BARS_REDRAWN_AT_ONCE
         if is_crowded and stream.key in self._crowded_blocks:
             return self._crowded_blocks[stream.key]

@@ -41,8 +41,8 @@ def rank_and_world() -> tuple[int, int | None]:
     rank, world = _whole("RANK"), _whole("WORLD_SIZE") or None
     if rank is not None and rank < (world or 1):  # Otherwise it is another rank, such as LoRA's.
         return rank, world
-    local, node = _whole("LOCAL_RANK"), _whole("NODE_RANK")
-    is_lightning = (world or 1) > 1 and (local, node) != (None, None)
+    local, node = (_whole("LOCAL_RANK"), _whole("NODE_RANK")) if (world or 1) > 1 else (None, None)
+    is_lightning = (local, node) != (None, None)
     if is_lightning and (local or node):
         # Lightning's children have no RANK. Past the first node this may be below the true rank.
         return (node or 0) * (_whole("LOCAL_WORLD_SIZE") or 1) + (local or 0), world

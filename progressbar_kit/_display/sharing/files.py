@@ -75,8 +75,13 @@ def write_unbuffered(stream: Any, text: str) -> None:
     exit, where Python makes it status 120. And a thread stuck there would hold their lock.
     """
     encoding = getattr(stream, "encoding", None) or "utf-8"
-    with open(stream.fileno(), "w", 8192, encoding, "replace", closefd=False) as ours:
-        ours.write(text)
+    if sys.platform == "win32" or encoding.lower() != "utf-8":  # Plain bytes would not do.
+        with open(stream.fileno(), "w", 8192, encoding, "replace", closefd=False) as ours:
+            ours.write(text)
+    else:
+        data = text.encode(errors="replace")
+        while data:
+            data = data[os.write(stream.fileno(), data) :]
 
 
 def raise_if_unwritable(stream: Any) -> None:
