@@ -14,18 +14,10 @@ LAYERS = [
     {"_util"},
     {"triggers", "timers", "snapshot"},
     {"_eta"},
-    {
-        "_core",
-        "_look",
-        "renderer",
-        "_display",
-        "_stored",
-        "_processes",
-        "callbacks",
-        "bar",
-        "_outputs",
-    },
-    {"tracking", "files", "__init__"},
+    {"_core"},
+    {"_look", "renderer"},
+    {"_display", "_stored", "_processes", "_outputs"},
+    {"callbacks", "_options", "bar", "tracking", "files", "__init__"},
     {"integrations", "_cli", "__main__"},
 ]
 TREES = {

@@ -90,20 +90,21 @@ class BarLoop(_SyncLoop):
     """The iterator of `for item in bar.track(...)`. It adds to the counter, and times the wait."""
 
     def __next__(self) -> Any:
-        its_pass = self._pass
-        if not (its_pass.is_fast and its_pass.in_hand):
+        its_pass, stages = self._pass, self._stages
+        if not (its_pass.is_fast and its_pass.in_hand) or stages.open:
             return self._next_checked()
         if self._counter.finish_item(its_pass):
             return self._next_checked(is_due=True)
-        entry = self._waiting.entry
-        self._stages.enter(entry)
+        clock = stages.clock
         try:
+            stages.lap_start, stages.is_waiting = clock(), True
             item = next(self._source)
+            stages.waited += clock() - stages.lap_start
+            stages.is_waiting = False
         except BaseException as error:
-            self._stages.leave(entry)
+            stages.end_wait()
             its_pass.fast_fetch_failed(self, error)
             raise
-        self._stages.leave(entry)
         its_pass.in_hand += 1
         return item
 

@@ -31,8 +31,8 @@ from .output import Output
 from .position import EpochState, Position
 
 OTHER_PROCESS = (
-    "a progress bar counts only in the process that made it; give workers bar.remote(), or count "
-    "the results as they come back, as in track(as_completed(futures), total=len(futures))"
+    "a progress bar counts only in the process that made it; let a worker make a bar of its own, "
+    "give it bar.remote(), or count the results, as in track(as_completed(futures), total=n)"
 )
 
 Phase = Enum("Phase", "NEW RUNNING CLOSED FORKED")

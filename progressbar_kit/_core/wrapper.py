@@ -220,26 +220,11 @@ class Tracked(Generic[Item, Bar]):
         return self._in_with or (self._is_iterator and unfinished)
 
     def _reversed(self) -> Iterator[Item]:
-        reversed(self._iterable)  # This raises at once if the iterable cannot be reversed.
-        return iter(
-            wrap(_Backwards(self._iterable), self._make_bar(), self._new_bar, self._skip_done)
-        )
+        items = reversed(self._iterable)
+        return iter(wrap(items, self._make_bar(), self._new_bar, self._skip_done))
 
 
 _tqdm_names.add_error_for_n(Tracked)
-
-
-class _Backwards:
-    """A sequence in reverse, which unlike `reversed(sequence)` has a length."""
-
-    def __init__(self, sequence: Any) -> None:
-        self._sequence = sequence
-
-    def __iter__(self) -> Iterator[Any]:
-        yield from reversed(self._sequence)
-
-    def __len__(self) -> int:
-        return len(self._sequence)
 
 
 def _may_wait(wrapper: ref[Tracked[Any, Any]]) -> Callable[[], bool]:
