@@ -43,6 +43,7 @@ def test_example(source, needs, tmp_path):
     (tmp_path / "example.py").write_text(source, encoding="utf-8")
     output = python(tmp_path, "example.py")
     assert output and "progressbar_kit: warning" not in output and "Failed" not in output
+    assert ("Stopped" in output) == (".stop(" in source or "break" in source), output
 
 
 def test_the_readme_lists_every_page():
