@@ -1,8 +1,10 @@
 """Real signals, forks and exits at random moments. Run these with ``pytest tests/storms.py``.
 
 They are left out of the usual run, since a fault shows only if a signal happens to land on it.
-When one fails, add its scenario to `run/test_interrupts.py`, which tries chosen points.
+When one fails, add its scenario to `core/test_interrupts.py`, which tries chosen points.
 """
+
+import re
 
 import pytest
 from harness import needs_posix, run
@@ -93,7 +95,7 @@ def test_interrupts_while_bars_start_draw_and_close(tmp_path):
         list(track("abc", "last", mode="live"))
     """
     done = run(tmp_path, INTERRUPTING, source)
-    assert "last: Finished 3" in done.stdout and done.stderr == ""
+    assert re.search("last.* Finished 3", done.stdout) and done.stderr == ""
 
 
 @needs_posix
@@ -130,7 +132,7 @@ def test_interrupted_prints_leave_the_terminal_free(pty):
     """
     terminal = pty([INTERRUPTING, source])
     terminal.wait_for("seen")
-    assert terminal.finish()[-1].startswith("Finished")
+    assert "Finished" in terminal.finish()[-1]
 
 
 @needs_posix

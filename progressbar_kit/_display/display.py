@@ -57,6 +57,8 @@ class Display:
 
     def open(self, panel: Panel) -> None:
         self._add(panel)
+        if panel.stream.uses_blessed and not _prepare_for_blessed.cache_info().currsize:
+            self._worker.submit(_prepare_for_blessed, _FRAME_TIMEOUT)
         if panel.stream.shows_start:
             self.show(panel, [panel.frame()])
 
@@ -267,11 +269,12 @@ DISPLAY = Display()
 
 
 @cache
-def prepare_for_blessed() -> None:
+def _prepare_for_blessed() -> None:
     """Make it safe to fork while the thread imports blessed, which imports `logging`.
 
     `logging` holds its lock across a fork, so the fork must wait for our thread before it takes
     that lock. The handlers that were registered last run first, so ours are registered again.
+    The thread does this, since Ctrl-C in an import can leave the module locked.
     """
     import_late("logging")
     _register_fork_handlers()

@@ -16,6 +16,7 @@ class Stream:
     encoding = "utf-8"
     is_strict = False  # Programs read a strict stream, so no other kind of line may come into it.
     joins_parent = False  # The bar is a worker's, and is nested in any bar of the parent process.
+    uses_blessed = False
     shows_start = False  # The stream needs a first frame as soon as the bar opens.
 
     @property

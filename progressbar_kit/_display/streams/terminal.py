@@ -9,7 +9,6 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..._look.styled import DIM, PLAIN, TRACK, Line, is_colour_code
-from ..display import prepare_for_blessed
 from ..environment import Terminal
 from ..sharing.screen import Screen, unpadded
 from .live import LiveStream
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class TerminalStream(LiveStream, PlainStream):
+    uses_blessed = True
+
     def __init__(self, out: Any, terminal: Terminal) -> None:
         super().__init__(out)
         self._screen = Screen(terminal.kind, terminal.descriptor)
@@ -30,7 +31,6 @@ class TerminalStream(LiveStream, PlainStream):
         return self._screen.is_in_foreground()
 
     def open(self) -> None:
-        prepare_for_blessed()
         super().open()
         # All the bars on one terminal share the first one's screen.
         self._channel.screen = self._screen = self._channel.screen or self._screen
