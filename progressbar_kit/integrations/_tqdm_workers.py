@@ -8,7 +8,7 @@ from functools import wraps
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from .._processes.hidden_bar import expect_workers
+from ._hidden_bar import expect_workers
 
 
 class _CallWhenUnpickled:

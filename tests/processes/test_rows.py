@@ -91,7 +91,7 @@ def test_a_bare_fork_and_a_file(pty):
 
 
 def test_a_parent_that_only_expects_workers(pty):
-    source = """from progressbar_kit._processes.hidden_bar import expect_workers
+    source = """from progressbar_kit.integrations._hidden_bar import expect_workers
 close = expect_workers()
 with context.Pool(2) as pool:
     pool.map(shard, range(2), 1)
