@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import re
 import signal
+import sys
 
 import pytest
 from harness import needs_executor, needs_posix, run, wait_until
@@ -278,7 +279,7 @@ def test_systems_without_memfd_or_proc(tmp_path, tmp_path_factory, has_proc):
     assert done.stderr == "" and os.listdir(temporary) == []
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_without_workers_nothing_is_shared(tmp_path):
     source = """
         import threading
