@@ -31,6 +31,7 @@ from ._follower import needs_extra
 from ._tqdm_mirror import POSTFIX, Mirror
 from ._tqdm_script import Script
 from ._tqdm_workers import follow_workers
+from ._unedited.common import only_recording
 
 with needs_extra("tqdm"):
     from tqdm.std import tqdm as _base
@@ -167,7 +168,7 @@ class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
     @overload
     def __init__(self: tqdm[Any], iterable: None = None, **options: Unpack[_Options]) -> None: ...
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        is_followed = not kwargs.get("gui") and not _draws_elsewhere(type(self))
+        is_followed = not kwargs.get("gui") and not (only_recording or _draws_elsewhere(type(self)))
         if is_followed and (isinstance(self, tqdm) or all(each.draws for each in _installations)):
             setattr(self, _IS_OURS, True)
         _original.__init__(self, *args, **kwargs)

@@ -68,9 +68,13 @@ def attach(trainer: Any, *, watch_ranks: bool = False, **options: Unpack[Framewo
     callback.handler = trainer.callback_handler
     # No hook tells of an exception, so we wrap the calls themselves.
     for name in ("train", "evaluate", "predict"):
-        _wrap(trainer, name, _guarded, callback, name)
+        _wrap(trainer, name, guarded, callback, name)
     # The hooks of other callbacks come before ours, and are already part of the step.
     _wrap(callback.handler, "on_step_begin", _begin_step, callback)
+    quieten_saving(trainer, callback)
+
+
+def quieten_saving(trainer: Any, callback: _Callback) -> None:
     if hasattr(logging, "set_tqdm_hook"):  # Since version 5, saving a model draws a bar.
         _wrap(trainer, "save_model", _save_quietly, callback)
 
@@ -83,7 +87,7 @@ def _wrap(trainer: Any, name: str, wrapper: Callable[..., Any], *args: object) -
     setattr(trainer, name, partial(wrapper, *args, method))
 
 
-def _guarded(
+def guarded(
     callback: _Callback, name: str, method: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
     previous, callback.task = callback.task, name
@@ -227,7 +231,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
         self.follower.reach(state.global_step)
         self._pass_on_stop(args, control)
         if control.should_save:
-            self._save(state)
+            self.save(state)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         last = args.max_steps <= 0 and args.num_train_epochs % 1 == 0
@@ -242,7 +246,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
             self._update_tokens(state)
             self.follower.end_epoch(complete=complete)
             self._pass_on_stop(args, control)
-            self._save(state)
+            self.save(state)
 
         # The epoch's own log and evaluation come after this hook, and its checkpoint after them.
         if control.should_evaluate:
@@ -284,7 +288,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
 
     def on_evaluate(self, args: Any, state: Any, *rest: Any, **kwargs: Any) -> None:
         self.follower.end_side()
-        self._save(state)  # A new best model may be saved now.
+        self.save(state)  # A new best model may be saved now.
 
     on_predict = on_evaluate
 
@@ -333,7 +337,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
                     return no_improvement(metric, waited, "evaluation")
         return None
 
-    def _save(self, state: Any) -> None:
+    def save(self, state: Any) -> None:
         if self.follower.bar:
             state.stateful_callbacks[type(self).__name__] = {"progress": self.follower.save()}
 
@@ -342,3 +346,7 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
         if self.follower.has_callbacks and args.world_size > 1:
             stopped = on_any_rank(stopped, args.device)
         control.should_training_stop |= stopped
+
+
+# Checkpoints hold the class's name, so it keeps that. This one is for `run`, which subclasses it.
+TrainerBar = _Callback

@@ -64,7 +64,7 @@ def _follow(name: str) -> None:
         numbers = tuple(int(part) for part in version.split(".")[:2] if part.isdecimal())
         if numbers and numbers < _OLDEST_VERSIONS[name]:
             raise ImportError("it is older than {}.{}".format(*_OLDEST_VERSIONS[name]))
-        _call("integrations._unedited", "follow", name)
+        _call("integrations._unedited.follow", "follow", name)
     except Exception as error:
         is_worker = "--multiprocessing-fork" in getattr(sys, "orig_argv", ())
         if sys.stderr and not is_worker and os.getenv("LOCAL_RANK", "0") == "0":
@@ -129,7 +129,7 @@ def _load_package() -> str:
     from importlib.util import module_from_spec, spec_from_file_location
 
     file = _find(_PACKAGE)
-    if file and os.path.exists(os.path.join(os.path.dirname(file), "integrations", "_unedited.py")):
+    if file and os.path.exists(os.path.join(os.path.dirname(file), "integrations", "_unedited")):
         return _PACKAGE
     if _BORROWED not in sys.modules:
         spec: Any = spec_from_file_location(_BORROWED, os.path.join(_FOLDER, "__init__.py"))
