@@ -214,9 +214,14 @@ class Mirror:
     # What any thread may read. A tqdm accepts any object for each of these attributes.
 
     def count(self) -> float:
-        with suppress(Exception):
-            count = max(float(self._get("n")), self._iterated) * _factor(self._get("unit_scale"))
-            self._last_count = snap(checks.number("n", count))
+        state = self._state() or self._kept
+        n, scale = state.get("n"), state.get("unit_scale")
+        if type(n) is int and not scale and 0 <= n < 1e15:  # Every sample comes here.
+            self._last_count = max(n, self._iterated)
+        else:
+            with suppress(Exception):
+                count = max(float(state["n"]), self._iterated) * _factor(scale)
+                self._last_count = snap(checks.number("n", count))
         return self._last_count
 
     @property
@@ -267,7 +272,8 @@ class Mirror:
         return getattr(self._source(), "__dict__", {})
 
     def _get(self, name: str, default: object = None) -> Any:
-        return self._state().get(name, self._kept.get(name, default))
+        state = self._state()
+        return state[name] if name in state else self._kept.get(name, default)
 
     def _pull(self) -> None:
         if (bar := self._bar) is None:

@@ -89,6 +89,7 @@ def _is_own(phrase: str) -> bool:
     )
 
 
+@lru_cache(maxsize=64)
 def epoch_in(label: str) -> NamedEpoch | None:
     """Return the epoch that a label names, as "Epoch 3/10" and "Train Epoch: [3][10/50]" do."""
     found = next(filter(None, (pattern.search(label) for pattern in _EPOCHS)), None)
@@ -99,6 +100,7 @@ def epoch_in(label: str) -> NamedEpoch | None:
     return NamedEpoch(int(found["number"]), total, None if _PAIR.search(before) else before or None)
 
 
+@lru_cache(maxsize=64)
 def without_figures(label: str) -> str:
     """Return the words of a label, which stay the same from one epoch to the next."""
     return " ".join(re.findall(r"[^\W\d]+", _PAIR.sub("", label)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from contextlib import suppress
 
@@ -37,6 +38,7 @@ class Training:
         self._index = self._first_index = max(0, (self.number or 0) - 1)
         self._skipped = self._steps = 0.0  # The tqdm's count at the epoch's start, and since then.
         self._before = self._index * (mirror.total or 0)  # These steps came before the epoch.
+        self._size = mirror.total or math.inf
         self._metrics: dict[str, object] = {}
         self._follower = Follower(mirror.options)
         length = (total, "epoch") if total else None
@@ -52,7 +54,8 @@ class Training:
         meter.feed(self._pull)
         self._follower.begin_epoch(self._index, mirror.total, self._steps)
         self.run.outside_loop = False
-        self.run.resume()  # The record's start line is to have the new label and length.
+        for output in self.run.lines.outputs:  # A start line is to have the new label and length.
+            output.restart(self._before)
 
     @property
     def is_in_first_epoch(self) -> bool:
@@ -85,6 +88,7 @@ class Training:
         self._index += 1 if number is None or self.number is None else number - self.number
         self._skipped, self._steps = mirror.count() if goes_on else 0, 0
         self.mirror, self.number, self._before = mirror, number, self._follower.count
+        self._size = mirror.total or math.inf
         self.earlier_kinds, self.kinds = self.earlier_kinds | self.kinds, set()
         if self.total and self._index >= self.total:
             self.total = self._index + 1
@@ -93,7 +97,8 @@ class Training:
             self._bar.total = mirror.total
         self._follower.begin_epoch(self._index, None if goes_on else mirror.total)
         self._meter.counter.attach(self, self._count)
-        self._meter.move_count_to(self._count())
+        if self._steps:  # The label has come after the epoch's first step.
+            self._meter.move_count_to(self._before + self._steps)
         self.run.outside_loop = False
 
     def add_other(self, mirror: Mirror, kind: Hashable, *, belongs: bool) -> None:
@@ -146,7 +151,7 @@ class Training:
         self._steps = max(self._steps, self.mirror.count() - self._skipped)
         # The meter asks at every sample. Between two epochs, no step is overdue unless it is known
         # that more epochs are to come, and then only after far longer than one takes.
-        if self.mirror.ending or self.mirror.is_complete:
+        if self.mirror.ending or self._steps >= self._size:
             patience = _EPOCHS_UNTIL_STALLED * self._last_bar_at / self._epochs_seen()
             if self.others or not self._has_epochs_left() or self._without_bar() < patience:
                 self._meter.note_life()

@@ -207,7 +207,6 @@ class tqdm(_base, Generic[_Item]):  # type: ignore[misc]
         if (mirror := _mirror_of(self)) is None:
             _original.close(self)
             return
-        _script.changed(mirror)
         if file := _IS_OURS in vars(self) and vars(self).get("fp"):
             self.fp = io.StringIO()  # This takes the line end that tqdm writes.
         try:

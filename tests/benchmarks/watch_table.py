@@ -24,12 +24,20 @@ print(time.process_time(), int(peak) / 1000, file=sys.stderr)
 STARTS = """
 import os, statistics, subprocess, sys, time
 without = {**os.environ, "PYTHONPATH": os.environ["PYTHONPATH"].partition(os.pathsep)[2]}
+del without["_PROGRESSBAR_KIT_STARTUP"]
 def start(environment):
     began = time.perf_counter()
     subprocess.run([sys.executable, "-c", ""], env=environment)
     return time.perf_counter() - began
 print(1000 * statistics.median(start(os.environ) - start(without) for _ in range(200)))
 """
+SHORT_BARS = {"all alike": "trange(3)", "of many lengths": "trange(3 + i % 50, desc=f'file {i}')"}
+
+
+def cpu_seconds(command):
+    before = os.times()
+    subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
+    return sum(os.times()[2:4]) - sum(before[2:4])
 
 
 def samples(folder):
@@ -83,3 +91,10 @@ def print_table():
         print_row("run, a job of 20 seconds", *run, "sleep", "20")
         starts = [sys.executable, "-m", "progressbar_kit", *run, sys.executable, "-c", STARTS]
         print(f"A Python under run starts {float(subprocess.check_output(starts)):.1f} ms later.")
+        for title, bar in SHORT_BARS.items():
+            job = [sys.executable, "-c", f"from tqdm import *\nfor i in range(10_000): [*{bar}]"]
+            record = folder / f"{title}.jsonl"
+            plain = cpu_seconds(job)
+            ours = cpu_seconds([sys.executable, "-m", "progressbar_kit", *run[:2], record, *job])
+            size = record.stat().st_size / 1e6
+            print(f"10,000 short tqdms, {title}: {ours / plain:.1f} times the CPU, {size:.2f} MB")

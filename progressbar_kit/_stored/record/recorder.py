@@ -13,6 +13,7 @@ from ..._core.run import Run
 from ..._display.display import DISPLAY
 from ..._look.layout import AnyRenderer
 from ..._util.locks import call_locked, current_task_or_thread
+from ...snapshot import Snapshot
 from . import lines
 from .fields import to_keys
 from .file import record_file
@@ -55,11 +56,12 @@ class Recorder(Output):
 
     def restart(self, first: float) -> None:
         """Record a start at the iteration `first`, in place of any that is not yet written."""
-        snapshot = self._meter.snapshot()._replace(iteration=first)
+        # A bar that is thinned will probably never need its snapshot.
+        snapshot = Snapshot() if self._is_thinned else self._meter.snapshot()
         delay = _START_DELAY_IF_THINNED if self._is_thinned else _START_DELAY
         self._last_frame, self._start_due = self._meter.time_open(), monotonic() + delay
         self._last_frame_at, self._last_epoch_at = monotonic(), self._meter.elapsed
-        self._start = Event.frame(snapshot)
+        self._start = Event.frame(snapshot._replace(iteration=first))
 
     def add(self, event: Event) -> None:
         """Have `event` written soon. This never waits for the disk."""
@@ -135,6 +137,7 @@ class Recorder(Output):
     def _add_start(self) -> None:
         start, self._start = self._start, None
         if start:
+            start = Event.frame(self._meter.snapshot()) if self._is_thinned else start
             position, snapshot = self._meter.position, start.snapshot
             snapshot = snapshot._replace(
                 training_length=position.length(self._meter.count),

@@ -20,6 +20,9 @@ class _Bar(TrainerBar):
         super().on_train_begin(args, state, control, **kwargs)
         restore_best(self.follower, state.best_metric)
 
+    def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.end_skipping()
+
     def save(self, state: Any) -> None:
         """Leave the job's checkpoints as they are."""
 
