@@ -131,7 +131,8 @@ def named(values: object, keywords: dict[str, Any]) -> dict[str, Any]:
     if values is None:
         return keywords
     if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
-        raise TypeError(wrong("values", "a mapping from names to values", values))
+        advice = "; to write a line of text, use print()" if isinstance(values, str) else ""
+        raise TypeError(wrong("values", "a mapping from names to values", values) + advice)
     return {**values, **keywords}
 
 

@@ -16,6 +16,7 @@ from progressbar_kit._display.environment import rank_and_world, terminal_of
     [
         ("", (0, None)),
         ("RANK=16", (0, None)),
+        ("RANK=1", (0, None)),
         ("WORLD_SIZE=4", (0, None)),
         ("RANK=0 WORLD_SIZE=4", (0, 4)),
         ("RANK=3 WORLD_SIZE=4 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", (3, 4)),
