@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from ._core import reporting
 from ._core.best import BestSoFar
+from ._core.epoch_loop import epochs
 from ._core.meter import Meter
 from ._core.position import Position
 from ._core.run import OTHER_PROCESS, Run
@@ -228,7 +229,7 @@ class ProgressBar:
                 f'unit="epoch" only names what is counted, so this run would end after {amount} '
                 f'batches; for that many epochs, write ProgressBar(({amount}, "epoch"))'
             )
-        return self._run.epochs.loop(self, finish_epoch)
+        return epochs(self, self._run, finish_epoch)
 
     def remote(self) -> Remote:
         """Return a handle through which worker processes on this machine count and report.
@@ -333,7 +334,8 @@ class ProgressBar:
         """Say whether the metric of `minimize` or `maximize` has just set a new best.
 
         It has if the best value is that of the epoch at hand, whose steps are over, or that of the
-        latest `log` line, with nothing counted since. Ask right after validation::
+        latest `log` line, with nothing counted since. A value that was just given, and that no
+        epoch's line is about to have, gets a `log` line now. So ask right after validation::
 
             bar.report(val_loss=validate())
             if bar.is_best():
@@ -346,8 +348,7 @@ class ProgressBar:
             raise ValueError(
                 'is_best() needs a metric, as in ProgressBar(..., minimize="val_loss")'
             )
-        ranks = self._run.lines.ranks
-        return ranks.sync()[1] if ranks and ranks.combines else self._run.has_new_best()
+        return self._run.is_best()
 
     def state_dict(self) -> dict[str, Any]:
         """Return what a later bar needs to resume this run, as a dict of JSON types.

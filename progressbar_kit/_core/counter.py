@@ -83,6 +83,10 @@ class Counter:
         """Return the number of items that loop bodies are working on."""
         return sum([holder.in_hand for holder in self.holders.copy()])
 
+    def moment(self) -> tuple[float, int]:
+        """Return the count and the items in hand, which tells a step from the time after it."""
+        return self.read(), self.in_hand()
+
     def read(self) -> float:
         """Return the count, with what the attached sources have counted."""
         return snap(min(max(0, self._offset + self._attached() + self._added), LARGEST))

@@ -66,7 +66,7 @@ class Lines:
 
     def epoch(self, ended: EndedEpoch) -> None:
         """Judge an epoch that has ended for the best value, and write its line if it gets one."""
-        metrics = self._meter.metrics
+        metrics, self._meter.best.given_at = self._meter.metrics, None
         has_metrics = bool(metrics.of_epoch())
         always = has_metrics and self._epochs_with_metrics < _EPOCHS_NEVER_THINNED
         self._epochs_with_metrics += always
@@ -95,11 +95,13 @@ class Lines:
         )
         return Line(Event.epoch(snapshot, ended.seconds), sums, epoch=ended.number)
 
-    def log(self, names: list[str]) -> None:
+    def log(self, names: list[str], *, ends_means: bool = True) -> None:
         """Leave a line with these metrics. Without epochs it also has the means, and ends them."""
         meter = self._meter
-        if not meter.position.has_epochs:
+        if ends_means and not meter.position.has_epochs:
             names = [*meter.metrics.end_means(), *names]
+        if meter.best.name in names:
+            meter.best.given_at = None
         if self.outputs or self.ranks or meter.best.name in names:
             self.read_devices(everything=True)
             event = Event.log(meter.snapshot(with_items_in_hand=True), names)

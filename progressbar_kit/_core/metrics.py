@@ -151,6 +151,9 @@ class Metrics:
         """Return the values given in the epoch that has just ended, or else in this one."""
         return self._plain(self._at_hand.copy())
 
+    def is_a_mean(self, name: str) -> bool:
+        return isinstance(self._current.get(name), Mean)
+
     def is_in_epoch(self, name: str) -> bool:
         """Say whether `name` has been given in the current epoch."""
         return name in self._current
@@ -188,6 +191,12 @@ class Metrics:
         for name in filter(values.__contains__, names):
             self._earlier[name] = values[name]
             del values[name]
+
+    def drop_baselines(self, names: Iterable[str]) -> None:
+        """Take values that came before any step out of the first epoch, for good."""
+        for name in names:
+            self.leave_out_of_epoch([name])
+            self.placement.unconfirmed.pop(name, None)
 
     def forget_ended_epoch(self) -> None:
         """Give the epoch that has ended no more values."""

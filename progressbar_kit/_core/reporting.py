@@ -10,6 +10,7 @@ from typing import Any
 
 from .._util import checks
 from . import scalars
+from .position import Owner
 from .run import Run
 
 
@@ -23,6 +24,8 @@ def report(run: Run, values: object, keywords: dict[str, Any]) -> Collection[str
         given = _admit(run, given)
     for name in given:
         metrics.set(name, given[name])
+    if (best := run.meter.best).name in given:
+        best.given_at = run.meter.counter.moment()
     if metrics.needs_reading:
         run.lines.read_devices()
     if ranks := run.lines.ranks:
@@ -45,6 +48,8 @@ def average(run: Run, values: object, keywords: dict[str, Any], weight: object) 
         given = _admit(run, given)
     for name in given:
         metrics.add(name, given[name], weight)
+    if (best := run.meter.best).name in given:
+        best.given_at = run.meter.counter.moment()
     if metrics.needs_reading:
         run.lines.read_devices()
     if ranks := run.lines.ranks:
@@ -79,8 +84,37 @@ def _admit(run: Run, values: dict[str, Any]) -> dict[str, Any]:
     metrics, are_the_first = run.meter.metrics, not run.meter.metrics
     admitted = {metrics.admit(name): value for name, value in values.items()}
     kept = {name: value for name, value in admitted.items() if name is not None}
-    run.epochs.place(kept, are_the_first=are_the_first)
+    _catch_up(run, are_the_first)
+    for name in kept:
+        _place(run, name)
     return kept
+
+
+def _catch_up(run: Run, are_the_first: bool) -> None:
+    """End any epoch that is over unnoticed, before a value comes."""
+    meter = run.meter
+    meter.sample()
+    # Until there are metrics or callbacks, epochs may fly by unseen.
+    may_be_behind = are_the_first and not run.has_callbacks
+    if may_be_behind or run.epochs.has_run_out():
+        run.tell(run.epochs.catch_up)
+    if may_be_behind and meter.count != meter.position.start:
+        run.tell(run.epochs.write_waiting)
+    meter.counter.interrupt()
+
+
+def _place(run: Run, name: str) -> None:
+    """Tell `Placement` when this value comes, so that it goes to the right epoch."""
+    meter, placement = run.meter, run.meter.metrics.placement
+    is_in_a_loop = bool(meter.counter.holders) or meter.position.owner is not Owner.COUNT
+    has_stepped = is_in_a_loop or meter.timing.moves > 0
+    if has_stepped and placement.was_a_baseline(name) and meter.position.has_epochs:
+        meter.metrics.leave_out_of_epoch([name])
+    is_of_current_epoch = placement.between_epochs(name) if run.epochs.waiting else True
+    if not has_stepped and is_of_current_epoch:
+        placement.before_any_step(name, is_in_epoch=meter.metrics.is_in_epoch(name))
+    elif not run.epochs.waiting:
+        placement.among_steps(name)
 
 
 def _start(run: Run) -> None:

@@ -100,7 +100,6 @@ class Run:
         """Have the bar's loops end after their present item."""
         if not self.stopped:
             self.stopped, self._stop_reason, self.stopped_at = True, reason, self.hooks.last_at
-            self.meter.metrics.placement.settled.clear()  # What comes now may be validation.
             for open_pass in self.passes:
                 open_pass.halt()
 
@@ -246,6 +245,18 @@ class Run:
         meter.forget_eta()
         snapshot = meter.snapshot()
         return snapshot._replace(best=self.best().best) if meter.best.name else snapshot
+
+    def is_best(self) -> bool:
+        """Answer `ProgressBar.is_best`."""
+        meter, name = self.meter, self.meter.best.name or ""
+        meter.sample()
+        # To ask about a value that no line will have is to ask for a line with it.
+        if meter.best.given_at == meter.counter.moment() and not self.epochs.at_hand():
+            is_a_mean = meter.metrics.is_a_mean(name)
+            if not (is_a_mean and meter.position.has_epochs):  # Such a mean is not final yet.
+                self.lines.log([name], ends_means=is_a_mean)
+        ranks = self.lines.ranks
+        return ranks.sync()[1] if ranks and ranks.combines else self.has_new_best()
 
     def has_new_best(self) -> bool:
         """Say whether the best value has just been set, by the figures that this rank has."""

@@ -263,6 +263,24 @@ def test_is_best_in_the_last_step_of_an_epoch_of_one_long_loop(make_bar):
     assert saved == [10, 20]
 
 
+@pytest.mark.parametrize(
+    ("give", "epoch_length"),
+    [(ProgressBar.report, None), (ProgressBar.average, None), (ProgressBar.report, 7)],
+)
+def test_is_best_after_a_validation_every_so_many_steps(make_bar, give, epoch_length):
+    bar, saved = make_bar(20, epoch_length=epoch_length, minimize="val"), []
+    for step in range(1, 21):
+        bar.update()
+        step % 4 or give(bar, val=abs(step - 13))
+        bar.is_best() and saved.append(step)
+    assert saved == [4, 8, 12] and bar.snapshot().best[1::2] == (1, 12)
+
+
+def test_text_given_to_log_is_pointed_to_print(make_bar):
+    with pytest.raises(TypeError, match=r"use print\(\)"):
+        make_bar().log("saved")
+
+
 def test_is_best_needs_a_metric(make_bar):
     with pytest.raises(ValueError, match="minimize="):
         make_bar().is_best()
