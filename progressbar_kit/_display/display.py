@@ -32,7 +32,9 @@ _LINE_TIMEOUT = 0.05  # This wait only keeps our lines in order with the job's o
 
 _BACKLOG_WITHOUT_FRAMES = 500
 _MOST_BARS_REDRAWN_AT_ONCE = 50
-_BARS_A_WORKERS_ROW = 6  # Such a row spaces the ticks out as much as this many bars.
+# A worker's row spaces the ticks out as much as several bars do. The limit keeps them frequent
+# enough for a killed worker's row to go within two seconds.
+_BARS_A_WORKERS_ROW, _MOST_BARS_FOR_WORKERS = 6, 1200
 
 
 class Display:
@@ -150,7 +152,8 @@ class Display:
 
     def _count_bars(self) -> int:
         bars = len(self._panels())
-        return bars and bars + _BARS_A_WORKERS_ROW * len(self._workers.rows)
+        for_workers = min(_BARS_A_WORKERS_ROW * len(self._workers.rows), _MOST_BARS_FOR_WORKERS)
+        return bars and bars + for_workers
 
     def _host(self) -> Panel | None:
         """Return the bar that workers' bars are nested in. One that is live comes first."""

@@ -235,6 +235,18 @@ else:
     assert "short: Finished" in text and "other: Finished" in text
 
 
+@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="needs to change its user")
+def test_another_users_process_cannot_join(tmp_path):
+    work = """
+        def as_nobody():
+            os.setuid(65534)
+            short(0)
+    """
+    source = "with ProgressBar(), context.Pool(1) as pool:\n pool.apply(as_nobody)"
+    done = run(tmp_path, WORK, work, main(source))
+    assert "short: Finished" in done.stdout and done.stderr == ""
+
+
 def test_what_a_worker_writes_is_only_input(tmp_path):
     work = """
         from progressbar_kit._processes import shared_memory
