@@ -124,6 +124,10 @@ class Metrics:
         except Exception as error:  # The tensors may be on two devices, for example.
             self._put(name, self._unreadable(name, error))
 
+    def go_on_with(self, means: Mapping[str, Mean]) -> None:
+        """Put back those of the `running_means` that other values of this epoch have replaced."""
+        self._current.update({name: mean for name, mean in means.items() if name in self._current})
+
     def replace(self, values: Mapping[str, object]) -> None:
         """Show these values and no others, for a source that always gives all that it has."""
         for name in self._names - values.keys():
@@ -151,8 +155,9 @@ class Metrics:
         """Return the values given in the epoch that has just ended, or else in this one."""
         return self._plain(self._at_hand.copy())
 
-    def is_a_mean(self, name: str) -> bool:
-        return isinstance(self._current.get(name), Mean)
+    def running_means(self) -> dict[str, Mean]:
+        """Return the means that are still taking values."""
+        return {name: v for name, v in self._current.copy().items() if isinstance(v, Mean)}
 
     def is_in_epoch(self, name: str) -> bool:
         """Say whether `name` has been given in the current epoch."""
@@ -205,7 +210,7 @@ class Metrics:
     @locked
     def end_means(self) -> list[str]:
         """End the means of a run without epochs at their exact values, and return their names."""
-        means = {name: v for name, v in self._current.copy().items() if isinstance(v, Mean)}
+        means = self.running_means()
         for name, mean in means.items():
             self._read(name, mean, lambda name: True, True)
             mean.finish()

@@ -73,9 +73,12 @@ def tally(run: Run, values: object, keywords: dict[str, Any]) -> None:
 def log(run: Run, values: object, keywords: dict[str, Any]) -> None:
     """Keep the values, and leave a line with them."""
     if not scalars.is_being_compiled():
+        metrics = run.meter.metrics
+        means = metrics.running_means() if run.meter.position.has_epochs else {}
         names = list(report(run, values, keywords))
         run.start()
         run.lines.log(names)
+        metrics.go_on_with(means)  # A step's loss on this line must not end the epoch's mean loss.
 
 
 def _admit(run: Run, values: dict[str, Any]) -> dict[str, Any]:

@@ -252,7 +252,7 @@ class Run:
         meter.sample()
         # To ask about a value that no line will have is to ask for a line with it.
         if meter.best.given_at == meter.counter.moment() and not self.epochs.at_hand():
-            is_a_mean = meter.metrics.is_a_mean(name)
+            is_a_mean = name in meter.metrics.running_means()
             if not (is_a_mean and meter.position.has_epochs):  # Such a mean is not final yet.
                 self.lines.log([name], ends_means=is_a_mean)
         ranks = self.lines.ranks

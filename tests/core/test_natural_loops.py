@@ -276,6 +276,15 @@ def test_is_best_after_a_validation_every_so_many_steps(make_bar, give, epoch_le
     assert saved == [4, 8, 12] and bar.snapshot().best[1::2] == (1, 12)
 
 
+def test_logging_a_steps_loss_keeps_the_epochs_mean(make_bar, out):
+    with make_bar((1, "epoch"), mode="json") as bar:
+        for step in bar.track(range(1, 101)):
+            bar.average(loss=step)
+            step % 50 or bar.log(loss=step)
+    losses = [json.loads(line)["metrics"]["loss"] for line in out.getvalue().splitlines()]
+    assert losses == [50, 100, 50.5, 50.5]
+
+
 def test_text_given_to_log_is_pointed_to_print(make_bar):
     with pytest.raises(TypeError, match=r"use print\(\)"):
         make_bar().log("saved")
