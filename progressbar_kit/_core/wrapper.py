@@ -130,16 +130,13 @@ class Tracked(Generic[Item, Bar]):
         if name.startswith("_"):
             raise AttributeError(name)
         try:
-            found = getattr(self._iterable, name)
+            return getattr(self._iterable, name)
         except AttributeError as error:
             if hasattr(self._bar, name):
                 error.args = (f"a tracked iterable has no attribute {name!r}; use .bar.{name}",)
             raise (
                 _tqdm_names.missing_attribute("a tracked iterable", name, ".bar") or error
             ) from None
-        if name in ("send", "throw") and self._is_iterator:
-            return lambda *args: next(self) if args == (None,) else self._resume(found, *args)
-        return found
 
     __dir__ = _tqdm_names.names_that_work
 
@@ -151,16 +148,6 @@ class Tracked(Generic[Item, Bar]):
         for name, value in self._set_by_user.items():
             setattr(bar, name, value)
         return bar
-
-    def _resume(self, method: Callable[..., Item], *args: object) -> Item:
-        """Get a generator's next item through its `send` or `throw`."""
-        try:
-            item = method(*args)
-        except StopIteration:
-            next(self, None)  # This lets the pass see the end.
-            raise
-        self.bar.update()
-        return item
 
     def _loop(self, kind: type[AnyLoop], start: Callable[[Any], Any] | None) -> Any:
         """Return a new loop's iterator. We do not keep it, so that we notice when it is dropped."""

@@ -238,9 +238,7 @@ def test_what_else_an_iterable_can_do(out):
     assert [(a, b) for a in track("xy", out=out) for b in "z"] == [("x", "z"), ("y", "z")]
     assert not hasattr(talk, "__getitem__") and not track([])
     assert [next(talk), talk.send(2), talk.send(3)] == ["ready", 4, 6]
-    with pytest.raises(StopIteration):
-        talk.send(0)
-    assert endings(out) == ["Finished 3", "Finished 2", "Finished 3"]
+    assert endings(out) == ["Finished 3", "Finished 2"]
 
 
 def test_a_loop_inside_a_loop_over_one_wrapper(out):
