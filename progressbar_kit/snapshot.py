@@ -93,7 +93,8 @@ class Snapshot(NamedTuple):
     training_length: Length | None = None
     label: str | None = None
     unit: str = "iter"
-    # New fields go last and have defaults, so that earlier pickles load.
+    # New fields go last and have defaults, so that earlier pickles load. Records and workers' rows
+    # carry only the fields that `_stored/record/fields.py` lists.
     tallies: Mapping[str, float] = MappingProxyType({})
     tally_rates: Mapping[str, float | None] = MappingProxyType({})
     idle: float = 0.0

@@ -14,7 +14,8 @@ class BestSoFar:
     def __init__(self, name: str | None, is_minimized: bool) -> None:
         self.name, self.is_minimized = name, is_minimized
         self.best: Best | None = None
-        self.given_at: tuple[float, int] | None = None  # No line has had the value from then.
+        # This is `Counter.moment()` when the metric was last given, until a line has judged it.
+        self.given_at: tuple[float, int] | None = None
         self._last_log_was_best = False
 
     def consider(

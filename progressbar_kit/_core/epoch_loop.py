@@ -23,7 +23,7 @@ def epochs(bar: object, run: Run, finish_epoch: bool) -> Iterator[int]:
     meter = run.meter
     run.settle_passes()
     run.epochs.latest_loop = token = object()
-    run.tell(_take_epoch, run, finish_epoch)
+    run.call_if_running(_take_epoch, run, finish_epoch)
     must_finish = meter.position.has_body_to_finish(meter.count)
     index = meter.position.epoch
     try:
@@ -32,7 +32,7 @@ def epochs(bar: object, run: Run, finish_epoch: bool) -> Iterator[int]:
             if index != meter.position.epoch:  # The first pass has shown the epoch's length.
                 meter.warnings.add("epochs", _UNKNOWN_EPOCH)
             run.check_length()
-            run.tell(run.epochs.begin)
+            run.call_if_running(run.epochs.begin)
             if not run.stopped:
                 yield index
             index += 1
@@ -59,7 +59,7 @@ def _take_epoch(run: Run, finish_epoch: bool) -> None:
     meter.metrics.drop_baselines(list(meter.metrics.placement.unconfirmed))
     meter.expect(None)
     if not run.stopped:
-        run.epochs.end_what_was_left()
+        run.epochs.end_abandoned_epoch()
         meter.move(owners.taken, Owner.CALLER)
 
 
@@ -79,5 +79,5 @@ def _end_body(run: Run) -> bool:
     # With its data used up, a run that is not measured in epochs would never end.
     expected_steps = position.state is EpochState.OUT_OF_DATA or position.unit == "iteration"
     was_empty = expected_steps and meter.count == position.start and position.unit != "epoch"
-    run.tell(run.epochs.end_body, not is_cut_short)
+    run.call_if_running(run.epochs.end_body, not is_cut_short)
     return not was_empty

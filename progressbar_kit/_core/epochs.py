@@ -5,12 +5,12 @@
 1. If the run's length is in epochs, one pass over `bar.track` is one epoch.
 2. Otherwise a known `epoch_length` ends an epoch at its last step.
 
-Every epoch ends in `Epochs._end`, which calls on_epoch_end and starts new means. Its line follows
-at once if a caller ended it. Under the two rules the line *waits* for the next step, since the job
-may yet report its validation. `placement.py` sorts the values that come meanwhile.
+A whole epoch ends in `Epochs._end`, which calls on_epoch_end, moves the position on and starts new
+means. Its line follows at once if a caller ended it. Under the two rules the line *waits* for the
+next step, since the job may yet report its validation. `placement.py` sorts what comes meanwhile.
 
-An epoch that is cut short does not end, so that a resumed run can go on with it. It still gets a
-line if the run's length cut it, or if it was validated.
+An epoch that is cut short gets on_epoch_end too, but the position stays in it, so that a resumed
+run can go on there. It gets a line if the run's length cut it, or if it was validated.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class Epochs:
         if owners.is_one_epoch(self._meter.position, size, alone):
             if self._meter.position.has_all_steps(self._meter.count):
                 self._meter.move(owners.without_rest_of_body)
-            self.end_what_was_left()
+            self.end_abandoned_epoch()
 
     def pass_opens(self, size: int | None, skip_done: bool | None, alone: bool, anew: bool) -> int:
         """Return how many items the pass must discard. Unless it is `anew`, it had a break.
@@ -81,7 +81,7 @@ class Epochs:
         self._meter.metrics.placement.settled.clear()
         self._meter.move(owners.pass_left, was_used)
 
-    # What calls hooks and writes lines. `Run.tell` calls these, with the run's lock held.
+    # What calls hooks and writes lines. These are called through `Run.call_if_running`.
 
     def framework_begins(self, index: int, size: float | None, done: float) -> None:
         """Begin a framework's epoch, `done` of whose iterations came before a resume."""
@@ -98,7 +98,7 @@ class Epochs:
 
     def step_begins(self) -> None:
         """Follow an item that is about to be handed out."""
-        self.catch_up()
+        self.end_full_epochs()
         self.write_waiting()
         self.begin()
 
@@ -113,9 +113,9 @@ class Epochs:
         self._hooks.end_batch()
         if meter.position.owner is Owner.COUNT and meter.position.has_all_steps(meter.count):
             meter.metrics.placement.note_step()
-            self.catch_up()
+            self.end_full_epochs()
 
-    def catch_up(self) -> None:
+    def end_full_epochs(self) -> None:
         """End the epochs that have had all their steps, unless a loop or a caller will do that."""
         meter, position = self._meter, self._meter.position
         if position.owner is not Owner.COUNT or position.past_full_epochs(meter.count) is position:
@@ -138,7 +138,7 @@ class Epochs:
         meter.note_end_of_body()
         self._run.frame_if_due()
 
-    def run_ends_well(self) -> None:
+    def end_last_epoch(self) -> None:
         """End the last epoch, even if it was cut short."""
         meter = self._meter
         meter.sample()
@@ -151,7 +151,8 @@ class Epochs:
         meter, unconfirmed = self._meter, self._meter.metrics.placement.unconfirmed
         if self.has_run_out():
             self._end(Position.past_full_epochs)
-        # With no further epoch, a learning rate looks like a baseline. Only a best must be sure.
+        # No next epoch will show which of the values from before the first step were a baseline.
+        # They stay on the last line, except the best's metric, which must not win by a baseline.
         for name in unconfirmed.keys() - {meter.best.name}:
             del unconfirmed[name]
         self.write_waiting()
@@ -177,10 +178,10 @@ class Epochs:
             meter.metrics.end_epoch()
             self.waiting, meter.timing.epoch_began = ended, ended.at
 
-    def end_what_was_left(self) -> None:
+    def end_abandoned_epoch(self) -> None:
         """End the epoch of an earlier loop, since another loop begins one."""
         position, count = self._meter.position, self._meter.count
-        if position.state is EpochState.LEFT:
+        if position.state is EpochState.ABANDONED:
             self._meter.move(lambda position, _: position._replace(state=EpochState.OUT_OF_DATA))
         if self._meter.position.past_full_epochs(count) is not self._meter.position:
             self._end(Position.past_full_epochs)
@@ -189,7 +190,7 @@ class Epochs:
     def _end_cut_short(self) -> None:
         if self._hooks.has_open_epoch:
             self._hooks.end_epoch()
-            if (ended := self.at_hand()) and ended is not self.waiting:
+            if (ended := self.awaiting_line()) and ended is not self.waiting:
                 self.write_waiting()
                 self._run.lines.epoch(ended)
 
@@ -208,7 +209,7 @@ class Epochs:
         position = self._meter.position
         return position.owner is Owner.COUNT and position.state is EpochState.OUT_OF_DATA
 
-    # The epoch at hand, as the job and a saved state see it.
+    # The epoch that awaits its line, as the job and a saved state see it.
 
     def baselines(self) -> list[str]:
         """Return the names that came before any step, and that later steps have not repeated."""
@@ -216,19 +217,21 @@ class Epochs:
         is_known = meter.timing.moves > 1 and meter.position.has_epochs
         return list(meter.metrics.placement.unconfirmed) if is_known else []
 
-    def at_hand(self) -> EndedEpoch | None:
+    def awaiting_line(self) -> EndedEpoch | None:
         """After a `sample`, describe the epoch whose steps are over but which has no line yet."""
         meter, position, count = self._meter, self._meter.position, self._meter.step_in_hand()
         if position.has_all_steps(count):
             return self._describe(position.completed(count), count)
         # An epoch that was left early is over if the best's metric came after its last step.
-        is_left = position.state is EpochState.LEFT or self._run.stopped
+        is_left = position.state is EpochState.ABANDONED or self._run.stopped
         is_over = (is_left and meter.best.given_at == (count, 0)) or (
             count > position.start and position.reached(count, meter.elapsed)
         )
         # A body that has left its batches, or counts none of a known number, may be at its end.
-        if position.is_in_loop and not (is_over or meter.counter.holders or self._run.stopped):
-            is_over = position.state is EpochState.LEFT or position.epoch_length is None
+        if position.is_in_epochs_body and not (
+            is_over or meter.counter.holders or self._run.stopped
+        ):
+            is_over = position.state is EpochState.ABANDONED or position.epoch_length is None
         if is_over and position.has_epochs:
             return self._describe(position.epoch + 1, count)
         return self.waiting

@@ -81,7 +81,7 @@ class Lines:
             self._submit(self.line_of(ended)._replace(outputs=takers))
 
     def line_of(self, ended: EndedEpoch) -> Line:
-        """Make the line of the epoch at hand. This waits for its values on a device."""
+        """Make the line of an epoch whose steps are over. This waits for its values on a device."""
         self.read_devices(everything=True)
         metrics = self._meter.metrics
         sums = metrics.sums(of_epoch=True)
@@ -116,11 +116,11 @@ class Lines:
         for output in line.outputs:
             output.add(line.event._replace(snapshot=snapshot, is_best=is_best))
 
-    def best_with(self, at_hand: EndedEpoch | None) -> BestSoFar:
+    def best_with(self, awaiting: EndedEpoch | None) -> BestSoFar:
         """Return the best as it will be after the lines that are held back, and this epoch's."""
         lines = self.ranks.held_lines() if self.ranks else []
-        if at_hand and self._meter.best.name in self._meter.metrics.of_epoch():
-            lines.append(self.line_of(at_hand))
+        if awaiting and self._meter.best.name in self._meter.metrics.of_epoch():
+            lines.append(self.line_of(awaiting))
         best = copy(self._meter.best)
         for line in lines:
             line.judge(best, self.ranks.means_so_far(line) if self.ranks else {})

@@ -42,7 +42,7 @@ real_clock: Callable[[], float] = monotonic
 
 
 class Meter:
-    """The only writer of the position and the timing. Nothing waits while it holds `lock`.
+    """Holds the position and the timing. Nothing waits while it holds `lock`.
 
     `deadline`, if given, returns the seconds until the process will be ended from outside.
     """
@@ -352,7 +352,7 @@ class Meter:
         except ArithmeticError:
             return False
         if patience is None:  # A loop over epochs() may well count nothing at all.
-            in_steps = not position.is_in_loop or position.epoch_length
+            in_steps = not position.is_in_epochs_body or position.epoch_length
             return bool(in_steps) and idle > _STALL_BEFORE_ANY_STEP
         return idle > (patience if self.timing.moves else max(patience, _STALL_BEFORE_ANY_STEP))
 

@@ -153,7 +153,7 @@ class Metrics:
 
     def of_epoch(self) -> dict[str, object]:
         """Return the values given in the epoch that has just ended, or else in this one."""
-        return self._plain(self._at_hand.copy())
+        return self._plain(self._next_lines_values.copy())
 
     def running_means(self) -> dict[str, Mean]:
         """Return the means that are still taking values."""
@@ -170,7 +170,7 @@ class Metrics:
 
     def sums(self, *, of_epoch: bool = False) -> MeanSums:
         """Return the sums behind the means of `shown` or `of_epoch`, as they were last read."""
-        values = self._at_hand.copy() if of_epoch else {**self._earlier, **self._current}
+        values = self._next_lines_values.copy() if of_epoch else {**self._earlier, **self._current}
         means = {name: value for name, value in values.items() if isinstance(value, Mean)}
         exact = {name: mean.known_sums(True) for name, mean in means.items()}
         if self._has_epochs():
@@ -191,8 +191,8 @@ class Metrics:
         self.placement.settled.clear()
 
     def leave_out_of_epoch(self, names: Iterable[str]) -> None:
-        """Keep the latest values of these names off the line of the epoch at hand."""
-        values = self._at_hand
+        """Keep the latest values of these names off the next epoch line."""
+        values = self._next_lines_values
         for name in filter(values.__contains__, names):
             self._earlier[name] = values[name]
             del values[name]
@@ -249,7 +249,7 @@ class Metrics:
                     del values[name]
 
     @property
-    def _at_hand(self) -> dict[str, object]:
+    def _next_lines_values(self) -> dict[str, object]:
         return self._current if (ended := self._ended) is None else ended
 
     @locked

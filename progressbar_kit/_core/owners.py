@@ -34,7 +34,7 @@ def given_up(position: Position, count: float) -> Position:
     """Take the epoch back from a loop that was left early."""
     if position.has_body_to_finish(count):
         return released(position, count)
-    state = EpochState.OUT_OF_DATA if position.has_all_steps(count) else EpochState.LEFT
+    state = EpochState.OUT_OF_DATA if position.has_all_steps(count) else EpochState.ABANDONED
     return position._replace(owner=Owner.COUNT, state=state)
 
 
@@ -62,7 +62,7 @@ def pass_left(position: Position, count: float, was_used: bool) -> Position:
     if position.owner is Owner.PASS:
         return given_up(position, count) if was_used else released(position, count)
     is_in_body = position.owner is Owner.CALLER and was_used
-    return position._replace(state=EpochState.LEFT) if is_in_body else position
+    return position._replace(state=EpochState.ABANDONED) if is_in_body else position
 
 
 def begun_by_framework(

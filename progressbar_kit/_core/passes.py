@@ -157,7 +157,7 @@ class Pass(Holder):
         self._add_fetching(1)  # This comes first, so that no other thread ends the pass under us.
         try:
             if self.state is not _OPEN:
-                if self.state is not PassState.DOUBTFUL or run.meter.position.is_in_loop:
+                if self.state is not PassState.DOUBTFUL or run.meter.position.is_in_epochs_body:
                     self.open()
                 if self.state is PassState.OVER and not self._ran_out:
                     return False
@@ -236,10 +236,10 @@ class Pass(Holder):
             self._size, self._skipped, self.finished = measure(self.iterable), 0, 0
             self.fast_steps = 0
             self._ran_out = False
-            run.tell(run.epochs.before_pass, self._size, not run.passes)
+            run.call_if_running(run.epochs.before_pass, self._size, not run.passes)
         call_locked(run.meter.lock, self._join_run, anew)
         run.start()
-        run.tell(run.epochs.begin)
+        run.call_if_running(run.epochs.begin)
 
     @locked
     def end(self, *, exhausted: bool) -> None:
@@ -260,7 +260,7 @@ class Pass(Holder):
         self.run.settle_passes()
 
     def _after_end(self) -> None:
-        self.run.tell(self.run.epochs.catch_up)
+        self.run.call_if_running(self.run.epochs.end_full_epochs)
         self.run.frame_if_due()
 
     def _read_fast_steps(self) -> int:
@@ -307,7 +307,7 @@ class Pass(Holder):
         meter = self.run.meter
         meter.sample()
         position, count = meter.position, meter.count + self.in_hand
-        if position.is_in_loop and count - position.start == position.given_epoch_length:
+        if position.is_in_epochs_body and count - position.start == position.given_epoch_length:
             return True
         return position.reached(count, 0) and not position.reached(meter.count, 0)
 

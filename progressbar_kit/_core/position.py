@@ -6,7 +6,7 @@ import math
 from enum import Enum
 from typing import NamedTuple
 
-from .._eta.estimator import Epochs
+from .._eta.estimator import EpochProgress
 from ..triggers import Length
 from .counter import snap
 
@@ -24,7 +24,7 @@ class EpochState(Enum):
 
     RUNNING = "they are running, or about to"
     OUT_OF_DATA = "they are all done, but the epoch has yet to be ended"
-    LEFT = "their loop was left early, as by a break"
+    ABANDONED = "their loop was left early, as by a break"
     RESUMED = "a state was saved among them inside bar.epochs(), and its body has yet to go on"
 
 
@@ -65,7 +65,7 @@ class Position(NamedTuple):
         return is_given or self.has_had_an_owner
 
     @property
-    def is_in_loop(self) -> bool:
+    def is_in_epochs_body(self) -> bool:
         """Whether the body of `bar.epochs()` is running."""
         return self.owner is Owner.CALLER and not self.follows_a_framework
 
@@ -102,7 +102,7 @@ class Position(NamedTuple):
         part = max(0, count - self.start) / length
         return snap(self.epoch + min(part, 1e100 if self.owner is Owner.COUNT else 1))
 
-    def epochs(self, count: float) -> Epochs | None:
+    def epochs(self, count: float) -> EpochProgress | None:
         """Return the epochs' length and how many are done, if their length is known."""
         return (self.epoch_length, self.detail(count) or 0) if self.epoch_length else None
 
@@ -115,7 +115,7 @@ class Position(NamedTuple):
 
     def epoch_of_a_value(self, count: float) -> int | None:
         """Return the epoch, counted from 1, of the loop's body or else of the latest step."""
-        if self.is_in_loop:
+        if self.is_in_epochs_body:
             return self.epoch + 1
         return math.ceil(self.detail(count) or self.epoch + 1) if self.has_epochs else None
 

@@ -100,9 +100,9 @@ def _catch_up(run: Run, are_the_first: bool) -> None:
     # Until there are metrics or callbacks, epochs may fly by unseen.
     may_be_behind = are_the_first and not run.has_callbacks
     if may_be_behind or run.epochs.has_run_out():
-        run.tell(run.epochs.catch_up)
+        run.call_if_running(run.epochs.end_full_epochs)
     if may_be_behind and meter.count != meter.position.start:
-        run.tell(run.epochs.write_waiting)
+        run.call_if_running(run.epochs.write_waiting)
     meter.counter.interrupt()
 
 

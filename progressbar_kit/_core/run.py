@@ -64,8 +64,9 @@ class Run:
         self.stopped = False
         self.stopped_at = 0, 0  # The epoch and the batch.
         self.has_reached_length = False  # `epochs()` must cut its pass short. See `check_length`.
-        self.is_unused = False  # The bar is of `track`, and no loop has taken an item.
-        self.outside_loop = False  # No loop runs over the bar, so later bars are not inside it.
+        # Until an item is taken, it neither starts nor leaves a line.
+        self.is_unused = False  # Until an item is taken, the bar neither starts nor leaves a line.
+        self.outside_loop = False  # No loop runs over the bar, so later bars are not nested in it.
         self.hooks = Hooks(callbacks)
         self.epochs = Epochs(self)
         self._bar = ref(bar)
@@ -73,7 +74,7 @@ class Run:
         self._has_interval = has_interval
         self._open_outputs, self._warn_once = open_outputs, warn_once
         self._stop_reason: str | None = None
-        # The run ends so if `close` is given no ending. Without it, the run's progress decides.
+        # An `OwnBarPass` sets the ending for a `close` that is given none. Else progress decides.
         self.expected_ending: Ending | None = None
         # A bar that was made inside an `except` clause has not failed by that exception.
         self._earlier_error = id(sys.exc_info()[1])
@@ -103,7 +104,7 @@ class Run:
             for open_pass in self.passes:
                 open_pass.halt()
 
-    def resume(self) -> None:
+    def after_load(self) -> None:
         """Follow the meter to the state that was just loaded into it."""
         self._before_last_items = []
         if self.lines.ranks:
@@ -206,7 +207,7 @@ class Run:
 
     def begin_step(self) -> bool:
         """Call the hooks that come before a tracked item, and say whether the loop may have it."""
-        self.tell(self.epochs.step_begins)
+        self.call_if_running(self.epochs.step_begins)
         if self.stopped and self.has_callbacks:
             return False
         self.hooks.begin_batch()
@@ -231,7 +232,7 @@ class Run:
     def check_length(self) -> float:
         """Note whether `epochs()` must cut its pass, and return the iterations until it may."""
         meter, position = self.meter, self.meter.position
-        length = position.given if position.is_in_loop else None
+        length = position.given if position.is_in_epochs_body else None
         if length is None or length[0] == math.inf or position.whole_epochs is not None:
             self.has_reached_length = False
             return math.inf
@@ -251,7 +252,7 @@ class Run:
         meter, name = self.meter, self.meter.best.name or ""
         meter.sample()
         # To ask about a value that no line will have is to ask for a line with it.
-        if meter.best.given_at == meter.counter.moment() and not self.epochs.at_hand():
+        if meter.best.given_at == meter.counter.moment() and not self.epochs.awaiting_line():
             is_a_mean = name in meter.metrics.running_means()
             if not (is_a_mean and meter.position.has_epochs):  # Such a mean is not final yet.
                 self.lines.log([name], ends_means=is_a_mean)
@@ -262,13 +263,13 @@ class Run:
         """Say whether the best value has just been set, by the figures that this rank has."""
         meter = self.meter
         meter.sample()
-        epoch = meter.position.epoch + 1 if meter.position.is_in_loop else None
+        epoch = meter.position.epoch + 1 if meter.position.is_in_epochs_body else None
         return self.best().was_just_set(meter.step_in_hand(), epoch)
 
     def best(self) -> BestSoFar:
-        """After a `sample`, return the best value, counting the epoch at hand."""
+        """After a `sample`, return the best value, counting the epoch that awaits its line."""
         is_a_baseline = self.meter.best.name in self.epochs.baselines()
-        return self.lines.best_with(None if is_a_baseline else self.epochs.at_hand())
+        return self.lines.best_with(None if is_a_baseline else self.epochs.awaiting_line())
 
     def count_last_item(self, holder: Holder) -> None:
         """Count the last item after a break. The count is undone if the run then fails."""
@@ -282,10 +283,10 @@ class Run:
         self.start()
         self.passes.leave_dropped()
         self.meter.sample()
-        self.tell(self.epochs.catch_up)
+        self.call_if_running(self.epochs.end_full_epochs)
 
     @locked
-    def tell(self, event: Callable[..., None], *args: object) -> None:
+    def call_if_running(self, event: Callable[..., None], *args: object) -> None:
         """Call one of the methods of `epochs` that may run hooks, if the bar is running."""
         if self.phase is Phase.RUNNING:
             self._confirm_last_item()
@@ -371,7 +372,7 @@ class Run:
                 meter.move(lambda position, count: before[0])
             if not failed:
                 self._confirm_last_item()
-                self.epochs.run_ends_well()
+                self.epochs.end_last_epoch()
         finally:
             self.hooks.end()
 

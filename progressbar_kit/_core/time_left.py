@@ -45,11 +45,11 @@ def _last_pause(
     position: Position, timing: Timing, recall: Recall | None, count: float, remaining: float
 ) -> float:
     """Return the seconds from the run's last step to the end of its body, as for validation."""
-    if not (position.is_in_loop or position.follows_a_framework):
+    if not (position.is_in_epochs_body or position.follows_a_framework):
         return 0.0
     epochs = position.epochs(count)
     last_epoch = epochs[1] + remaining / epochs[0] if epochs else 0
-    if position.is_in_loop:  # The body runs to its end even if its epoch is cut short.
+    if position.is_in_epochs_body:  # The body runs to its end even if its epoch is cut short.
         last_epoch = math.ceil(last_epoch - 1e-6)
     seconds = timing.estimator.pause_after(remaining, epochs, last_epoch)
     return seconds or (recall.pause_after(count + remaining) if recall else 0)

@@ -31,7 +31,7 @@ _LASTING_SHARE = 1 / 6  # A spell is the new pace when it reaches this share of 
 _WAIT_FACTOR = 5  # A wait is unusual when it lasts this many samples.
 
 # The number of steps in an epoch, and the number of epochs done, with its fraction.
-Epochs = tuple[float, float]
+EpochProgress = tuple[float, float]
 
 
 class _Spell(NamedTuple):
@@ -51,7 +51,7 @@ class Estimator:
         # Validation between epochs and checkpoints every so many steps each keep their own period.
         self._step_pauses, self._epoch_pauses = Pauses(count), Pauses(0)
 
-    def add(self, now: float, count: float, epochs: Epochs | None) -> None:
+    def add(self, now: float, count: float, epochs: EpochProgress | None) -> None:
         """Learn that the count had risen to `count` by the time `now`."""
         steps, seconds = count - self._count, now - self._time
         if seconds < _SHORTEST_SAMPLE or steps < _FEWEST_STEPS:
@@ -92,7 +92,7 @@ class Estimator:
         return steps / seconds if seconds > 0 else None
 
     def time_left(
-        self, now: float, remaining: float, epochs: Epochs | None, waiting_share: float = 0
+        self, now: float, remaining: float, epochs: EpochProgress | None, waiting_share: float = 0
     ) -> float | None:
         """Return the seconds that `remaining` more steps will take, or None before any step.
 
@@ -119,7 +119,9 @@ class Estimator:
             repeats = min(repeats, max(1, repeats * lasted))
         return work + pauses - counted_down + delay * repeats
 
-    def pause_after(self, remaining: float, epochs: Epochs | None, last_epoch: float) -> float:
+    def pause_after(
+        self, remaining: float, epochs: EpochProgress | None, last_epoch: float
+    ) -> float:
         """Return the seconds of the pause that will follow `remaining` more steps, if one will.
 
         `last_epoch` is the number of epochs that will be done by then.
@@ -127,7 +129,7 @@ class Estimator:
         seconds = self._step_pauses.seconds_at(self._count + remaining, self._count)
         return seconds + (self._epoch_pauses.seconds_at(last_epoch, epochs[1]) if epochs else 0)
 
-    def patience(self, epochs: Epochs | None) -> float | None:
+    def patience(self, epochs: EpochProgress | None) -> float | None:
         """Return how long the next step may take before it is a stall, or None before any step."""
         if not self._recent:
             return None
@@ -173,7 +175,7 @@ class Estimator:
             self._recent.extend([(steps, min(steps / spell.steps, 1) * took)] * _RECENT_SAMPLES)
             self._spell = _Spell()
 
-    def _end_spell(self, count: float, epochs: Epochs | None, usual: float) -> None:
+    def _end_spell(self, count: float, epochs: EpochProgress | None, usual: float) -> None:
         """Record the spell that ended at `count` as a pause or as skipping."""
         (_, steps, excess), self._spell = self._spell, _Spell()
         seconds = min(steps * usual, _MOST_SECONDS)
@@ -213,7 +215,7 @@ class Estimator:
         paces = self._recent_paces()
         return self._recent[-1][0] * paces[len(paces) // 2]
 
-    def _pauses_ahead(self, remaining: float, epochs: Epochs | None) -> tuple[float, float]:
+    def _pauses_ahead(self, remaining: float, epochs: EpochProgress | None) -> tuple[float, float]:
         """Return the seconds of pause to come, and how many of them are due now."""
         # A slow spell may be the pause that is due, so we look ahead from where it began.
         back, step = (self._spell.steps if self._spell.excess > 0 else 0), self._recent[-1][0]
@@ -226,7 +228,7 @@ class Estimator:
             pauses, due = pauses + between, due + due_between
         return pauses, due
 
-    def _is_after_first_epoch(self, epochs: Epochs | None) -> bool:
+    def _is_after_first_epoch(self, epochs: EpochProgress | None) -> bool:
         """Tell whether the present wait or spell began at the end of the first epoch."""
         if not epochs or self._epoch_pauses:
             return False
@@ -267,11 +269,11 @@ def _load_samples(name: str, saved: object) -> list[tuple[float, float]]:
     return [(checks.number(name, n, positive=True), took) for n, took in load_points(name, saved)]
 
 
-def _earlier(epochs: Epochs | None, steps: float) -> Epochs | None:
+def _earlier(epochs: EpochProgress | None, steps: float) -> EpochProgress | None:
     return epochs and (epochs[0], max(0, epochs[1] - steps / epochs[0]))
 
 
-def steps_into_epoch(epochs: Epochs) -> int:
+def steps_into_epoch(epochs: EpochProgress) -> int:
     length, detail = epochs
     return math.floor((detail + 1e-9) % 1 * length + 1e-3)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._util import checks
 from .bursts import Bursts
-from .estimator import Epochs, Estimator, steps_into_epoch
+from .estimator import EpochProgress, Estimator, steps_into_epoch
 from .speed import SpeedWindow
 
 # A stride is the steps that the loop takes between two readings of the clock. It lasts about this
@@ -45,7 +45,7 @@ class Timing:
         self._stride_from = elapsed, count
 
     def advance(
-        self, elapsed: float, count: float, epochs: Epochs | None, since: float | None
+        self, elapsed: float, count: float, epochs: EpochProgress | None, since: float | None
     ) -> None:
         """Record a sample. With `since`, its last step ended at some time between then and now."""
         work = min(count + self._undone, checks.LARGEST)
@@ -70,12 +70,12 @@ class Timing:
             self.window.add(*self._bursts.sample_end)
             self.estimator.add(*self._bursts.sample_end, epochs)
 
-    def time_left(self, now: float, remaining: float, epochs: Epochs | None) -> float | None:
+    def time_left(self, now: float, remaining: float, epochs: EpochProgress | None) -> float | None:
         """Return the seconds that `remaining` more steps will take, or None before any step."""
         steps = self._bursts.steps_to_wait_for(remaining)
         return self.estimator.time_left(now, steps, epochs, self._bursts.waiting_share)
 
-    def patience(self, epochs: Epochs | None) -> float | None:
+    def patience(self, epochs: EpochProgress | None) -> float | None:
         """Return how long the next step may take before it is a stall, or None before any step."""
         seconds = self.estimator.patience(epochs)
         return None if seconds is None else max(seconds, 2 * self._bursts.expected_wait())

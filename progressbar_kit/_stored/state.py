@@ -51,7 +51,9 @@ def _state_and_metrics(run: Run) -> tuple[dict[str, Any], MetricsState]:
     metrics, best = meter.metrics.state().without(epochs.baselines()), meter.best.best
     began, took = meter.timing.epoch_began, epochs.waiting and epochs.waiting.seconds
     # In a batch of `epochs()`, even the last one, the rest of the epoch's body is still to come.
-    is_in_batch = position.is_in_loop and position.state is EpochState.RUNNING and bool(run.passes)
+    is_in_batch = (
+        position.is_in_epochs_body and position.state is EpochState.RUNNING and bool(run.passes)
+    )
     is_unfinished = is_in_batch or position.has_body_to_finish(count)
     after = position if is_unfinished else position.past_full_epochs(count)
     if ended := after.epoch - position.epoch:
@@ -157,7 +159,7 @@ def load(run: Run, state: Mapping[str, Any]) -> None:
         meter.tallies.restore(tallies)
 
     call_locked(meter.lock, restore)
-    run.resume()
+    run.after_load()
 
 
 def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:

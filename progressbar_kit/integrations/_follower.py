@@ -140,7 +140,7 @@ class Follower:
         self.end_epoch()
         if self.bar:
             self.epoch, run = index, run_of(self.bar)
-            run.tell(run.epochs.framework_begins, index, size, done)
+            run.call_if_running(run.epochs.framework_begins, index, size, done)
 
     def set_epoch_length(self, size: float) -> None:
         if self.bar and size > 0:
@@ -175,7 +175,7 @@ class Follower:
         if self.bar and self.epoch is not None:
             self.epoch = None
             run = run_of(self.bar)
-            run.tell(run.epochs.end_body, complete)
+            run.call_if_running(run.epochs.end_body, complete)
 
     def begin_side(self, label: str, total: float | None) -> None:
         self.end_side()
