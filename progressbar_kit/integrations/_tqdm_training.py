@@ -50,6 +50,7 @@ class Training:
         if panel := panel_of(self.run):
             panel.leave = True if named else mirror.leave
         self._last_bar_at = meter.now()
+        meter.set_unit(mirror.unit)
         meter.counter.attach(self, self._count)
         meter.feed(self._pull)
         self._follower.begin_epoch(self._index, mirror.total, self._steps)

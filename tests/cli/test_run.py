@@ -203,9 +203,8 @@ how = sys.argv[1]
 assert how != "early", "no data"
 for step in tqdm.trange(3, desc=os.environ.get("LABEL")):
     assert (how, step) != ("raise", 1), "boom"
-    while (how, step) == ("kill", 1):
-        if '"start"' in open("run.jsonl").read():
-            os.kill(os.getpid(), 9)
+    if (how, step) == ("kill", 1):
+        os.kill(os.getpid(), 9)
 assert how != "late", "no room"
 """
 SCRIPTS = {
@@ -258,12 +257,28 @@ def test_a_bar_with_a_record_of_its_own_goes_to_both():
     assert [line["event"] for line in lines()] == ["job_start", "start", "end", "job_end"] * 2
 
 
+@needs_posix
+def test_the_slurm_recipe_submits_again_what_has_failed_and_is_not_queued(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "watching.rst").read_text("utf-8")
+    recipe = re.search(r"(?s)for record in .*?done\n", manual)[0]
+    tools = {
+        "progressbar-kit": f'exec "{sys.executable}" -m progressbar_kit "$@"',
+        "squeue": 'test "$*" = "--me --noheader --format=%j" && printf "a\\nlr,queued\\n"',
+        "sbatch": 'echo "$1"',
+    }
+    for name, source in tools.items():
+        Path(name).write_text(f"#!/bin/sh\n{source}\n")
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    for name, job in (("a,b", "false"), ("lr,queued", "false"), ("well", "true")):
+        run(*KIT, "run", "--record", f"sweep/{name}.jsonl", job)
+    assert run("sh", "-ec", recipe).stdout == "--job-name=a,b\n"
+
+
 def test_a_job_that_leaves_by_os_exit_was_not_killed():
     job = python("""
         import os, tqdm
         for step in tqdm.trange(3, desc="train"):
-            while '"start"' not in open("run.jsonl").read():
-                pass
             os._exit(0)
     """)
     assert run(*RUN, *job).returncode == 0 and verdict() == ("stopped", None, "train")

@@ -116,6 +116,7 @@ POOL = """
             install()
         with multiprocessing.get_context(METHOD).Pool(2) as pool:
             pool.map(work, range(2), chunksize=1)
+            pool.close(), pool.join()  # A worker that is killed leaks the lock of its tqdm.
 """
 
 

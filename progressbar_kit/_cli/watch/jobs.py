@@ -117,7 +117,7 @@ class Job:
             was_open = [each for each in self._unfinished() if each["time"] >= interruption[1]]
             return _outermost(was_open or self._never_ended()) or last
         failure = self._failure()
-        if failure and has_bar(failure):
+        if failure and has_bar(failure) and not is_left_open(failure):
             return failure
         if failure or self.exit_status or self.killed_by:
             return _outermost(self._never_ended()) or last

@@ -18,6 +18,7 @@ from .view import STATE_COLOURS, open_stream
 
 Cell = list[Piece]
 
+_FIGURES = ("done", "epoch", "count", "loss")  # These are attributes of a `Row`.
 _GAP = 2
 _BAR_LENGTH = 10
 _LEAST_NAME, _LEAST_NOTE = 12, len("no news for 10:41:10")
@@ -58,15 +59,17 @@ def _rows(entries: Sequence[Entry], width: int) -> list[str]:
     """Return a header, and a line for each entry."""
     rows = [Row(entry) for entry in entries]
     names, notes = [clean(entry.name) for entry in entries], [clean(row.note) for row in rows]
-    figures = [
-        _column(header, [_text(getattr(row, header)) for row in rows], to_the_right=True)
-        for header in ("done", "epoch", "count", "loss")
-        if any(getattr(row, header) for row in rows)
-    ]
-    states = _column("state", [[Piece(row.state.value, _colour(row))] for row in rows])
-    columns = [states, *figures, *_best(rows)]
-    room = width - sum(width_of(column[0]) + _GAP for column in columns) - _GAP
     widest_name, widest_note = max(map(text_width, ["job", *names])), max(map(text_width, notes))
+    states = _column("state", [[Piece(row.state.value, _colour(row))] for row in rows])
+    # The count goes if the room is short, unless it is all that some job has to show.
+    is_needed = any(row.count and row.snapshot.fraction is None for row in rows)
+    for headers in (_FIGURES, [name for name in _FIGURES if name != "count" or is_needed]):
+        wanted = {header: [getattr(row, header) for row in rows] for header in headers}
+        figures = [_figures(header, texts) for header, texts in wanted.items() if any(texts)]
+        columns = [states, *figures, *_best(rows)]
+        room = width - sum(width_of(column[0]) + _GAP for column in columns) - _GAP
+        if widest_name + min(widest_note, _LEAST_NOTE) <= room:
+            break
     # The bars are drawn only where they cut no name and no note.
     has_room = widest_name + widest_note + _BAR_LENGTH + _GAP <= room
     if has_room and any(row.snapshot.fraction is not None for row in rows):
@@ -109,8 +112,9 @@ def _bar(row: Row) -> Cell:
     return list(fields.filled_bar(row.snapshot.fraction, _BAR_LENGTH, colour).pieces)
 
 
-def _text(text: str) -> Cell:
-    return [Piece(shorten(text, _WIDEST_FIGURE))]
+def _figures(header: str, texts: list[str]) -> list[Cell]:
+    cells = [[Piece(shorten(text, _WIDEST_FIGURE))] for text in texts]
+    return _column(header, cells, to_the_right=True)
 
 
 def _best(rows: Sequence[Row]) -> list[list[Cell]]:

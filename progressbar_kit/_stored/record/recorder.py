@@ -48,6 +48,11 @@ class Recorder(Output):
         """Begin to record a run that starts at the iteration `first`."""
         self.restart(first)
         self._file.open(self, self._is_thinned)
+        is_main = self._names["launched"] and not (self._names["nested"] or self._is_thinned)
+        if is_main and self._meter.position.length(first):
+            # If the process is killed in its first step, only this line tells `run` so.
+            call_locked(self._meter.lock, self._add_start)
+            self._file.flush()
 
     def join(self, run: str, is_nested: bool) -> None:
         """Learn which run this bar is part of. The file calls this before any line is added."""

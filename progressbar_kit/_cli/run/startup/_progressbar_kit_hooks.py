@@ -79,8 +79,8 @@ def _call(module: str, function: str, *args: object) -> None:
     """
     if sys.version_info < (3, 10):  # noqa: UP036
         raise ImportError("we need Python 3.10")
-    path = sys.path
-    own = path[: path.index(os.path.dirname(os.__file__))]
+    path, standard = sys.path, os.path.dirname(os.__file__).lower()
+    own = path[: next((at for at, each in enumerate(path) if str(each).lower() == standard), 0)]
     hidden = _standard_names_in(own)
     of_the_job = _take_modules(hidden)
     sys.path = path[len(own) :] + own

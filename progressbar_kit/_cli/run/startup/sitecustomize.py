@@ -3,7 +3,7 @@
 import os
 import sys
 
-if sys.version_info >= (3, 10):  # noqa: UP036 (An older Python cannot have our package.)
+if sys.version_info >= (3, 7):  # noqa: UP036 (An older Python cannot even read the hooks.)
     __import__("_progressbar_kit_hooks")
 
 # This file hides any other of its name, so that one now takes its place. If there is none, `site`
