@@ -31,7 +31,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial, wraps
+from functools import wraps
 from types import ModuleType
 from typing import Any, TypeVar, cast
 from weakref import ref
@@ -76,8 +76,15 @@ def locked(method: Method) -> Method:
 
     @wraps(method)
     def call(self: Any, *args: object, **keywords: object) -> Any:
-        action = partial(method, **keywords) if keywords else method
-        return call_locked(self.lock, action, self, *args)
+        lock = self.lock  # This repeats `call_locked`, since a short bar comes here 30 times.
+        try:
+            lock.acquire()
+            return method(self, *args, **keywords)
+        finally:
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:
+                pass
 
     return cast(Method, call)
 
