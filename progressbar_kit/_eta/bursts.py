@@ -16,6 +16,8 @@ from typing import NamedTuple
 
 from .._util import checks
 
+_SHORTEST_WAIT = 0.25  # A steady loop's count may be read this seldom.
+_SKIP_FACTOR = 30  # All the cached items together take this much less time than a wait.
 _SLOW_FACTOR = 2  # A wait is at least this many times as long as a step of the burst before it.
 _FIRST_ROUNDS = 4  # After these, it is settled whether the run has bursts.
 _SHORTEST_ROUND = 0.85  # Rounds differ a little, so one may end at this share of the first.
@@ -53,7 +55,7 @@ class Bursts:
             self._rounds, self.sample_end = 2, self._wait_end
             self.waiting_share = 1.0
             restart = Reading(before.time - self._seconds, self._wait_end.work - self._steps)
-        elif self._is_first_wait(before):
+        elif not begins_epoch and self._is_first_wait(before):
             if not self._rounds:  # The wait before this one may have ended with a whole burst.
                 follows = self._wait and before.time == self._wait_end.time
                 self._steps = before.work - self._wait_end.work if follows else 0
@@ -86,10 +88,14 @@ class Bursts:
         return self._wait if self._latest.time - self._wait_end.time < self._wait else 0.0
 
     def _is_first_wait(self, before: Reading) -> bool:
-        wait = self._latest.time - before.time
-        # A whole burst may come in one reading, and then the next wait follows at once.
-        follows = before.time == self._wait_end.time and wait > self._wait / 2
-        return wait > 1.5 * before.time or (follows and wait * (_FIRST_ROUNDS + 2) > before.time)
+        """No steady work comes before a pool's first wait, but only a burst or cached items."""
+        wait, steps_took = self._latest.time - before.time, before.time - self._wait_end.time
+        if wait < _SHORTEST_WAIT:
+            return False
+        if self._wait and not steps_took:  # A whole burst may have come in one reading.
+            return wait > max(self._wait / 2, before.time / (_FIRST_ROUNDS + 2))
+        is_no_work = steps_took < max(self._wait / 2, wait / _SKIP_FACTOR)
+        return is_no_work and wait > 1.5 * before.time
 
     def _is_second_wait(self, before: Reading) -> bool:
         wait, ended = self._latest.time - before.time, self._latest.work - before.work
@@ -100,6 +106,7 @@ class Bursts:
         # sharp burst is evidence.
         is_alike = burst < self._wait and math.sqrt(burst * self._wait) / 2 < wait < 2 * self._wait
         # What passed for a round may have been a gap within the first burst.
+        is_slow = is_slow and wait >= _SHORTEST_WAIT
         return is_slow and is_alike and (not self._rounds or wait > 2 * self._seconds)
 
     def _is_rest_of_second_burst(self, before: Reading) -> bool:

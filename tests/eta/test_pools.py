@@ -104,6 +104,25 @@ def test_a_second_compilation_is_no_burst():
             assert now.eta == approx(ends[-1] - now.elapsed, abs=1)
 
 
+@pytest.mark.parametrize("has_epochs", [True, False])
+@pytest.mark.parametrize("step", [0.003, 0.02, 0.3])
+@pytest.mark.parametrize("pause_factor", [2, 10])
+def test_pauses_that_outlast_the_steps_are_no_pool(make_bar, clock, has_epochs, step, pause_factor):
+    bar, pause = make_bar(600, mode="off", epoch_length=100 if has_epochs else None), 100 * step
+    pause *= pause_factor
+    ends = list(accumulate(step + (pause if i and i % 100 == 0 else 0) for i in range(600)))
+    for _, results in groupby(ends, lambda end: math.ceil(end * 10)):
+        *earlier, last = results
+        if earlier:  # Both the display and the loop read the clock, one soon after the other.
+            clock.now = earlier[-1]
+            bar.update(len(earlier))
+            bar.snapshot()
+        clock.now = last
+        bar.update()
+        if (now := bar.snapshot()).iteration > 210:
+            assert now.eta == approx(ends[-1] - last, abs=0.1 * pause)
+
+
 def test_irregular_waits_that_keep_coming_are_no_stalls():
     ends = list(accumulate(30 if step in (201, 233, 347, 361) else 1 for step in range(400)))
     assert {now.iteration for now in looks(ends, 4) if now.stall is not None} == {201, 233}
