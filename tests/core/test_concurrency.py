@@ -121,11 +121,11 @@ def test_a_childs_own_bar_does_not_fight_the_block(pty):
     terminal = pty("""
         with ProgressBar(1):
             if os.fork() == 0:
-                list(track("ab", "child", update_interval=1))
+                list(track("ab", "child", update_interval=1, leave=True))
                 os._exit(0)
             os.wait()
     """)
-    assert "child: Finished 2" in "".join(terminal.finish()) and b"] child:  50" in terminal.raw
+    assert "child: Finished 2" in "".join(terminal.finish()) and b"] child" not in terminal.raw
 
 
 @needs_posix
