@@ -18,7 +18,7 @@ from .._outputs import open_runs
 from .._stored.record.uncaught import uncaught_exception
 from ._tqdm_mirror import Mirror
 from ._tqdm_origin import Origin
-from ._tqdm_text import NamedEpoch, epoch_in, is_evaluation, without_figures
+from ._tqdm_text import NamedEpoch, bare_epoch_in, epoch_in, is_evaluation, without_figures
 from ._tqdm_training import Training
 
 _MOST_RECENT_BARS = 8
@@ -50,7 +50,8 @@ class Script:
         with suppress(Exception):
             if mirror.may_be_an_epoch and self._is_outermost():
                 new = self._open[mirror] = _Candidate(mirror)
-                if self._take_by_label(new) or self._take_by_kind(new):
+                named = epoch_in(new.label) or bare_epoch_in(new.label)
+                if self._take_by_label(new, named) if named else self._take_by_kind(new):
                     self._epochs_own = new
                     return
                 self._place_beside_epoch(new)
@@ -69,7 +70,8 @@ class Script:
                 # A label that comes late may be on a bar over all the epochs, or all their steps.
                 may_span = mirror.total is None or mirror.total % (named.total or 1) == 0
                 is_repeated = bar.origin.is_in_a_loop or bar.was_reset or bar.kind in self._recent
-                if (self._training or is_repeated or not may_span) and self._take_by_label(bar):
+                is_one_epoch = self._training or is_repeated or not may_span
+                if is_one_epoch and self._take_by_label(bar, named):
                     self._epochs_own = bar
 
     def before_reset(self, mirror: Mirror) -> None:
@@ -80,7 +82,8 @@ class Script:
         if (bar := self._open.pop(mirror, None)) is None:
             return
         with suppress(Exception):
-            if mirror.has_bar and mirror.count() and not is_evaluation(mirror.label):
+            is_whole = mirror.has_bar and mirror.is_complete and mirror.count()
+            if is_whole and not is_evaluation(mirror.label):
                 self._recent.pop(bar.kind, None)
                 self._recent[bar.kind] = mirror
                 self._recent = dict(list(self._recent.items())[-_MOST_RECENT_BARS:])
@@ -105,8 +108,8 @@ class Script:
         own = self._training and self._training.run
         return not any(_holds_later_bars(run) for run in open_runs() if run is not own)
 
-    def _take_by_label(self, bar: _Candidate) -> bool:
-        if (named := epoch_in(bar.label)) is None or is_evaluation(bar.label):
+    def _take_by_label(self, bar: _Candidate, named: NamedEpoch) -> bool:
+        if is_evaluation(bar.label):
             return False
         training, own = self._training, self._epochs_own
         if training and own and training.number is not None:
@@ -115,7 +118,8 @@ class Script:
                 return True
             # The numbers start again with the next fold or phase. Other bars may have them too.
             if named.number == training.number:
-                is_new_run = bar.kind == own.kind and named.total == 1
+                is_retried = training.mirror.ending and not training.mirror.is_complete
+                is_new_run = bar.kind == own.kind and bool(is_retried or named.total == 1)
             else:
                 is_other_phase = training.is_in_last_epoch or named.total not in (
                     None,
@@ -129,8 +133,6 @@ class Script:
 
     def _take_by_kind(self, bar: _Candidate) -> bool:
         training, own, mirror = self._training, self._epochs_own, bar.mirror
-        if epoch_in(bar.label):
-            return False
         if training and own and bar.kind == own.kind and not training.is_in_last_epoch:
             # If the epochs have numbers, this one's comes after its first step.
             training.next_epoch(mirror, None if training.number is None else training.number + 1)

@@ -31,6 +31,7 @@ _EPOCHS = [
         rf"{_N}{_OF_TOTAL}[\s\])]*epochs?\b",
     )
 ]
+_BARE_EPOCH = re.compile(rf"\W*(?:train(?:ing)?)?\W*{_N}{_OF_TOTAL}\W*(?:train(?:ing)?)?", re.I)
 _EVALUATION = re.compile(r"(?<![a-z])(?:val(?!ue)|eval|test|dev\b)", re.IGNORECASE)
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)"
 _WHOLE_NUMBER = re.compile(rf"(?:tensor\()?({_NUMBER})(?:%|(?:, .*)?\))?", re.IGNORECASE)
@@ -98,6 +99,12 @@ def epoch_in(label: str) -> NamedEpoch | None:
     before = label[: found.start()].strip(" [(|:,-_")
     total = int(found["total"] or 0) or None
     return NamedEpoch(int(found["number"]), total, None if _PAIR.search(before) else before or None)
+
+
+def bare_epoch_in(label: str) -> NamedEpoch | None:
+    """Read a label such as "Train [3/10]". If it came after a step, that would be the batch."""
+    found = _BARE_EPOCH.fullmatch(label)
+    return NamedEpoch(int(found["number"]), int(found["total"]) or None, None) if found else None
 
 
 @lru_cache(maxsize=64)

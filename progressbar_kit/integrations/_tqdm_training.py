@@ -11,7 +11,7 @@ from .._core.run import run_of
 from .._outputs import panel_of
 from ._follower import Follower
 from ._tqdm_mirror import SECONDS_UNTIL_HIDDEN, Mirror
-from ._tqdm_text import NamedEpoch, is_evaluation, numbers_in, without_figures
+from ._tqdm_text import NamedEpoch, numbers_in, without_figures
 
 _EPOCHS_UNTIL_STALLED = 5  # With no bar for as long as this many epochs take, the job hangs.
 
@@ -116,11 +116,8 @@ class Training:
             values = numbers_in(mirror.label, mirror.metrics())
             own = numbers_in(self.mirror.label, self.mirror.metrics())
             # A validation's "loss" must not replace that of the training.
-            prefix = "val_" if is_evaluation(mirror.label) or values.keys() & own.keys() else ""
             self._report_own()
-            self._follower.report(
-                {n if is_evaluation(n) else prefix + n: value for n, value in values.items()}
-            )
+            self._follower.report({f"val_{n}" if n in own else n: v for n, v in values.items()})
 
     def note_steps(self) -> None:
         """Keep the steps of a tqdm that is about to be reset."""

@@ -147,6 +147,31 @@ SCRIPTS = {
         """,
         THREE,
     ),
+    "numbers without the word": (
+        """
+        for k in range(1, 4):
+            [*trange(7, desc=f"Train [{k}/3]", postfix={"loss": k})]
+        """,
+        THREE,
+    ),
+    "a last epoch that is tried again": (
+        """
+        for k, last in ((1, 7), (2, 3), (2, 7)):
+            for x in trange(7, desc=f"Epoch {k}/2", postfix={"loss": k}):
+                if x == last:
+                    break
+        """,
+        "e1 loss=1, stopped 10/2e, e2 loss=2, finished 14/2e",
+    ),
+    "a bar that is tried again": (
+        """
+        for last in (3, 7):
+            for x in trange(7):
+                if x == last:
+                    break
+        """,
+        "stopped 3/7i, finished 7/7i",
+    ),
     "a resume": (
         """
         for k in range(2, 4):

@@ -68,7 +68,7 @@ class Row:
 
     @property
     def epoch(self) -> str:
-        """The epoch reached, as in ``4/6``. It is the same until the next one has had a step."""
+        """The epoch reached, as in ``4/6``. A job that has ended between two has the first."""
         snapshot = self.snapshot
         total, unit = snapshot.training_length or (0, None)
         if self._counts_epochs():
@@ -76,7 +76,8 @@ class Row:
         elif snapshot.epoch is None:
             return ""
         else:
-            reached = snapshot.epoch_detail or snapshot.epoch + 1
+            has_begun_next = self.state is State.RUNNING and snapshot.epoch_fraction == 0
+            reached = (0 if has_begun_next else snapshot.epoch_detail) or snapshot.epoch + 1
             total = total if unit == "epoch" else 0
         current, last = math.ceil(reached), math.ceil(total)
         return f"{min(current, last):,}/{last:,}" if last else f"{current:,}"

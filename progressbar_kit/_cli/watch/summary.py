@@ -81,10 +81,13 @@ def has_bar(line: Line) -> bool:
 def _settles(line: Line, loose: Line) -> bool:
     if loose["event"] != EXCEPTION and _replaces(line, loose):
         return True
-    # Of bars with no label, only the length tells which is which.
-    key = "label" if line.get("label") or loose.get("label") else "length"
-    is_redone = not has_bar(loose) or line.get(key) == loose.get(key)
+    is_redone = not has_bar(loose) or _name(line) == _name(loose)
     return is_redone and line.get("outcome") == "finished"
+
+
+def _name(line: Line) -> object:
+    # Of bars with no label, only the length and the epochs tell which is which.
+    return line.get("label") or (line.get("length"), line.get("epoch") is None)
 
 
 def _replaces(line: Line, earlier: Line) -> bool:
