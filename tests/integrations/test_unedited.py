@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -31,6 +32,8 @@ class Model(L.LightningModule):
         super().__init__()
         self.layer = torch.nn.Linear(2, 1)
     def training_step(self, x):
+        if how == "preempted" and self.global_step == 5:
+            os.killpg(0, 15)
         return self.layer(x + torch.rand(1)).square().mean()
     def validation_step(self, x):
         self.log("val_loss", self.layer(x).square().mean(), sync_dist=True)
@@ -126,6 +129,7 @@ def train(tmp_path, monkeypatch, framework):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             timeout=2 * TIMEOUT,
+            start_new_session=True,
         )
         assert done.returncode == 0 and b"progressbar_kit:" not in done.stdout, done.stdout
         return done.stdout.decode()
@@ -183,6 +187,14 @@ def test_two_ranks(train, tmp_path, framework):
     )
     assert len(results(ours)) == 2 and results(ours) == results(plain)
     assert ours.count("Finished 4 iter") == len(read(tmp_path / "ours", "end")) == 1
+
+
+@needs_posix
+@pytest.mark.parametrize("framework", ["lightning"])
+def test_lightning_exits_with_0_at_a_time_limit(train, tmp_path, capsys):
+    train("job", RUN, "preempted")
+    assert command.status([str(tmp_path / "job/run.jsonl")], "status") == 1
+    assert re.search(r"interrupted .* 2/2 .*left after SIGTERM", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("framework", ["keras"])
