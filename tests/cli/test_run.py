@@ -324,17 +324,18 @@ def test_no_file_of_the_job_is_run_in_place_of_a_standard_module(pty, tmp_path):
     needed = run(*python("import sys, tqdm; [*tqdm.trange(1)]; print(*sys.modules)")).stdout.split()
     for name in filter(find_spec, sys.stdlib_module_names - {*needed, "runpy"}):
         Path(f"{name}.py").write_text(f"open('ran', 'a').write('{name} '); MINE = True")
+    own = next(name for name in ("json", "mmap") if name not in needed)  # We import it too.
     Path("train.py").write_text(
-        "import json, os, time, tqdm\n"
+        f"import {own} as own, os, time, tqdm\n"
         "for step in tqdm.tqdm('ab', 'été'):\n"
         "    while not os.path.exists('go'): time.sleep(0.01)\n"
         "import statistics, random\n"
-        "assert json.MINE and statistics.MINE and json is __import__('json')"
+        "assert own.MINE and statistics.MINE and own is __import__(own.__name__)"
     )
     terminal = pty("", command=lambda _: [*RUN, sys.executable, "train.py"])
     terminal.wait_for("été .*─")
     terminal.finish()
-    assert set(Path("ran").read_text().split()) <= {"json", "statistics", "random"}
+    assert set(Path("ran").read_text().split()) <= {own, "statistics", "random"}
     assert verdict() == ("finished", None, "été")
 
 
