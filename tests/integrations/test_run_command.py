@@ -53,7 +53,7 @@ def test_an_unedited_trainer_under_torchrun(tmp_path, monkeypatch, capsys):
 
     assert command.status(["--json", record], "status") == 1
     found = json.loads(capsys.readouterr().out)
-    expected = {"reason": "OSError: the upload failed", "iteration": 20, "fraction": 1}
+    expected = {"reason": "OSError: the upload failed", "state": "failed", "fraction": 1}
     assert expected.items() <= found.items()
     with open(record) as file:
         lines = [json.loads(line) for line in file if line != "\n"]  # Two processes write to it.

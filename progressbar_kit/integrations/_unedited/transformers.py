@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -35,7 +36,8 @@ def with_bar(trainer: Any, name: str, method: Callable[..., Any], can_draw: bool
     theirs = [each for each in handler.callbacks if can_draw and type(each) is ProgressCallback]
     if has_integration(handler.callbacks) or not (theirs or record_paths()):
         return method
-    bar = _Bar(Follower({"mode": "auto" if theirs else "off"}))
+    # The trainer's own bars are on stderr, and a script may keep stdout for its results.
+    bar = _Bar(Follower({"out": sys.stderr} if theirs else {"mode": "off"}))
     bar.handler = handler
 
     def call(*args: Any, **kwargs: Any) -> Any:
