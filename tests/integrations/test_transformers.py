@@ -123,7 +123,7 @@ def test_the_best_value(tmp_path, out, data, often, when):
     trainer = scoring(make_trainer(tmp_path, data, **often), 2.0, 1.0, 3.0)
     attach(trainer, out=out, minimize="eval_score")
     trainer.train()
-    assert "best eval_score 1 (epoch 3)" in out.getvalue().splitlines()[-1]
+    assert f"best eval_score 1 ({when})" in out.getvalue().splitlines()[-1]
 
 
 @pytest.mark.parametrize("steps", [5, 6])
