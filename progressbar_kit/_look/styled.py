@@ -32,24 +32,15 @@ class Piece(NamedTuple):
     is_gap: bool = False  # It stands between two fields, so a line of HTML may break after it.
 
 
-class TableRow(NamedTuple):
-    """A line of a table, as HTML needs it: its cells from the left, and the text after them."""
-
-    cells: list[Piece]
-    rest: list[Piece]
-    is_header: bool = False
-
-
 class Line(str):
     """A line that remembers its pieces. Make one with `join`."""
 
     pieces: Sequence[Piece]
-    table_row: TableRow | None = None
 
 
-def join(pieces: Sequence[Piece], table_row: TableRow | None = None) -> Line:
+def join(pieces: Sequence[Piece]) -> Line:
     line = Line("".join([piece.text for piece in pieces]))
-    line.pieces, line.table_row = pieces, table_row
+    line.pieces = pieces
     return line
 
 

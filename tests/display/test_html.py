@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 from test_smooth import FITTING, LOOP, SCAN, epoch, lasting, render
 from test_smooth_table import with_twins
 
-from progressbar_kit._core.events import Event
 from progressbar_kit._display.streams.html import to_html
 
 
@@ -44,15 +43,8 @@ def test_the_pulse_is_a_real_bar_too():
     assert words(page)[:2] == ["scan", "12,408"]
 
 
-def test_a_folded_row_keeps_its_cells_under_their_titles():
-    page = parse(lasting(epoch(1, True, **with_twins(), a_metric_with_a_long_name=0.5)))
-    header, _, val, named = ([" ".join(words(cell)) for cell in row] for row in page.iter("tr"))
-    assert val[header.index("loss")] == "0.6110" and (val[2], val[-1]) == ("val", "best")
-    assert named == ["a_metric_with_a_long_name 0.5000"]
-
-
-def test_each_table_has_the_header_once():
-    rows = [epoch(number, loss=0.5) for number in range(1, 30)]
-    page = parse(lasting(*rows, Event.notice(LOOP, "loss is nan"), rows[0]))
-    tags = ["".join(row[0].tag[1] for row in table) for table in page.iter("table")]
-    assert tags == ["h" + "d" * 29, "hd"]
+def test_a_row_of_a_table_is_never_broken_and_so_stays_under_its_titles():
+    lines = lasting(epoch(1, True, **with_twins()))
+    (text,) = parse(lines)
+    assert ["".join(box.itertext()) for box in text] == lines
+    assert all(box.get("style").endswith("white-space:pre") for box in text)

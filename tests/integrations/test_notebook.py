@@ -73,18 +73,10 @@ def test_one_output_holds_the_final_state(notebook):
 def test_the_epochs_are_a_table_and_users_text_stays_text(notebook):
     html = displays(notebook[0][1])[0]["text/html"]
     page = ElementTree.fromstring(f"<div>{html}</div>")
-    header, *rows = [["".join(cell.itertext()) for cell in row] for row in page.iter("tr")]
-    assert header == ["<b>fit</b>: epoch", "time", "loss", "$<i>$"]
+    header, *rows = map(str.split, "".join(page.itertext()).splitlines()[:3])
+    assert header == ["<b>fit</b>:", "epoch", "time", "loss", "$<i>$"]
     assert [(row[0], row[2]) for row in rows] == [("1", "0.5000"), ("2", "0.5000")]
-    assert {element.tag for element in page.iter()} == {
-        "div",
-        "table",
-        "tr",
-        "th",
-        "td",
-        "pre",
-        "span",
-    }
+    assert {element.tag for element in page.iter()} == {"div", "pre", "span"}
 
 
 def test_it_draws_real_bars_in_place_a_few_times_a_second(notebook):
@@ -118,7 +110,7 @@ def test_only_the_present_best_is_marked(notebook):
     (final,) = displays(notebook[0][7])
     rows = final["text/plain"].splitlines()[1:4]
     assert [row.endswith("best") for row in rows] == [False, True, False]
-    rows = list(ElementTree.fromstring(final["text/html"]).iter("tr"))[1:]
+    rows = ElementTree.fromstring(final["text/html"]).find("pre")[1:4]
     coloured = [
         [span.text.strip() for span in row.iter("span") if "color" in span.get("style")]
         for row in rows

@@ -1,15 +1,14 @@
-"""Styled lines as HTML for a notebook, with real bars and tables, and no script or style sheet.
+"""Styled lines as HTML for a notebook, with real bars, and no script or style sheet.
 
 Text takes the theme's own colour, and our colours are mid-tones, to suit light and dark themes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 
 from ..._look import styled
-from ..._look.styled import BOLD, DIM, PLAIN, TRACK, Piece, TableRow, pieces_of
+from ..._look.styled import BOLD, DIM, PLAIN, TRACK, Piece, pieces_of
 from ..._util.formatting import text_width
 from ..._util.locks import import_late
 
@@ -33,13 +32,8 @@ _PAGE = (
 )
 # <pre> also keeps MathJax away from the dollar signs in users' text.
 _TEXT = '<pre style="margin:0;padding:0;font:inherit;background:none;white-space:pre-wrap">{}</pre>'
-_FIELD = '<span style="display:inline-block">{}</span>'
-_TABLE = (
-    '<table style="margin:0 0 6px;border-collapse:collapse;color:inherit;font:inherit">{}</table>'
-)
-_ROW = '<tr style="background:none;font:inherit">{}</tr>'
-_CELL = '<{0} style="padding:0 0 0 {1}ch;font:inherit;white-space:pre;text-align:right">{2}</{0}>'
-_REST = '<td colspan="99" style="padding:0;font:inherit;white-space:pre;text-align:left">{}</td>'
+# A row of a table is one field, so a narrow window scrolls it and its columns stay lined up.
+_FIELD = '<span style="display:inline-block;white-space:pre">{}</span>'
 # A bar gives up as many columns as the longest line lacks, so that bars stay lined up.
 _BAR = (
     '<span role="progressbar" aria-valuenow="{percent:.1f}" style="display:inline-block;'
@@ -50,49 +44,10 @@ _BAR = (
 )
 
 
-def to_html(lines: Iterable[str]) -> str:
-    parts = []
-    header = None
-    for is_text, group in groupby(lines, lambda line: _table_row(line) is None):
-        if is_text:
-            parts.append(_text(list(group)))
-            continue
-        # Each table sizes its columns by itself, so rows that follow a notice need the header too.
-        # A header that only repeats the last one starts no new table.
-        tables: list[list[TableRow]] = []
-        for row in filter(None, map(_table_row, group)):
-            if row.is_header:
-                header = row
-                continue
-            if not tables or (header and header != tables[-1][0]):
-                tables.append([header] if header else [])
-            tables[-1].append(row)
-        parts += [_TABLE.format("".join(map(_row, table))) for table in tables]
-    return _PAGE.format("".join(parts))
-
-
-def _table_row(line: str) -> TableRow | None:
-    return getattr(line, "table_row", None)
-
-
-def _row(row: TableRow) -> str:
-    tag = "th" if row.is_header else "td"
-    cells = [_CELL.format(tag, 2 if i else 0, _in_a_cell([c])) for i, c in enumerate(row.cells)]
-    rest = _REST.format(_in_a_cell(row.rest)) if row.rest else ""
-    return _ROW.format("".join(cells) + rest)
-
-
-def _in_a_cell(pieces: Sequence[Piece]) -> str:
-    # MathJax would typeset text between two dollar signs, but it does not look across a tag.
-    # nbconvert would shrink a run of plain spaces to one.
-    html = "".join(map(_piece, pieces)).replace("  ", "&#160; ")
-    return html.replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
-
-
-def _text(lines: Sequence[str]) -> str:
+def to_html(lines: Sequence[str]) -> str:
     with_bars = [line for line in lines if any(piece.bar for piece in pieces_of(line))]
     longest = max(map(text_width, with_bars), default=0)
-    return _TEXT.format("\n".join(_line(pieces_of(line), longest) for line in lines))
+    return _PAGE.format(_TEXT.format("\n".join(_line(pieces_of(line), longest) for line in lines)))
 
 
 def _line(pieces: Sequence[Piece], longest: int) -> str:

@@ -121,6 +121,8 @@ def to_pieces(row: Row) -> list[Piece]:
     return pieces
 
 
-def to_lines(fields: Iterable[Field], columns: int, first_indent: int = 0) -> list[str]:
-    """Fill lines with fields. All but the first line are indented."""
-    return [join(to_pieces(row)) for row in flow(fields, columns, INDENT, first_indent)]
+def to_lines(
+    fields: Iterable[Field], columns: int, first_indent: int = 0, indent: int = INDENT
+) -> list[str]:
+    """Fill lines with fields."""
+    return [join(to_pieces(row)) for row in flow(fields, columns, indent, first_indent)]

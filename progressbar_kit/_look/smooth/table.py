@@ -11,19 +11,10 @@ from ..._core.events import Event, Kind
 from ..._util.formatting import clean, text_width
 from ...snapshot import Snapshot
 from .. import phrases
-from ..styled import (
-    DIM,
-    GOOD,
-    Line,
-    Piece,
-    TableRow,
-    clip_line,
-    join,
-    width_of,
-)
+from ..styled import DIM, GOOD, Piece, clip_line, join, pieces_of, width_of
 from . import fields, grid, rows
 from .fields import field
-from .grid import GAP, SPLIT, Grid, Place
+from .grid import GAP, SPLIT, TRAIN, Grid, Place
 
 _ROWS_BETWEEN_HEADERS = 20
 _SECONDS_OF_A_SHORT_EPOCH = 10
@@ -123,50 +114,42 @@ class Table:
         ranks = [Piece(f"  ({phrases.ranks(snapshot)})", DIM)] if snapshot.ranks else []
         if ranks and sum([*self._leading, *columns.widths.values()]) + width_of(ranks) > width:
             above, ranks = above + fields.ranks(snapshot), []
-        header = self._line(TableRow(cells, ranks, is_header=True), columns, width)
-        return [*rows.to_lines(above, width), header]
+        return [*rows.to_lines(above, width), self._line(cells, ranks, columns, width)]
 
     def _row(
         self, event: Event, leading: list[str], values: dict[str, Piece], columns: Grid, width: int
     ) -> list[str]:
         """Return a line for each data split, and lines for the values that have no column."""
         best, places = event.snapshot.best, columns.places
-        if event.is_best and best and best.name in values:
-            values[best.name] = Piece(values[best.name].text, GOOD)
+        winner = best.name if event.is_best and best and best.name in values else None
+        if winner is not None:
+            values[winner] = Piece(values[winner].text, GOOD)
         cells = {place: values[name] for name, place in places.items() if name in values}
-        drafts = []
-        for split in sorted(dict.fromkeys(place.split for place in cells), key=grid.TRAIN.__ne__):
+        splits = sorted(dict.fromkeys(place.split for place in cells), key=TRAIN.__ne__) or [""]
+        marked = places[winner].split if winner in places else splits[0]
+        lines, start = [], list(map(Piece, leading))
+        for split in splits:
             cells[Place(split, SPLIT)] = Piece(split.ljust(columns.widths.get(SPLIT, 0) - GAP), DIM)
-            line = [cells.get(Place(split, column), _EMPTY) for column in columns.widths]
-            drafts.append(TableRow([_EMPTY, _EMPTY, *line], []))
-        drafts = drafts or [TableRow([], [])]
-        drafts[0].cells[:2] = map(Piece, leading)
-        if event.is_best:
-            winners = [draft for draft in drafts if any(cell.style == GOOD for cell in draft.cells)]
-            (winners or drafts)[0].rest.append(_BEST)
+            line = start + [cells.get(Place(split, column), _EMPTY) for column in columns.widths]
+            mark = [_BEST] if event.is_best and split == marked else []
+            lines.append(self._line(line, mark, columns, width))
+            start = [_EMPTY, _EMPTY]
         named = [fields.named("value", name, values[name]) for name in values if name not in places]
         indent = self._leading[0] + GAP
-        drafts += [TableRow([], rows.to_pieces(r)) for r in rows.flow(named, width, indent, indent)]
-        return [self._line(draft, columns, width) for draft in drafts]
+        return lines + rows.to_lines(named, width, indent, indent)
 
-    def _line(self, row: TableRow, columns: Grid, width: int) -> str:
+    def _line(self, cells: list[Piece], after: list[Piece], columns: Grid, width: int) -> str:
         """Line the cells up on the right."""
         pieces: list[Piece] = []
-        for cell, size in zip(row.cells, [*self._leading, *columns.widths.values()], strict=False):
+        for cell, size in zip(cells, [*self._leading, *columns.widths.values()], strict=True):
             pieces += Piece(" " * (size - text_width(cell.text))), cell
-        pieces += row.rest
+        pieces += after
         while pieces and not pieces[-1].text.strip():
             pieces.pop()
-        return clip_line(join(pieces, row), width)
+        return clip_line(join(pieces), width)
 
 
 def without_best(line: str) -> str:
     """Return a line of the table as it would be if it had set no best value."""
-
-    def unmarked(pieces: Sequence[Piece]) -> list[Piece]:
-        return [Piece(p.text) if p.style == GOOD else p for p in pieces if p != _BEST]
-
-    if not isinstance(line, Line) or not (row := line.table_row):
-        return line
-    row = row._replace(cells=unmarked(row.cells), rest=unmarked(row.rest))
-    return join(unmarked(line.pieces), row)
+    kept = [piece for piece in pieces_of(line) if piece != _BEST]
+    return join([Piece(piece.text) if piece.style == GOOD else piece for piece in kept])
