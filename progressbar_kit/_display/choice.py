@@ -13,10 +13,8 @@ from .._util import checks
 from . import environment
 from .display import DISPLAY
 from .sharing import files
-from .streams import marimo
+from .streams import marimo, notebook
 from .streams.base import Stream
-from .streams.json_lines import JsonStream
-from .streams.notebook import NotebookStream
 from .streams.plain import LoggerStream, PlainStream
 from .streams.terminal import TerminalStream
 
@@ -59,14 +57,13 @@ def choose(out: Any, mode: str, rank: int) -> Stream | None:
 
 
 def _stream_for(out: Any, mode: str, only_lines: bool) -> Stream:
-    if mode == "json" or (mode == "auto" and DISPLAY.is_strict(out)):
-        return JsonStream(LoggerStream(out) if _is_logger(out) else PlainStream(out))
+    is_json = mode == "json" or (mode == "auto" and DISPLAY.has_json(out))
     if _is_logger(out):
-        return LoggerStream(out)
-    if mode == "plain":
-        return PlainStream(out)
+        return LoggerStream(out, is_json=is_json)
+    if is_json or mode == "plain":
+        return PlainStream(out, is_json=is_json)
     if shell := _notebook_shell(out):
-        return NotebookStream(shell)
+        return notebook.cell_stream(shell)
     if "marimo" in sys.modules and _is_standard(out) and (stream := marimo.cell_stream()):
         return stream
     terminal = environment.terminal_of(out)

@@ -88,9 +88,9 @@ class Display:
         """Return the bars that this process's workers have open."""
         return self._workers.rows
 
-    def is_strict(self, out: object) -> bool:
-        """Return whether an open bar writes lines to `out` that a program is to read."""
-        places = [first.stream.place for first in self._firsts() if first.stream.is_strict]
+    def has_json(self, out: object) -> bool:
+        """Return whether an open bar writes JSON to `out`, so that no other line may come there."""
+        places = [first.stream.place for first in self._firsts() if first.stream.is_json]
         return bool(places) and files.destination(out) in places
 
     @contextmanager
@@ -165,7 +165,7 @@ class Display:
             return
         if (host := self._host()) is None:
             self._workers.tell(Shown.NOT, 0)
-        elif self.is_strict(sys.stdout):
+        elif self.has_json(sys.stdout):
             self._workers.tell(Shown.JSON, host.gap)
         else:
             self._workers.tell(Shown.LIVE if host.stream.live else Shown.PLAIN, host.gap)

@@ -77,7 +77,7 @@ def test_the_cell_gets_live_html_beside_its_own_output(seen):
     pages = [message["output"]["data"] for message in with_output(seen[0])]
     assert any('role="progressbar" aria-valuenow="75.0"' in page for page in pages)
     final = pages[-1]
-    assert "mine" in final and final.count("Finished") == final.count("<pre") == 1
+    assert "mine" in final and final.count("Finished") == final.count(": epoch") == 1
     assert "&lt;b&gt;fit" in final and "<b>" not in final and "━" not in final
 
 

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from weakref import WeakValueDictionary
 
 from ..._core.events import Event, Kind
 from ..._look.layout import Layout
+from . import json_lines
+
+# For each stream's key, this holds the layout of the bar that wrote the latest row of a table.
+_latest_table: WeakValueDictionary[Hashable, Layout] = WeakValueDictionary()
 
 
 class Stream:
     """Somewhere to show one bar. Bars whose streams have the same `key` nest, and share a block."""
 
-    key: Hashable
-    place: Hashable = None  # This names the terminal or file that the stream shares with the job.
     encoding = "utf-8"
-    is_strict = False  # Programs read a strict stream, so no other kind of line may come into it.
     joins_parent = False  # The bar is a worker's, and is nested in any bar of the parent process.
     uses_blessed = False
     shows_start = False  # The stream needs a first frame as soon as the bar opens.
+
+    def __init__(self, place: Hashable, *, is_json: bool = False) -> None:
+        """`place` names the terminal, file or cell that the stream shares with the job."""
+        self.place, self.is_json = place, is_json
+        self.key: Hashable = type(self).__name__, place, is_json
 
     @property
     def live(self) -> bool:
@@ -37,7 +44,15 @@ class Stream:
         self.write(lines, block, closing=bool(events) and events[-1].kind is Kind.END)
 
     def lines(self, event: Event, layout: Layout) -> list[str]:
-        return layout.lines(event, self.size()[0] if event.kind is Kind.FRAME else 0)
+        """Word `event` as JSON, as in a plain log, or above a block in the renderer's look."""
+        if self.is_json:
+            return [json_lines.line(event)]
+        if not self.live:
+            return layout.lines(event, self.size()[0])
+        interrupted = _latest_table.get(self.key) is not layout
+        if event.kind in (Kind.EPOCH, Kind.LOG):
+            _latest_table[self.key] = layout
+        return layout.lines_above_block(event, self.size()[0], interrupted=interrupted)
 
     def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
         """Write `lines`, and replace the block. `closing` says that the last line ends a bar."""

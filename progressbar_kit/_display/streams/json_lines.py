@@ -6,30 +6,13 @@ import json
 import math
 
 from ..._core.events import Event, Kind
-from ..._look.layout import Layout
-from .base import Stream
 
 _FIELDS = ("label", "iteration", "epoch", "fraction", "elapsed", "speed", "eta")
 _MAPPINGS = ("metrics", "tallies", "stages")
 
 
-class JsonStream(Stream):
-    """Words the events, and leaves the writing to another stream."""
-
-    is_strict = True
-
-    def __init__(self, lines: Stream) -> None:
-        self._lines = lines
-        self.key, self.place = (JsonStream, lines.key), lines.place
-
-    def open(self) -> None:
-        self._lines.open()
-
-    def lines(self, event: Event, layout: Layout) -> list[str]:
-        return [json.dumps(as_dict(event), allow_nan=False)]
-
-    def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
-        self._lines.write(lines, block, closing=closing)
+def line(event: Event) -> str:
+    return json.dumps(as_dict(event), allow_nan=False)
 
 
 def as_dict(event: Event) -> dict[str, object]:

@@ -9,15 +9,15 @@ from contextvars import copy_context
 from typing import Any
 from weakref import WeakValueDictionary
 
-from .cell import CellOutput, CellStream
+from .cell import CellStream
 from .html import to_html
 
 _IMPORTED_BY = os.getpid()
 
-_outputs: WeakValueDictionary[int, _Output] = WeakValueDictionary()
+_streams: WeakValueDictionary[int, _MarimoStream] = WeakValueDictionary()
 
 
-class _Output(CellOutput):
+class _MarimoStream(CellStream):
     """marimo's functions find the cell through their thread, so we lend ours the job's context."""
 
     def __init__(self, context: Any) -> None:
@@ -45,5 +45,5 @@ def cell_stream() -> CellStream | None:
         if sys.modules["marimo"].running_in_notebook() and os.getpid() == _IMPORTED_BY:
             context = sys.modules["marimo._runtime.context"].get_context()
             if hasattr(execution := context.execution_context, "output"):
-                return CellStream(_outputs.setdefault(id(execution), _Output(context)))
+                return _streams.setdefault(id(execution), _MarimoStream(context))
     return None

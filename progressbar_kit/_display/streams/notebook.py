@@ -10,15 +10,15 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from ..._util.locks import import_late
-from .cell import CellOutput, CellStream
+from .cell import CellStream
 from .html import to_html
 
 _SECONDS_TO_AWAIT_A_PLOT = 1.0
 
-_outputs: WeakValueDictionary[int, _Output] = WeakValueDictionary()
+_streams: WeakValueDictionary[int, _JupyterStream] = WeakValueDictionary()
 
 
-class _Output(CellOutput):
+class _JupyterStream(CellStream):
     def __init__(self, shell: Any) -> None:
         super().__init__()
         self._context = copy_context()  # The job's context ties the output to the job's cell.
@@ -56,28 +56,28 @@ class _Output(CellOutput):
             echo.update({"text/plain": ""}, raw=True)
 
 
-class NotebookStream(CellStream):
-    def __init__(self, shell: Any) -> None:
-        # A bar left open by an earlier cell must not take in this cell's bars.
-        super().__init__(_outputs.setdefault(shell.execution_count, _Output(shell)))
-        # ipykernel keeps hooks for each thread, so only the job's thread could remove this one,
-        # and a bar may close in any thread. It stays, and does nothing while no bar is open.
-        if hasattr(publisher := shell.display_pub, "register_hook"):
-            publisher.unregister_hook(_watch_messages)
-            publisher.register_hook(_watch_messages)
+def cell_stream(shell: Any) -> CellStream:
+    """Return the stream to the cell that `shell` is running."""
+    # ipykernel keeps hooks for each thread, so only the job's thread could remove this one,
+    # and a bar may close in any thread. It stays, and does nothing while no bar is open.
+    if hasattr(publisher := shell.display_pub, "register_hook"):
+        publisher.unregister_hook(_watch_messages)
+        publisher.register_hook(_watch_messages)
+    # A bar left open by an earlier cell must not take in this cell's bars.
+    return _streams.setdefault(shell.execution_count, _JupyterStream(shell))
 
 
 def _watch_messages(message: dict[str, Any]) -> dict[str, Any]:
     """Tell our outputs what the job does to their cell. The kernel then sends `message` on."""
     with suppress(Exception):
         kind, request_id = message["msg_type"], message["parent_header"].get("msg_id")
-        for output in list(_outputs.values()):
-            if output.request_id != request_id:
+        for stream in list(_streams.values()):
+            if stream.request_id != request_id:
                 continue
             if kind == "clear_output" and not _is_captured_by_a_widget(request_id):
-                output.note_clearing(bool(message["content"]["wait"]))
+                stream.note_clearing(bool(message["content"]["wait"]))
             elif kind == "display_data":
-                output.note_display()
+                stream.note_display()
     return message
 
 

@@ -14,10 +14,9 @@ if TYPE_CHECKING:
 class PlainStream(Stream):
     """With `is_parents`, `out` is a terminal on which the parent process may draw a block."""
 
-    def __init__(self, out: Any, *, is_parents: bool = False) -> None:
+    def __init__(self, out: Any, *, is_json: bool = False, is_parents: bool = False) -> None:
+        super().__init__(files.destination(out), is_json=is_json)
         self._out, self._is_parents = out, is_parents
-        self.place = files.destination(out)
-        self.key = type(self).__name__, self.place
         self.encoding = getattr(out, "encoding", None) or "utf-8"
 
     def open(self) -> None:
@@ -32,9 +31,9 @@ class PlainStream(Stream):
 
 
 class LoggerStream(Stream):
-    def __init__(self, logger: Logger) -> None:
+    def __init__(self, logger: Logger, *, is_json: bool) -> None:
+        super().__init__(id(logger), is_json=is_json)
         self._logger = logger
-        self.key = self.place = id(logger)
 
     def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
         for line in lines:

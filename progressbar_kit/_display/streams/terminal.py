@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, Any
 from ..._look.styled import DIM, PLAIN, TRACK, Line, is_colour_code
 from ..environment import Terminal
 from ..sharing.screen import Screen, unpadded
-from .live import LiveStream
 from .plain import PlainStream
 
 if TYPE_CHECKING:
     import blessed
 
 
-class TerminalStream(LiveStream, PlainStream):
+class TerminalStream(PlainStream):
     uses_blessed = True
 
     def __init__(self, out: Any, terminal: Terminal) -> None:
