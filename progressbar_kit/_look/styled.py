@@ -63,34 +63,17 @@ def is_colour_code(style: str) -> bool:
 
 def clip_line(line: str, width: int) -> str:
     """Cut a line to `width` columns, and keep its styles."""
-    kept = clip(line, width)
-    return line if len(kept) == len(line) else join(_slice(pieces_of(line), 0, len(kept)))
-
-
-def wrap_pieces(pieces: Sequence[Piece], width: int) -> list[list[Piece]]:
-    """Break pieces into lines at spaces. Only a word that is wider than a line is itself broken."""
-    text, start, lines = join(pieces), 0, []
-    while (start := len(text) - len(text[start:].lstrip(" "))) < len(text):
-        end = start + len(clip(text[start:], width))
-        if end < len(text) and (space := text.rfind(" ", start, end + 1)) > start:
-            end = space
-        if end > start:
-            lines.append(_slice(pieces, start, end))
-        start = max(end, start + 1)  # A character that is wider than the line cannot be shown.
-    return lines
+    if (left := len(clip(line, width))) == len(line):
+        return line
+    pieces = []
+    for piece in pieces_of(line):
+        pieces.append(Piece(piece.text[:left], piece.style))
+        left -= len(pieces[-1].text)
+    return join(pieces)
 
 
 def width_of(pieces: Iterable[Piece]) -> int:
     return text_width("".join([piece.text for piece in pieces]))
-
-
-def _slice(pieces: Sequence[Piece], start: int, end: int) -> list[Piece]:
-    kept = []
-    for piece in pieces:
-        if text := piece.text[max(0, start) : max(0, end)]:
-            kept.append(Piece(text, piece.style))
-        start, end = start - len(piece.text), end - len(piece.text)
-    return kept
 
 
 def check_colour(colour: object) -> str:

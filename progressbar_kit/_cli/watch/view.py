@@ -14,7 +14,7 @@ from ..._display.streams.plain import PlainStream
 from ..._display.streams.terminal import TerminalStream
 from ..._look import phrases
 from ..._look.layout import AnyRenderer, Layout
-from ..._look.styled import BAD, DIM, GOOD, PLAIN, WARNING, Piece, join, wrap_pieces
+from ..._look.styled import BAD, DIM, GOOD, PLAIN, WARNING, Piece, join
 from ..._stored.record.fields import number, text, to_snapshot
 from ..._stored.record.lines import EXCEPTION, JOB_START, MOST_WORKERS, START
 from ..._stored.record.reading import Line, to_event, to_renderer
@@ -108,7 +108,8 @@ class View:
     def _remark(self, words: str, style: str) -> list[str]:
         if not self._stream.live:
             return [words]
-        return list(map(join, wrap_pieces([Piece(words, style)], self._stream.size()[0])))
+        lines = formatting.wrap(words.split(), self._stream.size()[0])
+        return [join([Piece(line, style)]) for line in lines]
 
     def _layout(self, bar: Bar) -> Layout:
         if bar not in self._layouts:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..styled import DIM, Piece, join, wrap_pieces
+from ..._util.formatting import wrap
+from ..styled import DIM, Piece, join
 from .fields import SEPARATOR, Field, field
 
 SHORTEST_BAR = 8
@@ -14,7 +15,7 @@ INDENT = 2
 
 _DOT = Piece(SEPARATOR, DIM, is_gap=True)
 _NEVER_HIDDEN = ("alert", "percent")  # A row that is cut is clipped before it loses these.
-_CONTINUED = "continued"  # This is the name of the later parts of a field that had to be broken.
+_WORD = "word"  # This names each word of a field that had to be broken, but for the last.
 
 
 class Row(NamedTuple):
@@ -27,7 +28,7 @@ def gap(left: Field, right: Field) -> int:
     if left.name == "metrics" and right.name != "more":
         # The gap takes up the value's changes of sign and size, so the next field stays in place.
         return 1 + left.room - left.width
-    if left.name in ("label", "bar") or right.name == "bar":
+    if left.name in ("label", "bar", _WORD) or right.name == "bar":
         return 1
     return 2 if left.name == "percent" else len(SEPARATOR)
 
@@ -48,25 +49,29 @@ def flow(fields: Iterable[Field], columns: int, indent: int, first_indent: int) 
     rows: list[Row] = []
     current: list[Field] = []
     used = 0
-    for each in fields:
+    for each in [part for whole in fields for part in _parts(whole, columns, indent)]:
         needed = gap(current[-1], each) + each.width if current else 0
         if current and used + needed <= columns:
             current.append(each)
             used += needed
-            continue
-        start = indent if rows else first_indent
-        if each.width > columns:
-            *parts, each = _broken(each, columns - start)
-            rows += [Row(start, [part]) for part in parts]
-        start = max(0, min(start, columns - each.width))
-        current, used = [each], start + each.width
-        rows.append(Row(start, current))
+        else:
+            start = max(0, min(indent if rows else first_indent, columns - each.width))
+            current, used = [each], start + each.width
+            rows.append(Row(start, current))
     return rows
 
 
-def _broken(whole: Field, columns: int) -> list[Field]:
-    first, *rest = wrap_pieces(whole.pieces, columns) or [[]]
-    return [field(whole.name, *first), *(field(_CONTINUED, *part) for part in rest)]
+def _parts(whole: Field, columns: int, indent: int) -> list[Field]:
+    """Return a field as it is if it fits in a line, and otherwise its words."""
+    if whole.width <= columns:
+        return [whole]
+    words = [
+        field(_WORD, Piece(part, piece.style))
+        for piece in whole.pieces
+        for word in piece.text.split()
+        for part in wrap([word], columns - indent)
+    ]
+    return [*words[:-1], words[-1]._replace(name=whole.name)] if words else []
 
 
 def flow_groups(groups: Sequence[Sequence[Field]], columns: int, indent: int) -> list[Row]:
@@ -98,7 +103,7 @@ def cut(rows: list[Row], most: int, columns: int) -> list[Row]:
         and kept[-1].name not in _NEVER_HIDDEN
         and indent + width(kept + more) > columns
     ):
-        hidden += kept.pop().name != _CONTINUED
+        hidden += kept.pop().name != _WORD
         more = [field("more", Piece(f"+{hidden} more", DIM))]
     if indent + width(kept + more) <= columns:
         kept += more
