@@ -17,9 +17,9 @@ def extras(bar: Bar, width: int) -> dict[str, list[Field]]:
 def metrics(bar: Bar, inner: Bar | None, width: int) -> list[Field]:
     """Return the metrics and tallies of a bar, and the values of one that is nested in it.
 
-    They always keep their order. The metrics that the steps change decide how many rows of `width`
-    columns there are, and the other metrics only fill up the last row. While a nested bar
-    validates, its values and the validation metrics have the first claim to those rows.
+    They keep their order. The metrics that the steps change decide how many rows of `width` columns
+    there are, and the other metrics only fill those rows up. While a nested bar validates, its
+    values and the validation metrics have the first claim to the rows.
     """
     snapshot, room = bar.snapshot, bar.room
     names = fields.chosen_metrics(bar.options.metrics, snapshot.metrics)
@@ -27,31 +27,24 @@ def metrics(bar: Bar, inner: Bar | None, width: int) -> list[Field]:
     nested = [each for group in extras(inner, width).values() for each in group] if inner else []
     everything = [*shown.values(), *fields.tallies(snapshot), *nested]
     everything = fields.ranks(snapshot) + everything if everything else []
+
     # In the middle of an epoch, only its label tells validation from the loop that trains.
     is_validating = inner is not None and any(w in inner.label.lower() for w in ("val", "test"))
     is_validating |= snapshot.iteration > 0 and snapshot.epoch_fraction in (0, 1)
-    if not is_validating:
-        room.metrics = set(shown)
-    if not (is_validating or bar.unchanged) or rows.width(everything) <= width:
+    changed = [name for name in shown if name not in bar.unchanged]
+    scores = [name for name in changed if is_validating and folded_place(name).split != TRAIN]
+    if not (is_validating and room.metrics):
+        room.metrics = {*changed} - {*scores}
+    optional = {shown[name] for name in shown.keys() - room.metrics}
+    first = nested + [shown[name] for name in scores] if inner and is_validating else []
+    if not (optional or first):
         return everything
 
-    changed = [name for name in shown if name not in bar.unchanged]
-    late = [name for name in changed if is_validating and folded_place(name).split != TRAIN]
-    steady = room.metrics if is_validating and room.metrics else {*changed} - {*late}
-    first = nested + [shown[name] for name in late] if inner and is_validating else []
-    optional = {shown[name] for name in shown.keys() - steady}
-    needed = [each for each in everything if each not in optional and each not in first]
-    height = max(1, len(_flow(needed, width)), len(_flow(nested, width)))
-
-    # The fields that rank first are kept, as many as fit once they are back in their own order.
-    ranked = list(dict.fromkeys([*first, *needed, *(shown[name] for name in [*changed, *shown])]))
-    kept = set(ranked[: sum(len(row.fields) for row in _flow(ranked, width)[:height])])
-    while len(_flow(in_order := [each for each in everything if each in kept], width)) > height:
-        kept.remove(ranked[len(kept) - 1])
-    if not is_validating:
-        room.metrics = {name for name in shown if shown[name] in kept}
-    return in_order
+    steady = [each for each in everything if each not in optional and each not in first]
+    height = max(1, len(rows.flow(steady, width, 0, 0)), len(rows.flow(nested, width, 0, 0)))
+    kept, needed = _first_rows(everything, width, height), first or steady
+    return kept if {*needed} <= {*kept} else _first_rows(needed, width, height)
 
 
-def _flow(chosen: list[Field], width: int) -> list[rows.Row]:
-    return rows.flow(chosen, width, 0, 0)
+def _first_rows(chosen: list[Field], width: int, height: int) -> list[Field]:
+    return [each for row in rows.flow(chosen, width, 0, 0)[:height] for each in row.fields]
