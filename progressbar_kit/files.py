@@ -99,9 +99,7 @@ def track_file(
         defaults: dict[str, Any] = {"label": _name_of(source), "unit": "B", "total": total}
         bar = ProgressBar(**{**defaults, **given, "initial": initial})
         raw = _CountingReader(source, is_path, bar, start, size)
-        tracked: BinaryIO | TextIO = _BinaryFile(raw)
-        if not is_binary:
-            tracked = _TextFile(tracked, encoding, errors, newline)  # type: ignore[arg-type]
+        tracked = _BinaryFile(raw) if is_binary else _TextFile(raw, encoding, errors, newline)
         bar.__enter__()
         run_of(bar).outside_loop = True
         on_error.pop_all()
@@ -119,13 +117,12 @@ class _CountingReader(io.RawIOBase):
         self._source, self._owns_source, self._bar, self._size = source, owns_source, bar, size
         self._run, self._counter = run_of(bar), run_of(bar).meter.counter
         self._position = start
-        self._offset = (
-            self._counter.read() - start
-        )  # With `initial`, the count is not the position.
+        # With `initial`, the count is not the position.
+        self._offset = self._counter.read() - start
         self._end = size or None  # A read that finds nothing more corrects this.
         # Each part has a flag, which a read sets. The parts are counted from the end of the file.
         self._parts_read = bytearray(math.ceil(max(0, (size or 0) - start) / _PART))
-        self._has_sought = False
+        self.has_sought = False  # The reader has sought, if only within the buffer.
         self._pid = os.getpid()
         self._is_looping = False
         self._error: BaseException | None = None
@@ -187,22 +184,14 @@ class _CountingReader(io.RawIOBase):
             self._jump_to(self._position)
         return self._position
 
-    def note_with(self) -> None:
-        """Nest later bars in ours, until the last byte has been read."""
+    def nest_later_bars(self, *, is_loop: bool) -> None:
+        """Nest them in ours until the last byte is read, or a ``for`` loop has its last line."""
+        self._is_looping |= is_loop
         self._run.outside_loop = False
 
     def note_end_of_with(self, error: BaseException | None) -> None:
         """Fail by `error`, even if the file was read whole, as it is before it is parsed."""
         self._error = error or self._error
-
-    def note_loop(self) -> None:
-        """Nest later bars in ours, until a ``for`` loop over the file has had its last line."""
-        self._is_looping = True
-        self._run.outside_loop = False
-
-    def note_seek(self) -> None:
-        """Note that the reader has sought, if only within the buffer."""
-        self._has_sought = True
 
     def finish(self, position: int) -> None:
         """Close the bar. The reader has come to `position`, and the buffer may have read on."""
@@ -236,55 +225,50 @@ class _CountingReader(io.RawIOBase):
         # A tar archive that is read as a stream may have padding left, up to a whole record.
         may_be_tar = position and position % _TAR_BLOCK == 0 and end % _TAR_RECORD == 0
         padding = _TAR_RECORD if may_be_tar else 0
-        return position >= end - padding or (self._has_sought and all(self._parts_read))
+        return position >= end - padding or (self.has_sought and all(self._parts_read))
 
 
-class _BinaryFile(io.BufferedReader):
-    """Tells the `_CountingReader` beneath it how the file is used and how that ends."""
+class _Observed(io.IOBase):
+    """Tells the `_CountingReader` at the bottom of the stack how the file is used."""
 
-    raw: _CountingReader
+    _reader: _CountingReader
 
     def __iter__(self) -> Any:
-        self.raw.note_loop()
+        self._reader.nest_later_bars(is_loop=True)
         return super().__iter__()
 
     def __enter__(self) -> Any:
-        self.raw.note_with()
+        self._reader.nest_later_bars(is_loop=False)
         return super().__enter__()
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        self.raw.note_end_of_with(error)
+        self._reader.note_end_of_with(error)
         self.close()
 
+
+class _BinaryFile(_Observed, io.BufferedReader):
+    def __init__(self, reader: _CountingReader) -> None:
+        super().__init__(reader)
+        self._reader = reader
+
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        self.raw.note_seek()
+        self._reader.has_sought = True
         return super().seek(offset, whence)
 
     def close(self) -> None:
         try:
             if not self.closed:
-                self.raw.finish(self.tell())
+                self._reader.finish(self.tell())
         finally:
             super().close()
 
 
-class _TextFile(io.TextIOWrapper):
-    """Passes on to the `_BinaryFile` beneath it how the file is used."""
-
-    buffer: _BinaryFile
+class _TextFile(_Observed, io.TextIOWrapper):
     mode = "r"
 
-    def __iter__(self) -> Any:
-        self.buffer.raw.note_loop()
-        return super().__iter__()
-
-    def __enter__(self) -> Any:
-        self.buffer.raw.note_with()
-        return super().__enter__()
-
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        self.buffer.raw.note_end_of_with(error)
-        self.close()
+    def __init__(self, reader: _CountingReader, *decoding: Any) -> None:
+        self._reader = reader
+        super().__init__(_BinaryFile(reader), *decoding)
 
 
 def _check_open_file(file: Any) -> None:
