@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import heapq
+import math
 
 from .curve import Point, seconds_at
 
@@ -59,21 +59,17 @@ def joined(*stretches: list[Point]) -> list[Point]:
 
 def _thinned(points: list[Point]) -> list[Point]:
     """Drop the points nearest to the line between their neighbours, so that pauses stay sharp."""
-    last = len(points) - 1
-    before, after = list(range(-1, last)), list(range(1, last + 2))
+    kept = points.copy()
 
-    def entry(index: int) -> tuple[float, int, int, int]:
-        left, right = before[index], after[index]
-        (x0, y0), (x, y), (x1, y1) = points[left], points[index], points[right]
-        return abs(y0 + (y1 - y0) * (x - x0) / (x1 - x0) - y), index, left, right
+    def distance(index: int) -> float:
+        if not 1 < index < len(kept) - 1:  # The warm-up and the end stay.
+            return math.inf
+        (x0, y0), (x, y), (x1, y1) = kept[index - 1 : index + 2]
+        return abs(y0 + (y1 - y0) * (x - x0) / (x1 - x0) - y)
 
-    waiting, dropped = sorted(map(entry, range(2, last))), set[int]()  # The warm-up stays.
-    while len(points) - len(dropped) > _THINNED_TO:
-        _, index, left, right = heapq.heappop(waiting)
-        if index not in dropped and (left, right) == (before[index], after[index]):
-            dropped.add(index)
-            after[left], before[right] = right, left
-            for neighbour in (left, right):
-                if 1 < neighbour < last:
-                    heapq.heappush(waiting, entry(neighbour))
-    return [point for index, point in enumerate(points) if index not in dropped]
+    distances = list(map(distance, range(len(kept))))
+    while len(kept) > _THINNED_TO:
+        index = distances.index(min(distances))
+        del kept[index], distances[index]
+        distances[index - 1 : index + 1] = distance(index - 1), distance(index)
+    return kept
