@@ -29,7 +29,6 @@ class Piece(NamedTuple):
     # The filled part of a bar says from which fraction to which it reaches, and how many columns
     # the bar has, so that HTML can draw it.
     bar: tuple[float, float, int] | None = None
-    is_gap: bool = False  # It stands between two fields, so a line of HTML may break after it.
 
 
 class Line(str):

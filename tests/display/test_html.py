@@ -3,7 +3,7 @@
 import re
 from xml.etree import ElementTree
 
-from test_smooth import FITTING, LOOP, SCAN, epoch, lasting, render
+from test_smooth import FITTING, SCAN, epoch, lasting, render
 from test_smooth_table import with_twins
 
 from progressbar_kit._display.streams.html import to_html
@@ -21,15 +21,6 @@ def bars(page):
     return [span for span in page.iter("span") if span.get("role") == "progressbar"]
 
 
-def test_each_field_has_a_box_so_that_lines_break_only_between_fields():
-    (text,) = parse(render(LOOP._replace(metrics={"loss": 0.7, "acc": 0.5})))
-    assert all("display:inline-block" in box.get("style") for box in text)
-    boxes = [" ".join(words(box)).removesuffix(" ·") for box in text]
-    assert list(filter(None, boxes)) == [
-        *("resize", "53%", "158/300", "97.1 iters/sec", "ETA 0:02", "loss 0.7000", "acc 0.5000")
-    ]
-
-
 def test_the_bars_of_a_block_shrink_together():
     lines = render(FITTING)
     (style,) = {bar.get("style") for bar in bars(parse(lines))}
@@ -43,8 +34,8 @@ def test_the_pulse_is_a_real_bar_too():
     assert words(page)[:2] == ["scan", "12,408"]
 
 
-def test_a_row_of_a_table_is_never_broken_and_so_stays_under_its_titles():
+def test_lines_are_never_broken_and_so_values_stay_under_their_titles():
     lines = lasting(epoch(1, True, **with_twins()))
     (text,) = parse(lines)
-    assert ["".join(box.itertext()) for box in text] == lines
-    assert all(box.get("style").endswith("white-space:pre") for box in text)
+    assert "".join(text.itertext()).splitlines() == lines
+    assert text.get("style").endswith("white-space:pre")

@@ -84,9 +84,7 @@ def test_it_draws_real_bars_in_place_a_few_times_a_second(notebook):
     printed, seconds = "".join(output.get("text", "") for output in outputs[1]).split()
     assert printed == "mine" and 2 < len(updates) <= 3 * float(seconds) + 2
     html = "".join(update["text/html"] for update in updates)
-    totals = list(
-        map(float, re.findall(r'total </span><span role="progressbar".*?width:([\d.]+)%', html))
-    )
+    totals = list(map(float, re.findall(r'total <span role="progressbar".*?width:([\d.]+)%', html)))
     assert len(set(totals)) > 1 and totals == sorted(totals) and "━" not in html
 
 
@@ -110,11 +108,8 @@ def test_only_the_present_best_is_marked(notebook):
     (final,) = displays(notebook[0][7])
     rows = final["text/plain"].splitlines()[1:4]
     assert [row.endswith("best") for row in rows] == [False, True, False]
-    rows = ElementTree.fromstring(final["text/html"]).find("pre")[1:4]
-    coloured = [
-        [span.text.strip() for span in row.iter("span") if "color" in span.get("style")]
-        for row in rows
-    ]
+    rows = final["text/html"].splitlines()[1:4]
+    coloured = [re.findall(r'"color:#\w+"> *(.*?)<', row) for row in rows]
     assert coloured == [[], ["0.2500", "best"], []]
 
 

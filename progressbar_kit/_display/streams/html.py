@@ -30,10 +30,9 @@ _PAGE = (
     "font-family:var(--jp-code-font-family,var(--monospace-font,var(--vscode-editor-font-family,"
     'monospace)));font-size:var(--jp-code-font-size,13px)">{}</div>'
 )
-# <pre> also keeps MathJax away from the dollar signs in users' text.
-_TEXT = '<pre style="margin:0;padding:0;font:inherit;background:none;white-space:pre-wrap">{}</pre>'
-# A row of a table is one field, so a narrow window scrolls it and its columns stay lined up.
-_FIELD = '<span style="display:inline-block;white-space:pre">{}</span>'
+# <pre> also keeps MathJax away from the dollar signs in users' text. Lines do not wrap, so that
+# columns stay lined up. In a narrow window the bars shrink, and then the output scrolls.
+_TEXT = '<pre style="margin:0;padding:0;font:inherit;background:none;white-space:pre">{}</pre>'
 # A bar gives up as many columns as the longest line lacks, so that bars stay lined up.
 _BAR = (
     '<span role="progressbar" aria-valuenow="{percent:.1f}" style="display:inline-block;'
@@ -51,16 +50,7 @@ def to_html(lines: Sequence[str]) -> str:
 
 
 def _line(pieces: Sequence[Piece], longest: int) -> str:
-    """Put each field in a box of its own, so that a narrow window breaks only between fields."""
-    html = field = ""
-    for piece in pieces:
-        if piece.bar:
-            html, field = html + field + _bar(piece, *piece.bar, longest), ""
-        else:
-            field += _piece(piece)
-        if piece.is_gap:
-            html, field = html + _FIELD.format(field), ""
-    return html + _FIELD.format(field)
+    return "".join(_bar(each, *each.bar, longest) if each.bar else _piece(each) for each in pieces)
 
 
 def _bar(piece: Piece, start: float, end: float, length: int, longest: int) -> str:

@@ -58,7 +58,7 @@ class TerminalStream(PlainStream):
             return self._encodable(line)
         normal, ending = _code(term, "normal"), ""
         parts: list[str] = []
-        for text, style, _, _ in line.pieces:
+        for text, style, _ in line.pieces:
             if is_colour_code(style):  # It adds to the user's earlier codes.
                 parts += style, text
                 ending = normal

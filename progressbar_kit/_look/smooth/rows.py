@@ -13,7 +13,7 @@ from .fields import SEPARATOR, Field, field
 SHORTEST_BAR = 8
 INDENT = 2
 
-_DOT = Piece(SEPARATOR, DIM, is_gap=True)
+_DOT = Piece(SEPARATOR, DIM)
 _NEVER_HIDDEN = ("alert", "percent")  # A row that is cut is clipped before it loses these.
 _WORD = "word"  # This names each word of a field that had to be broken, but for the last.
 
@@ -120,7 +120,7 @@ def to_pieces(row: Row) -> list[Piece]:
             is_empty = len(before.pieces) == 1 and before.pieces[0].text.isspace()
             is_padding = is_empty or (before.name == "metrics" and each.name != "more")
             has_dot = size == len(SEPARATOR) and not is_padding
-            pieces.append(_DOT if has_dot else Piece(" " * size, is_gap=True))
+            pieces.append(_DOT if has_dot else Piece(" " * size))
         pieces += each.pieces
         before = each
     return pieces
