@@ -16,7 +16,7 @@ from replay import Clock
 from progressbar_kit import ProgressBar
 from progressbar_kit._core import meter, shortcut
 from progressbar_kit._display import display
-from progressbar_kit._display.sharing import screen
+from progressbar_kit._display.streams import terminal as terminal_stream
 from progressbar_kit._stored.record import recorder as record
 from progressbar_kit._util import worker
 
@@ -188,7 +188,7 @@ def terminal(monkeypatch, tick):
     if os.name != "posix":
         pytest.skip("needs a pty")
     terminals = []
-    screen._load_terminal.cache_clear()  # blessed reads variables such as NO_COLOR only once.
+    terminal_stream._in_colour.cache_clear()  # blessed reads variables such as COLORTERM only once.
     with monkeypatch.context() as patch:
 
         def open_one(**options):
@@ -201,7 +201,7 @@ def terminal(monkeypatch, tick):
     tick()
     for opened in terminals:
         opened.dispose()
-    screen._load_terminal.cache_clear()
+    terminal_stream._in_colour.cache_clear()
 
 
 class Recorder:

@@ -7,30 +7,23 @@ nothing, and a job that is killed leaves a sane terminal.
 from __future__ import annotations
 
 import os
-import re
 import sys
 from contextlib import suppress
-from functools import cache, lru_cache
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
 
-from ..._util.locks import call_importing
 from . import files
 from .cursor import Cursor
-
-if TYPE_CHECKING:
-    import blessed
 
 if sys.platform != "win32":
     import termios
 
-# These codes do not come from blessed. Terminfo's "index" is a newline, which the tty turns into
-# CR LF, losing the column. Its entries for tmux and screen lack auto-wrap control, which both have.
-_INDEX, _WRAP_OFF, _WRAP_ON = "\x1bD", "\x1b[?7l", "\x1b[?7h"
-# A worker writes this at the start of each line, and so needs no blessed. It erases that line,
-# goes down, erases all below, and comes up again.
-ERASE_PARENTS_BLOCK = f"\x1b[K{_INDEX}\x1b[J\x1b[A"
-_USUAL_KIND = "xterm-256color"
+# Every terminal since the VT100 obeys these codes. Terminfo would not do: its "index" is a newline,
+# which the tty turns into CR LF, and its entries for tmux and screen lack auto-wrap control.
+_DOWN, _UP = "\x1bD", "\x1b[A"  # Going down scrolls at the bottom, and keeps the column.
+_SAVE, _RESTORE = "\x1b7", "\x1b8"
+_ERASE_LINE, _ERASE_BELOW = "\x1b[K", "\x1b[J"
+_WRAP_OFF, _WRAP_ON = "\x1b[?7l", "\x1b[?7h"
+# A worker writes this at the start of each line.
+ERASE_PARENTS_BLOCK = _ERASE_LINE + _DOWN + _ERASE_BELOW + _UP
 _REPAINTS_BETWEEN_FRAMES = 10  # The limit keeps the block from slowing a flood of prints.
 
 
@@ -44,20 +37,11 @@ class Screen:
     def __init__(self, kind: str, tty: int | None) -> None:
         self.tty = tty
         self.cursor = Cursor()
-        self._kind = _USUAL_KIND if kind in ("", "dumb") or sys.platform == "win32" else kind
         # Rows are joined for xterm.js. A multiplexer would only have more rows to wrap.
         self._joins_rows = tty is not None and kind.startswith("xterm") and "TMUX" not in os.environ
         self._block: list[str] = []
         self.is_painted = False
         self._repaints_left = 0
-
-    def terminal(self) -> blessed.Terminal:
-        """Return blessed's description of this terminal.
-
-        The first call imports blessed, which takes about 0.2 s. It is normally made by the
-        display's thread, for the first frame. Pass the codes that it gives through `unpadded`.
-        """
-        return _load_terminal(self._kind, self.tty or 1)
 
     def size(self) -> tuple[int, int]:
         columns, rows = 0, 0
@@ -108,11 +92,17 @@ class Screen:
         # A line that we did not see, from a child process or from the user's Enter key, may have
         # moved the cursor down into the block.
         clears_line = self.is_painted and not cursor.has_returned and not is_editing
-        joins_rows = lines and self._joins_rows and cursor.is_on_a_new_line() and not is_editing
-        before, after = _codes_around_block(
-            self.terminal(), max(1, len(lines)), clears_line, self.size()[0] if joins_rows else 0
-        )
-        return before + f"\r{_INDEX}".join(lines) + after
+        codes, rows = _ERASE_LINE if clears_line else "", max(1, len(lines))
+        # Moving down and up again makes room at the bottom of the screen.
+        codes += _DOWN * rows + _UP * rows
+        # Erasing from the line below keeps tmux from saving the screen to its scrollback.
+        codes += f"{_SAVE}\r\n{_ERASE_BELOW}"
+        if lines and self._joins_rows and cursor.is_on_a_new_line() and not is_editing:
+            # When narrowing wraps rows below the cursor, xterm.js moves the cursor down among them.
+            # But it leaves the cursor's own line alone, so make them all part of that line.
+            past_margin = "\t" * (self.size()[0] // 8 + 1) + "  "
+            codes += f"{_UP}{past_margin * rows}{_UP * rows}\r{_DOWN}"
+        return codes + _WRAP_OFF + f"\r{_DOWN}".join(lines) + _WRAP_ON + _RESTORE
 
     def _is_editing(self) -> bool:
         """Return whether a line editor is at work, which may have text right of the cursor."""
@@ -120,45 +110,3 @@ class Screen:
             with suppress(termios.error):
                 return not termios.tcgetattr(self.tty)[3] & termios.ICANON
         return False
-
-
-@lru_cache
-def _codes_around_block(
-    term: blessed.Terminal, rows: int, clears_line: bool, joined_width: int
-) -> tuple[str, str]:
-    """Return what comes before and after a block. Its rows are joined if a width is given."""
-    codes = term.clear_eol if clears_line else ""
-    # Moving down and up again makes room at the bottom of the screen.
-    codes += _INDEX * rows + term.move_up(rows)
-    # Erasing from the line below keeps tmux from saving the screen to its scrollback.
-    codes += f"{term.save}\r\n{term.clear_eos}"
-    if joined_width:
-        # When narrowing wraps rows below the cursor, xterm.js moves the cursor down among them.
-        # But it leaves the cursor's own line alone, so make them all part of that line.
-        past_margin = "\t" * (joined_width // 8 + 1) + "  "
-        codes += term.move_up(1) + past_margin * rows + term.move_up(rows) + f"\r{_INDEX}"
-    return unpadded(codes) + _WRAP_OFF, _WRAP_ON + unpadded(term.restore)
-
-
-@lru_cache
-def unpadded(codes: str) -> str:
-    """Remove terminfo's delays, such as the ``$<3>`` of a VT100, which would be printed."""
-    return re.sub(r"\$<[\d.*/]+>", "", codes)
-
-
-@cache
-def _load_terminal(kind: str, descriptor: int) -> blessed.Terminal:
-    def load() -> blessed.Terminal:
-        import blessed
-
-        class Terminal(blessed.Terminal):
-            @property
-            def does_styling(self) -> bool:
-                return True  # NO_COLOR would otherwise blank cursor movement too.
-
-        # Given the real stdout, blessed would query the terminal and read stdin.
-        stand_in: Any = SimpleNamespace(fileno=lambda: descriptor, write=len, flush=lambda: None)
-        term = Terminal(kind=kind, stream=stand_in)
-        return term if term.save else Terminal(kind=_USUAL_KIND, stream=stand_in)
-
-    return call_importing(load)

@@ -18,7 +18,7 @@ class Stream:
 
     encoding = "utf-8"
     joins_parent = False  # The bar is a worker's, and is nested in any bar of the parent process.
-    uses_blessed = False
+    uses_blessed = False  # It writes colour codes, which come from blessed.
     shows_start = False  # The stream needs a first frame as soon as the bar opens.
 
     def __init__(self, place: Hashable, *, is_json: bool = False) -> None:

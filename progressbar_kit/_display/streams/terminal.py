@@ -5,12 +5,15 @@ A job in the background gets only the lines that stay.
 
 from __future__ import annotations
 
+import re
 from functools import cache
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from ..._look.styled import DIM, PLAIN, TRACK, Line, is_colour_code
+from ..._util.locks import call_importing
 from ..environment import Terminal
-from ..sharing.screen import Screen, unpadded
+from ..sharing.screen import Screen
 from .plain import PlainStream
 
 if TYPE_CHECKING:
@@ -18,12 +21,10 @@ if TYPE_CHECKING:
 
 
 class TerminalStream(PlainStream):
-    uses_blessed = True
-
     def __init__(self, out: Any, terminal: Terminal) -> None:
         super().__init__(out)
         self._screen = Screen(terminal.kind, terminal.descriptor)
-        self._wants_colour = terminal.wants_colour
+        self._kind, self.uses_blessed = terminal.kind, terminal.wants_colour
 
     @property
     def live(self) -> bool:
@@ -40,12 +41,10 @@ class TerminalStream(PlainStream):
 
     def write(self, lines: list[str], block: list[str], *, closing: bool) -> None:
         try:
-            term = self._screen.terminal() if lines or block else None
+            term = _in_colour(self._kind) if self.uses_blessed and (lines or block) else None
         except Exception:  # Python cannot import while it shuts down, but the lines still matter.
             super().write(lines, [], closing=closing)
             raise
-        if not (self._wants_colour and term and term.number_of_colors):
-            term = None
         # A wrapper around a terminal may keep a log, which should have no escape codes.
         is_wrapped = self._screen.tty is not None and not self._tap.is_bare
         lasting = [self._styled(line, None if is_wrapped else term) for line in lines]
@@ -70,10 +69,29 @@ class TerminalStream(PlainStream):
 
 
 @cache
+def _in_colour(kind: str) -> blessed.Terminal | None:
+    """Return blessed's description of a terminal whose TERM is `kind`, if that has colours.
+
+    The first call imports blessed, which takes the display's thread about 0.2 s.
+    """
+
+    def load() -> blessed.Terminal:
+        import blessed
+
+        # Given the real stdout, blessed would query the terminal and read stdin.
+        stand_in: Any = SimpleNamespace(fileno=lambda: 1, write=len, flush=lambda: None)
+        return blessed.Terminal(kind or None, stand_in, force_styling=True)
+
+    term = call_importing(load)
+    return term if term.number_of_colors else None
+
+
+@cache
 def _code(term: blessed.Terminal, style: str) -> str:
     """Return the code for a style. blessed picks the nearest colour that the terminal has."""
     if style.startswith("#"):
-        return unpadded(term.color_rgb(*bytes.fromhex(style[1:])))
+        return term.color_rgb(*bytes.fromhex(style[1:]))
     if style.startswith("bright_") and term.number_of_colors < 16:
         style = style.removeprefix("bright_")
-    return unpadded(getattr(term, DIM if style == TRACK else style))
+    # Terminfo's delays, such as ``$<2>``, would be printed.
+    return re.sub(r"\$<[\d.*/]+>", "", getattr(term, DIM if style == TRACK else style))
