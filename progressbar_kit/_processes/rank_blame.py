@@ -17,12 +17,14 @@ _FEWEST_SAMPLES = 30
 
 
 class Report(NamedTuple):
-    beat: int  # rises with each report
+    """What one rank has found in the recent samples of its loop."""
+
+    beat: int  # It rises with each report, so a rank that has stopped reporting shows.
     step: float
     stage: str
-    waiting: float  # the share of the latest samples that found it in a collective
+    waiting: float  # This share of the latest samples found it in a collective.
     samples: int
-    busy: dict[str, float]  # by stage, the share of the samples that found it not waiting
+    busy: dict[str, float]  # For each stage, this share of the samples found it not waiting.
 
 
 def _median_low(values: list[float]) -> float:
@@ -31,7 +33,7 @@ def _median_low(values: list[float]) -> float:
 
 
 def slow_rank(reports: Mapping[int, Report]) -> tuple[int, str] | None:
-    """The rank, and what to say of it."""
+    """Return the rank that is busy for far longer than the others, and what to say of it."""
     ready = {rank: report for rank, report in reports.items() if report.samples >= _FEWEST_SAMPLES}
     if len(ready) < 2:
         return None
@@ -53,16 +55,16 @@ def slow_rank(reports: Mapping[int, Report]) -> tuple[int, str] | None:
 
 
 def hung_rank(reports: Mapping[int, Report], silent: list[int]) -> str | None:
-    """Where a run that has stalled hangs. The `silent` ranks have stopped reporting."""
+    """Say where a stalled run hangs. The `silent` ranks have stopped reporting."""
     if silent:
         return f"rank {silent[0]} does not answer{_others(len(silent))}"
     stuck = [rank for rank, report in reports.items() if report.waiting < 0.5]
-    if len(stuck) == len(reports):  # none is seen to wait, so look for the odd one out
+    if len(stuck) == len(reports):  # None is seen to wait, so look for the odd one out.
         stages = [report.stage for report in reports.values()]
         rare = {stage for stage in set(stages) if 2 * stages.count(stage) < len(stages)}
         odd = rare or ({DATA} if set(stages) != {DATA} else set())
         stuck = [rank for rank in stuck if reports[rank].stage in odd]
-    elif not stuck:  # all wait: one may be in an earlier collective
+    elif not stuck:  # All are waiting, but one may be in an earlier collective.
         latest = max((report.step for report in reports.values()), default=0)
         stuck = [rank for rank, report in reports.items() if report.step < latest]
     if not stuck:

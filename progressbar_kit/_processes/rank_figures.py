@@ -305,7 +305,8 @@ class RankFigures:
     def _amend(self, snapshot: Snapshot) -> Snapshot:
         own = self.live_part()
         self._compare(own, self._live_parts)
-        return self._combined(snapshot, own, [_alike(part, own) for part in self._other_parts()])
+        others = [_without_stale_means(part, own) for part in self._other_parts()]
+        return self._combined(snapshot, own, others)
 
     def _combined(self, snapshot: Snapshot, own: Part, others: Sequence[Part]) -> Snapshot:
         """Replace the snapshot's means and tallies by those of all the parts together."""
@@ -333,13 +334,11 @@ def _reported(metrics: Mapping[str, object], sums: MeanSums) -> dict[str, str]:
     return {name: repr(value) for name, value in metrics.items() if name not in sums.shown}
 
 
-def _alike(part: Part, own: Part) -> Part:
+def _without_stale_means(part: Part, own: Part) -> Part:
     """Keep those of another rank's means that are of the same epoch as ours. Its part may lag."""
-    stale = (
-        {*part["of_epoch"]} ^ {*own["of_epoch"]} if part["epoch"] == own["epoch"] else part["sums"]
-    )
-    stale = {name for name in stale if name in own["sums"]}
-    kept = {
-        key: {k: v for k, v in part[key].items() if k not in stale} for key in ("sums", "exact")
-    }
-    return part | kept
+    is_same_epoch = part["epoch"] == own["epoch"]
+    differing = {*part["of_epoch"]} ^ {*own["of_epoch"]} if is_same_epoch else part["sums"]
+    stale = own["sums"].keys() & differing
+    sums = {name: each for name, each in part["sums"].items() if name not in stale}
+    exact = {name: each for name, each in part["exact"].items() if name not in stale}
+    return part | {"sums": sums, "exact": exact}
