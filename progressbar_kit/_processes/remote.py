@@ -6,7 +6,6 @@ the meter reads the memory.
 
 from __future__ import annotations
 
-import math
 import os
 from _socket import gethostname  # Importing `socket` itself would slow down every start.
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -78,7 +77,6 @@ class Remote:
         if self._address[0] != os.getpid():
             DISPLAY.parent.pid = self._address[0]
         total = checks.size_of(iterable) if total is None else total
-        total = None if total in (math.inf, -1) else total
         return _loop(self._make_bar(total, label=label, leave=False), iterable)
 
     def __reduce__(self) -> tuple[Any, ...]:
