@@ -19,7 +19,7 @@ from ._display.environment import rank_and_world, watch_cell
 from ._display.panel import DisplayOptions, Panel
 from ._stored.record.recorder import Recorder
 from ._stored.record.uncaught import uncaught_exception
-from ._stored.remember import Memory
+from ._stored.remember import RememberFile
 from ._util.locks import register_at_fork
 from ._util.options import Out
 
@@ -54,7 +54,7 @@ class Outputs(NamedTuple):
         except Exception as error:
             DISPLAY.warn_once("stream", f"cannot show progress: {error!r}")
         if self.remember:
-            run.on_close(Memory(self.remember, run.meter).close)
+            run.on_close(RememberFile(self.remember, run.meter).close)
 
 
 def open_runs() -> list[Run]:

@@ -32,7 +32,7 @@ _TRIES, _SECONDS_BETWEEN_TRIES = 10, 0.02
 _SECONDS_BETWEEN_WRITES = 2.0, 300.0  # The wait is a tenth of the elapsed time, within these.
 
 
-class Memory:
+class RememberFile:
     """Gives a meter the job's last run, and saves today's run as it goes.
 
     The disk is used in a thread, so that a hung disk cannot hold up the job.
@@ -123,9 +123,7 @@ def _replace(path: str, text: str) -> None:
                 os.chown(draft, -1, status.st_gid)
             with suppress(OSError):  # Some file systems have no modes.
                 os.chmod(draft, mode)  # This restores the bits that the umask took away.
-        # On Windows this error means that another run is writing, whose memory is as good.
-        with suppress(*[PermissionError] * (os.name == "nt")):
-            os.replace(draft, path)
+        os.replace(draft, path)
     finally:
         with suppress(OSError):
             os.remove(draft)
