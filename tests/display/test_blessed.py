@@ -39,6 +39,12 @@ def test_a_log_does_not_import_it(tmp_path, mode):
     run(tmp_path, source, "assert 'blessed' not in sys.modules")
 
 
+def test_a_terminal_without_colour_does_not_import_it(pty):
+    source = "list(track('ab', update_interval=1)); print('blessed' in sys.modules)"
+    closing, is_imported = pty(source, env={"NO_COLOR": "1"}).finish()
+    assert "Finished 2" in closing and is_imported == "False"
+
+
 def test_a_slow_import_keeps_the_lines_in_order(pty):
     source = """
         bar = ProgressBar()

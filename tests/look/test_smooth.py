@@ -497,6 +497,14 @@ def test_a_value_that_is_only_rank_0s_is_marked_everywhere():
     assert "rank 0 only: acc" in "".join(Renderer().render(mixed, 80))
 
 
+def test_a_reason_that_is_wider_than_a_line_breaks_between_words():
+    why = "the loss did not improve in a very large number of epochs, so we gave up"
+    for width in WIDTHS[10:]:
+        lines = lasting(Event.end(LOOP, Outcome.STOPPED, why), width=width)
+        assert f"Stopped ({why}) at 158/300 iter" in " ".join(map(str.strip, lines))
+        assert max(map(len, lines)) <= width
+
+
 def test_a_notice():
     notice = Event.notice(LOOP, "no step for 2:14 (in data)")
     assert lasting(notice) == ["! resize: no step for 2:14 (in data) · 0:02 elapsed"]
