@@ -64,7 +64,6 @@ class Run:
         self.stopped = False
         self.stopped_at = 0, 0  # The epoch and the batch.
         self.has_reached_length = False  # `epochs()` must cut its pass short. See `check_length`.
-        # Until an item is taken, it neither starts nor leaves a line.
         self.is_unused = False  # Until an item is taken, the bar neither starts nor leaves a line.
         self.outside_loop = False  # No loop runs over the bar, so later bars are not nested in it.
         self.hooks = Hooks(callbacks)
