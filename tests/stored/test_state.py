@@ -37,22 +37,21 @@ VERSION_4 = json.loads((DATA / "state_v4_last_batch.json").read_text())
 VERSION_2 = json.loads((DATA / "state_v2.json").read_text())
 
 
-@pytest.mark.parametrize("source", ["another process", "version 1", "version 2", "version 3"])
-def test_resuming_mid_epoch(source, tmp_path, clock):
-    fresh = source == "another process"
-    saved = {"1": VERSION_1, "2": VERSION_2}.get(source[-1], VERSION_3)
+@pytest.mark.parametrize("version", ["from another process", 1, 2, 3, 5])
+def test_resuming_mid_epoch(version, tmp_path, clock):
+    if version == "from another process":
+        saved = json.loads(run(tmp_path, FIRST_HALF).stdout)
+    else:
+        saved = json.loads((DATA / f"state_v{version}.json").read_text())
     bar = ProgressBar((10, "epoch"), clock=clock, mode="off")
-    bar.load_state_dict(json.loads(run(tmp_path, FIRST_HALF).stdout) if fresh else saved)
+    bar.load_state_dict(saved)
     clock.now += 500  # set-up before the start is not part of the run
     with bar:
         now = bar.snapshot()
         assert (now.iteration, now.epoch, now.epoch_detail, now.elapsed) == (250, 2, 2.5, 350)
         assert (now.speed, now.eta) == pytest.approx((1, 750 + 7 * 50), rel=0.01)
         assert now.stages["validate"] == 100
-        assert saved is VERSION_1 or (now.metrics, now.tallies) == (
-            {"loss": 24.5},
-            {"tokens": 2000},
-        )
+        assert version == 1 or (now.metrics, now.tallies) == ({"loss": 24.5}, {"tokens": 2000})
         seen = []
         for epoch in bar.epochs():
             for index in bar.track((index for index in range(100)), skip_done=True):
