@@ -21,7 +21,7 @@ from .snapshot import Snapshot
 from .tracking import track
 from .triggers import IntervalTrigger
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 __all__ = [
     "IntervalTrigger",
