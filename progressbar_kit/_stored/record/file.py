@@ -161,7 +161,9 @@ def append(path: str, text: str) -> int:
     with open(path, "a+b", buffering=0) as file:
         if text and file.seekable() and file.tell():
             file.seek(-1, os.SEEK_END)
-            if file.read(1) != b"\n":  # A kill or a full disk has cut the last line short.
+            # A kill or a full disk may have cut the last line short. If another process is just
+            # writing that line, this leaves an empty one, which readers skip.
+            if file.read(1) != b"\n":
                 text = "\n" + text
         data = text.encode()
         while data:
