@@ -58,7 +58,8 @@ class Outputs(NamedTuple):
 
 
 def open_runs() -> list[Run]:
-    return list(_running)
+    # A run that has closed is still listed if an interrupt came just then.
+    return [run for run in list(_running) if not run.is_closed]
 
 
 def panel_of(run: Run) -> Panel | None:

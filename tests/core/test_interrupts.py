@@ -12,6 +12,7 @@ from harness import TIMEOUT, needs_posix, run, wait_until
 from preemption import break_in, interrupt, points
 
 from progressbar_kit import ProgressBar, track
+from progressbar_kit._outputs import open_runs
 
 pytestmark = pytest.mark.interpreter
 
@@ -115,6 +116,7 @@ def test_interrupts_while_bars_start_draw_and_close(terminal, tick, scenario):
     list(track("abc", "last"))
     assert "last" in screen.lines[-1] and "Finished 3" in screen.lines[-1]
     assert "warning" not in screen.text
+    assert open_runs() == []  # Later tqdms would be taken for nested in such a run.
 
 
 @pytest.mark.parametrize("end", ["\r", "\n"])
