@@ -374,7 +374,9 @@ class Meter:
         """Return the snapshot for the closing line, whose speeds are means of the whole run."""
         speed, rates = self.timing.mean_speed(self.elapsed), self.tallies.means(self.elapsed)
         snapshot = self.snapshot()
-        metrics = {**self.inner_metrics, **snapshot.metrics}
+        metrics = dict(snapshot.metrics)
+        for name, value in self.inner_metrics.copy().items():
+            metrics.setdefault(name, value)
         return snapshot._replace(speed=speed, tally_rates=rates, metrics=metrics)
 
     @locked

@@ -483,4 +483,4 @@ def test_an_outer_bar_ends_with_its_inner_bars_last_metrics(out):
         for step in (steps := track(range(300), out=out)):
             steps.average(loss=epoch + step)
             steps.report(lr=-1)
-    assert out.getvalue().endswith(" loss=151.5 lr=2\n")
+    assert out.getvalue().endswith(" lr=2 loss=151.5\n")
