@@ -22,7 +22,9 @@ def examples():
         )
         for number, block in enumerate(blocks, 1):
             source = textwrap.dedent(block)
-            needs = re.findall(r"(?:integrations\.|^import |^from )(\w+)", source, re.M)
+            needs = re.findall(r"(?:integrations\.|^from )(\w+)", source, re.M)
+            for names in re.findall(r"^import (.*)", source, re.M):
+                needs += re.findall(r"(?:^|, )(\w+)", names)
             needs = sorted(set(needs) - {"progressbar_kit", *sys.stdlib_module_names})
             yield pytest.param(source, needs, id="-".join([page.stem, str(number), *needs]))
 
