@@ -86,7 +86,7 @@ class ProgressBar:
         initial: What was done earlier, as a number of iterations or as ``(n, "epoch")``. It
             counts as progress but not as speed.
         leave: Whether the closing line stays. By default it stays, except for a bar without
-            epochs that runs inside another bar. A failure always leaves its line.
+            epochs that runs inside another bar. A bar that ends as Failed always leaves its line.
         delay: Show nothing unless the bar lives this many seconds, or fails.
         deadline: When the process will be ended from outside, as seconds from the bar's start,
             a `timedelta` or a `datetime`. By default it is SLURM_JOB_END_TIME, if that is set.
