@@ -143,13 +143,10 @@ class Timing:
         self._work, self._untimed, self._undone, self.moved_at = (
             checks.number(key, saved[key]) for key in ("work", "untimed", "undone", "moved_at")
         )
-        # These two came in version 5.
-        self._undone -= checks.number("jumped", saved.get("jumped", 0))
-        self._untimed_seconds = checks.number("untimed_seconds", saved.get("untimed_seconds", 0))
+        self._undone -= checks.number("jumped", saved["jumped"])
+        self._untimed_seconds = checks.number("untimed_seconds", saved["untimed_seconds"])
         self._stride_from = self.moved_at, self._work
         self.window.load(saved["speed"])
         self.estimator.load(saved["eta"])
-        self._bursts = Bursts(self.moved_at, self._work)
-        if "bursts" in saved:  # It came in version 5.
-            self._bursts.load(saved["bursts"])
+        self._bursts.load(saved["bursts"])
         return self

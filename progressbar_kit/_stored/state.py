@@ -18,6 +18,7 @@ from .._core.placement import Given
 from .._core.position import EpochState, Position
 from .._core.resume import LastPass
 from .._core.run import Run
+from .._eta.bursts import Bursts
 from .._eta.timing import Timing
 from .._util import checks
 from .._util.formatting import MAX_NAMES, MAX_TEXT
@@ -205,6 +206,8 @@ def _from_version_4(state: Mapping[str, Any]) -> dict[str, Any]:
     has_run_out = pass_start is None or count - pass_start == state["pass_length"]
     new["pass_unfinished"] = _flag(state, "epoch_unfinished") or not has_run_out
     new.update(pass_end=None, has_epochs=state["epoch_unfinished"] or last_batch is not None)
+    no_bursts = Bursts(state["timing"]["moved_at"], state["timing"]["work"]).save()
+    new["timing"] = {**state["timing"], "jumped": 0, "untimed_seconds": 0, "bursts": no_bursts}
     agreed_epoch = _number_or_none(state, "agreed_epoch")
     if last_batch is not None:
         # That version had the epoch as ended, and kept here what it needed to go back into it.
