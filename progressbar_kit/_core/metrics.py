@@ -134,6 +134,10 @@ class Metrics:
             self._names.discard(name)
             self._current.pop(name, None)
             self._earlier.pop(name, None)
+        self.update(values)
+
+    def update(self, values: Mapping[str, object]) -> None:
+        """Set each of these values that there is room for."""
         for name, value in values.items():
             if admitted := self.admit(name):
                 self.set(admitted, value)

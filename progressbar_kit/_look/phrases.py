@@ -26,6 +26,13 @@ def heading(snapshot: Snapshot) -> str:
     return f"{label}: " if (label := clean(snapshot.label or "")) else ""
 
 
+def after_outcome(why: str | None, is_finished: bool) -> str:
+    """Return what stands between a closing line's first word and its count."""
+    if why:
+        return f" ({clean(why)}) at"
+    return "" if is_finished else " at"
+
+
 def counts(snapshot: Snapshot) -> list[str]:
     """Word the counts, as in ``410 iter, 4 epoch``, in pieces that a narrow display may part."""
     done = amount(snapshot, snapshot.iteration)

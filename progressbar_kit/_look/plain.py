@@ -57,8 +57,8 @@ def _epoch_or_log(event: Event) -> list[str]:
 
 def _ending(event: Event) -> list[str]:
     """Return the fields of the closing line, from after its first word."""
-    snapshot, why = event.snapshot, event.text
-    at = f" ({clean(why)}) at" if why else "" if event.outcome is Outcome.FINISHED else " at"
+    snapshot = event.snapshot
+    at = phrases.after_outcome(event.text, event.outcome is Outcome.FINISHED)
     took = f"in {formatting.duration(snapshot.elapsed)} ({phrases.pace(snapshot)})"
     fields = [" ".join([at, *phrases.counts(snapshot), took, *phrases.metrics(snapshot)])]
     fields += phrases.tallies(snapshot) + phrases.stages(snapshot)

@@ -113,10 +113,9 @@ class Training:
         if mirror is self.mirror:
             self._meter.poll()
         elif self.others.pop(mirror, False):
-            values = numbers_in(mirror.label, mirror.metrics())
-            own = numbers_in(self.mirror.label, self.mirror.metrics())
-            # A validation's "loss" must not replace that of the training.
             self._report_own()
+            values, own = numbers_in(mirror.label, mirror.metrics()), self._metrics
+            # A validation's "loss" must not replace that of the training.
             self._follower.report({f"val_{n}" if n in own else n: v for n, v in values.items()})
 
     def note_steps(self) -> None:
@@ -139,9 +138,7 @@ class Training:
         values = numbers_in(self.mirror.label, self.mirror.metrics())
         if values != self._metrics:
             self._metrics = values
-            for name, value in values.items():
-                if admitted := self._meter.metrics.admit(name):
-                    self._meter.metrics.set(admitted, value)
+            self._meter.metrics.update(values)
 
     # What the meter calls, in any thread.
 

@@ -75,7 +75,7 @@ def _how_far(snapshot: Snapshot, is_finished: bool, why: str | None) -> str:
         done = f"{snapshot.epoch or 0:,}/{formatting.count(total)} epochs ({done})"
     elif epochs := snapshot.epoch:
         done = f"{epochs:,} {'epoch' if epochs == 1 else 'epochs'} ({done})"
-    at = f" ({clean(why)}) at" if why else "" if is_finished else " at"
+    at = phrases.after_outcome(why, is_finished)
     text = f"{at} {done} {'in' if is_finished else 'after'} {fields.took(snapshot.elapsed)}"
     return f"{text} of {fields.took(total)}" if unit == "second" else text
 
