@@ -24,8 +24,7 @@ from ._outputs import Outputs
 from ._processes.remote import Remote, open_remote
 from ._stored import state as saved
 from ._stored.record.file import record_paths
-from ._util import checks
-from ._util import tqdm_names as _tqdm_names
+from ._util import checks, tqdm_names
 from ._util.formatting import strip_colours
 from ._util.locks import call_locked
 from ._util.options import AnyLength, Clock, Deadline, Mode, Out, Path
@@ -135,7 +134,7 @@ class ProgressBar:
         **unknown: NoReturn,
     ) -> None:
         for name in unknown:
-            _tqdm_names.refuse_argument(name, ProgressBar.__init__.__annotations__)
+            tqdm_names.refuse_argument(name, ProgressBar.__init__.__annotations__)
         checks.clock("clock", clock)
         position, done = _start(_position(training_length, total, epoch_length), initial)
         self._meter = meter = Meter(
@@ -417,7 +416,7 @@ class ProgressBar:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._run.close_after(error)
 
-    __dir__ = _tqdm_names.names_that_work
+    __dir__ = tqdm_names.names_that_work
 
     def __repr__(self) -> str:
         if "_run" not in vars(self):  # A debugger may ask while __init__ is raising.
@@ -434,7 +433,7 @@ class ProgressBar:
         return self._remote
 
 
-_tqdm_names.add_errors_for_methods(ProgressBar)
+tqdm_names.add_errors_for_methods(ProgressBar)
 
 
 def _position(training_length: object, total: object, epoch_length: object) -> Position:

@@ -58,7 +58,7 @@ class Epochs:
             return 0
         meter.sample()
         position = meter.position
-        if owners.is_one_epoch(self._meter.position, size, alone):
+        if owners.is_one_epoch(position, size, alone):
             position = owners.taken(position, meter.count, Owner.PASS)
         elif position.owner is Owner.PASS:
             position = owners.released(position, meter.count)

@@ -11,7 +11,7 @@ from operator import length_hint
 from typing import Any, Generic, TypeVar
 from weakref import ref
 
-from .._util import tqdm_names as _tqdm_names
+from .._util import tqdm_names
 from .._util.checks import size_of
 from .._util.locks import call_locked
 from .._util.options import AnyLength
@@ -135,10 +135,10 @@ class Tracked(Generic[Item, Bar]):
             if hasattr(self._bar, name):
                 error.args = (f"a tracked iterable has no attribute {name!r}; use .bar.{name}",)
             raise (
-                _tqdm_names.missing_attribute("a tracked iterable", name, ".bar") or error
+                tqdm_names.missing_attribute("a tracked iterable", name, ".bar") or error
             ) from None
 
-    __dir__ = _tqdm_names.names_that_work
+    __dir__ = tqdm_names.names_that_work
 
     def __repr__(self) -> str:
         return f"<tracked {type(self._iterable).__name__} on {self._bar!r}>"
@@ -211,7 +211,7 @@ class Tracked(Generic[Item, Bar]):
         return iter(wrap(items, self._make_bar(), self._new_bar, self._skip_done))
 
 
-_tqdm_names.add_error_for_n(Tracked)
+tqdm_names.add_error_for_n(Tracked)
 
 
 def _may_wait(wrapper: ref[Tracked[Any, Any]]) -> Callable[[], bool]:

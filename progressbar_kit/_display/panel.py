@@ -71,7 +71,7 @@ class Panel(Output):
 
     @property
     def is_live(self) -> bool:
-        return self.stream.live or self._parent_is_shown() == Shown.LIVE
+        return self.stream.live or self._parent_shown_as() == Shown.LIVE
 
     @property
     def keeps_up(self) -> bool:
@@ -130,12 +130,12 @@ class Panel(Output):
 
     @property
     def is_nested(self) -> bool:
-        return bool(self.outer or self._parent_is_shown())
+        return bool(self.outer or self._parent_shown_as())
 
     @property
     def gap(self) -> float:
         """The seconds between a log's lines. A nested bar keeps to those of its outer bar."""
-        return self._display.parent.gap if self._parent_is_shown() else (self.outer or self)._gap
+        return self._display.parent.gap if self._parent_shown_as() else (self.outer or self)._gap
 
     def open_stream(self) -> None:
         self._siblings.append(self)
@@ -206,7 +206,7 @@ class Panel(Output):
         else:
             notices = self.take_ended_stall()
             self._note_life()
-        if self._parent_is_shown() > Shown.LIVE and not (self.is_hidden or self._is_delayed()):
+        if self._parent_shown_as() > Shown.LIVE and not (self.is_hidden or self._is_delayed()):
             self.latest = self.meter.snapshot()  # The parent has no block, but `watch` may have.
         return [*notices, self.frame()] if self.start_frame_if_due(by_loop=False) else notices
 
@@ -281,7 +281,8 @@ class Panel(Output):
         if self.stream.joins_parent:
             self._display.parent.note_life()
 
-    def _parent_is_shown(self) -> float:
+    def _parent_shown_as(self) -> float:
+        """Return one of `Shown`. It is false unless this bar is nested in a parent process's."""
         return self.stream.joins_parent and self._display.parent.shown
 
     def _is_delayed(self) -> bool:

@@ -58,11 +58,8 @@ def _state_and_metrics(run: Run) -> tuple[dict[str, Any], MetricsState]:
     is_unfinished = is_in_batch or position.has_body_to_finish(count)
     after = position if is_unfinished else position.past_full_epochs(count)
     if ended := after.epoch - position.epoch:
-        metrics, began, took = (
-            metrics.after_the_epoch(),
-            meter.elapsed,
-            (meter.elapsed - began) / ended,
-        )
+        took = (meter.elapsed - began) / ended
+        metrics, began = metrics.after_the_epoch(), meter.elapsed
     elif not is_unfinished and (run.stopped or position.reached(count, meter.elapsed)):
         best = run.best().best  # An epoch that was cut short will get no other chance.
     if took is None or metrics.ended is None:  # A signal may come while only one of them is set.
@@ -232,10 +229,8 @@ _MIGRATIONS = _from_version_1, _from_version_2, _from_version_3, _from_version_4
 
 
 def _position(now: Position, state: Mapping[str, Any], count: float) -> Position:
-    start, epoch = (
-        checks.number("epoch_start", state["epoch_start"]),
-        checks.whole("epoch", state["epoch"]),
-    )
+    start = checks.number("epoch_start", state["epoch_start"])
+    epoch = checks.whole("epoch", state["epoch"])
     first_epoch = checks.whole("first_epoch", state["first_epoch"])
     if start > count or first_epoch > epoch:
         raise ValueError("its counts contradict each other")

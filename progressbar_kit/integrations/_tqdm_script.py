@@ -121,10 +121,8 @@ class Script:
                 is_retried = training.mirror.ending and not training.mirror.is_complete
                 is_new_run = bar.kind == own.kind and bool(is_retried or named.total == 1)
             else:
-                is_other_phase = training.is_in_last_epoch or named.total not in (
-                    None,
-                    training.total,
-                )
+                has_other_total = named.total not in (None, training.total)
+                is_other_phase = training.is_in_last_epoch or has_other_total
                 is_new_run = bar.origin.place == own.origin.place or is_other_phase
             if not is_new_run:
                 return False
