@@ -36,7 +36,9 @@ class Epochs:
         self.resume = Resume(LastPass())
         self._run, self._meter, self._hooks = run, run.meter, run.hooks
         self._is_ending = False
-        self.latest_loop: object = None  # This stands for the latest loop over `epochs()`.
+        # This is a token of the latest loop over `epochs()`. When an older loop is collected, it
+        # must not give up an epoch that the latest one owns.
+        self.latest_loop: object = None
 
     # What a pass reports. A finalizer may call the last two, so they call no hook.
 
@@ -49,9 +51,9 @@ class Epochs:
             self.end_abandoned_epoch()
 
     def pass_opens(self, size: int | None, skip_done: bool | None, alone: bool, anew: bool) -> int:
-        """Return how many items the pass must discard. Unless it is `anew`, it had a break.
+        """Return how many items the pass must discard, since an earlier run has done them.
 
-        `alone` says that no other pass is open.
+        `alone` says that no other pass is open. `anew` is False if the pass goes on after a break.
         """
         meter = self._meter
         if self._run.stopped:

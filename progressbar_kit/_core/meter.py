@@ -77,10 +77,12 @@ class Meter:
         self._read: set[str] = set()  # These values were read since `allow_reading`.
         self._reading_allowed_at = -math.inf
         self.best = best
-        self.inner_metrics: dict[str, object] = {}  # These are the last of bars nested in ours.
-        self.has_all_ranks_figures = False  # A loaded state had the means and tallies of all.
+        # These are the last metrics of the bars that were nested in this one and have ended.
+        self.inner_metrics: dict[str, object] = {}
+        self.has_all_ranks_figures = False  # A loaded state had every rank's means and tallies.
         self._recall: Recall | None = None  # This knows an earlier run of the job.
-        self._last_eta: tuple[Position, float, float] | None = None  # It has its time and value.
+        # This has the position and the time for which the ETA was last worked out, and that ETA.
+        self._last_eta: tuple[Position, float, float] | None = None
         self.rank: tuple[int, int] | None = None  # Ours and the number of ranks, if several.
         self._on_progress: Callable[[], None]
         self._is_learning = False
@@ -420,7 +422,7 @@ class Meter:
         )
 
     def _eta(self, count: float) -> float | None:
-        """The ETA is the dearest part of a frame, so for a moment it is only counted down."""
+        """Return the ETA. It is costly, so for half a second the last one is only counted down."""
         position, now = self.position, self.elapsed
         if self._last_eta and position.fraction(count, now) != 1:
             made_for, made_at, eta = self._last_eta

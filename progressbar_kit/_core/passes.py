@@ -231,7 +231,8 @@ class Pass(Holder):
         run, anew = self.run, self.state is not PassState.LEFT
         self._before_opening()
         if anew:
-            # A doubtful pass opens after its first item has come, when a hint would be one short.
+            # A doubtful pass opens only after its first item has been fetched. By then the
+            # iterator's `__length_hint__` would be one too small, so only `len` is asked.
             measure = size_of if self.state is PassState.DOUBTFUL else find_length
             self._size, self._skipped, self.finished = measure(self.iterable), 0, 0
             self.fast_steps = 0

@@ -250,7 +250,8 @@ class Run:
         """Answer `ProgressBar.is_best`."""
         meter, name = self.meter, self.meter.best.name or ""
         meter.sample()
-        # To ask about a value that no line will have is to ask for a line with it.
+        # Values are judged only on lines. So one that was just given, and that no epoch's line is
+        # about to have, gets a `log` line now.
         if meter.best.given_at == meter.counter.moment() and not self.epochs.awaiting_line():
             is_a_mean = name in meter.metrics.running_means()
             if not (is_a_mean and meter.position.has_epochs):  # Such a mean is not final yet.

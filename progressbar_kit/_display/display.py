@@ -182,7 +182,8 @@ class Display:
                 if have_workers_moved:
                     panel.meter.note_life()
                 due[panel] = call_locked(panel.meter.lock, panel.take_due_events)
-                panel.run.lines.tell_of_not_finite()  # Workers' values come by no step.
+                # A NaN that a worker has reported is seen by no step of this process.
+                panel.run.lines.tell_of_not_finite()
         for panel in reversed(due):  # In a log, an outer bar's line comes before an inner bar's.
             self._show(panel, due[panel], redraw=False)
         self._redraw_all()

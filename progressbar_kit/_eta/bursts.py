@@ -33,7 +33,8 @@ class Bursts:
 
     def __init__(self, now: float, work: float) -> None:
         self._latest = self.sample_end = Reading(now, work)
-        # A first burst may have followed this wait. Its end has the work from before the wait.
+        # This is the wait that may turn out to have come before a first burst. `_wait_end` has the
+        # time at which it ended, but the work from before it.
         self._wait_end, self._wait = Reading(now, work), 0.0
         self._work_after_wait = work
         self._rounds: float = 0  # This many have ended. It is 0 in a run without bursts.

@@ -20,7 +20,7 @@ _LONGEST_STRIDE, _LONGEST_WATCHED_STRIDE = 4096, 65536
 
 
 _JUMP_FACTOR = 6  # A jump is this many times the work that would fit into the longest wait.
-_INSTANT = 0.001
+_INSTANT = 0.001  # A first update of many steps within so many seconds tells of earlier work.
 
 
 class Timing:
@@ -39,7 +39,7 @@ class Timing:
         self._work = self._untimed = count  # What was counted before says nothing about speed.
         self._untimed_seconds = 0.0
         self._undone: float = 0  # The work less the count. A jump forward makes it negative.
-        self._jumped_at_move = -1
+        self._jumped_at_move = -1  # This is the value of `moves` just after the latest jump.
         self._resumed_at: float | None = None  # This is the time of a resume, until the next step.
         self._stride: float = 1
         self._stride_from = elapsed, count
@@ -87,8 +87,9 @@ class Timing:
     def is_jump(self, elapsed: float, step: float) -> bool:
         """Say whether a count that is set `step` higher only tells of work from another time.
 
-        We cannot know since when the first such count has been rising. A later one is a jump if it
-        is far more than the time allows, though never twice in a row, which would be a new pace.
+        The first count that is set is a jump, since we cannot know when that work began. A later
+        one is a jump if it is far more than the time allows. Two in a row would be a new pace, so
+        the second is never one.
         """
         if self.moves in (0, self._jumped_at_move):
             return self._jumped_at_move != self.moves

@@ -99,7 +99,9 @@ class Watcher:
         self._distributed, self._prefix = distributed, next_prefix()
         self._rank, self._world = both = distributed.get_rank(), distributed.get_world_size()
         self.figures = RankFigures(run, both, combine, self._gather, self._stop)
-        self._question, self._next_look = b"", 0.0  # This is the last one asked or answered.
+        # When rank 0 saves a state, it asks the others for their figures. This is the last such
+        # question that this rank has asked or answered, and the time to look for the next.
+        self._question, self._next_look = b"", 0.0
         self._loop_thread = threading.get_ident()
         # Each sample has the loop's stage, and whether the loop was waiting in a collective.
         self._samples: deque[tuple[str, bool]] = deque(maxlen=_SAMPLES_KEPT)
@@ -215,7 +217,8 @@ class Watcher:
     def _answer(self, connection: Connection) -> None:
         if (text := connection.read("question")) != self._question:
             key, moment = json.loads(text)
-            # A rank that makes fewer calls than rank 0 never gets there, but waits for it.
+            # A rank that makes fewer calls than rank 0 never reaches that moment. It then waits
+            # for rank 0 in a collective, and so must answer with what it has.
             is_waiting = all(waiting for _, waiting in list(self._samples)[-_SAMPLES_OF_A_WAIT:])
             if part := self.figures.part_at(moment, is_last_chance=is_waiting):
                 connection.store.append(key, json.dumps(part) + "\n")

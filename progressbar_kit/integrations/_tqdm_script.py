@@ -41,9 +41,9 @@ class Script:
 
     def forget(self) -> None:
         self._training: Training | None = None
-        self._epochs_own: _Candidate | None = None  # It is that of the latest epoch.
+        self._epochs_own: _Candidate | None = None  # This tqdm counts the latest epoch's steps.
         self._open: dict[Mirror, _Candidate] = {}
-        self._recent: dict[Hashable, Mirror] = {}  # These have closed, the latest last.
+        self._recent: dict[Hashable, Mirror] = {}  # This has each kind's last finished tqdm.
 
     def opened(self, mirror: Mirror) -> None:
         """Take a new tqdm as an epoch, or else give it a bar of its own."""

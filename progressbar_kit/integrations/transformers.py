@@ -348,5 +348,6 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
         control.should_training_stop |= stopped
 
 
-# Checkpoints hold the class's name, so it keeps that. This one is for `run`, which subclasses it.
+# The class cannot be renamed, since checkpoints store the bar's state under its name. `run`
+# subclasses it by this name.
 TrainerBar = _Callback

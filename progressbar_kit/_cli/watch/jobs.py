@@ -84,7 +84,8 @@ class Job:
     @property
     def needs_earlier_lines(self) -> bool:
         """Whether the lines read from the end of a file are too few to judge the job."""
-        if self._end:  # Before there were "signals", a summary left out the loose ends.
+        if self._end:
+            # An end line without "signals" is from 0.4.0, whose summary lacks the loose ends.
             return "signals" not in self._end and self.first["event"] != JOB_START
         # Inner bars and workers may fill the end of a file, but every open bar writes each minute.
         has_only_others = self.run and (self.run.last.get("worker") or self.run.awaits_outer_bar)
@@ -190,11 +191,13 @@ class Job:
 
     def _failure(self) -> Line | None:
         """Return the loose end that best explains a failure of the job, once it has ended."""
-        # A launcher such as torchrun raises too, and so may a script's next step. The first is why.
+        # After a crash, a launcher such as torchrun raises too, and so may a shell script's next
+        # command. So the first exception is the cause.
         exceptions = self._exceptions()
         if with_bar := next(filter(has_bar, exceptions), None):
             return with_bar
-        # Of its own child, `run` knows whether it was killed. It may have called `os._exit`.
+        # A bar that never ended means a kill, except in the direct child of `run`. That one's exit
+        # status is known, and it may just have called `os._exit`.
         launcher = self._end.get("pid") or self.first.get("pid")
         killed = _outermost([line for line in self._never_ended() if line.get("ppid") != launcher])
         failed = [line for line in self._unfinished() if line.get("outcome") == "failed"]

@@ -38,7 +38,8 @@ class Channel:
         self._lock = threading.RLock()
         self.screen: Screen | None = None
         self.is_parents = False  # The parent process draws a block here, which we only erase.
-        self.is_inherited = False  # The taps stay, since the parent's bars are unknown.
+        # A forked child keeps its taps for good, since it cannot know when the parent's bars close.
+        self.is_inherited = False
         self._waiting: list[tuple[Tap, str]] = []  # These wait for the end of the job's line.
         self._is_writing = False  # A write that comes now is a proxy passing the same text on.
         self._taps: dict[int, Tap] = {}
