@@ -34,6 +34,25 @@ TIMEOUT = int(os.environ.get("TEST_TIMEOUT", 120))  # only ever reached by a fai
 
 # A script calls hold("name") to wait until the test has seen enough and calls release("name").
 # It waits longer for its lines than a real job does, as `lines_in_order` in conftest.py explains.
+# This script forks 15 times while another thread draws.
+FORKS = """
+    import threading, warnings
+    warnings.simplefilter("ignore", DeprecationWarning)
+    with ProgressBar(update_interval=1) as bar:
+        done = False
+        def draw():
+            while not done:
+                bar.update()
+        (thread := threading.Thread(target=draw)).start()
+        for index in range(15):
+            if (child := os.fork()) == 0:
+                print(f"child {index}.")
+                sys.exit()
+            os.waitpid(child, 0)
+        done = True
+        thread.join()
+"""
+
 PRELUDE = """\
 import os, sys, time
 from progressbar_kit import ProgressBar, Renderer, track

@@ -7,7 +7,7 @@ When one fails, add its scenario to `core/test_interrupts.py`, which tries chose
 import re
 
 import pytest
-from harness import needs_posix, run
+from harness import FORKS, needs_posix, run
 
 INTERRUPTING = """
     import gc, io, random, signal, threading
@@ -166,21 +166,5 @@ def test_exits_while_a_daemon_thread_draws(tmp_path):
 
 @needs_posix
 def test_forks_while_lines_are_written(tmp_path):
-    source = """
-        import threading, warnings
-        warnings.simplefilter("ignore", DeprecationWarning)
-        with ProgressBar(update_interval=1) as bar:
-            done = False
-            def draw():
-                while not done:
-                    bar.update()
-            (thread := threading.Thread(target=draw)).start()
-            for index in range(300):
-                if (child := os.fork()) == 0:
-                    print(f"child {index}.")
-                    sys.exit()
-                os.waitpid(child, 0)
-            done = True
-            thread.join()
-    """
+    source = FORKS.replace("range(15)", "range(300)")
     assert run(tmp_path, source).stdout.count("child") == 300

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
-from harness import needs_posix, run
+from harness import FORKS, needs_posix, run
 from preemption import PACKAGE, points, switch
 
 from progressbar_kit import ProgressBar
@@ -60,25 +60,6 @@ def test_eight_threads_count_exactly(out, amounts):
     finally:
         sys.setswitchinterval(interval)
     assert bar.snapshot().iteration == 10_000 * sum(amounts)
-
-
-FORKS = """
-    import threading, warnings
-    warnings.simplefilter("ignore", DeprecationWarning)
-    with ProgressBar(update_interval=1) as bar:
-        done = False
-        def draw():
-            while not done:
-                bar.update()
-        (thread := threading.Thread(target=draw)).start()
-        for index in range(15):
-            if (child := os.fork()) == 0:
-                print(f"child {index}.")
-                sys.exit()
-            os.waitpid(child, 0)
-        done = True
-        thread.join()
-"""
 
 
 @needs_posix
