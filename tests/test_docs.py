@@ -48,6 +48,29 @@ def test_example(source, needs, tmp_path):
     assert ("Stopped" in output) == (".stop(" in source or "break" in source), output
 
 
+DIE_WHILE_SAVING = """
+import os, torch
+saves = []
+def save(state, path, whole_save=torch.save):
+    whole_save(state, path)
+    saves.append(path)
+    if len(saves) == 4:  # This is the first save of the second epoch.
+        os.truncate(path, 100)
+        os._exit(0)
+torch.save = save
+"""
+
+
+def test_the_resuming_recipe_survives_a_kill_while_it_saves(tmp_path):
+    pytest.importorskip("torch")
+    (recipe,) = [each.values[0] for each in examples() if 'torch.load("last.pt")' in each.values[0]]
+    (tmp_path / "killed.py").write_text(DIE_WHILE_SAVING + recipe, encoding="utf-8")
+    (tmp_path / "again.py").write_text(recipe, encoding="utf-8")
+    assert "Finished" not in python(tmp_path, "killed.py")
+    output = python(tmp_path, "again.py")
+    assert "Finished 80 iter, 5 epoch" in output and "epoch 1 took" not in output
+
+
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
